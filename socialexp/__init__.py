@@ -1,0 +1,1 @@
+"""Train language models in social skill, and evaluate them."""

@@ -1,0 +1,1 @@
+"""Starting a job's processes, on one machine or under SLURM."""

@@ -1,0 +1,1 @@
+"""What every layer stands on: components, cached stages, files, ranks and the running job."""

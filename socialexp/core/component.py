@@ -1,0 +1,53 @@
+"""Configured objects: light, immutable, and checked against their own annotations."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, TypeVar, cast, dataclass_transform
+
+import pydantic
+
+T = TypeVar("T")
+
+Count = Annotated[int, pydantic.Field(gt=0)]
+Positive = Annotated[float, pydantic.Field(gt=0)]
+NonNegative = Annotated[float, pydantic.Field(ge=0)]
+Share = Annotated[float, pydantic.Field(ge=0, le=1)]
+
+_CONFIG = pydantic.ConfigDict(
+    extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False, defer_build=True
+)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(dataclasses.field,))
+def component(cls: type[T]) -> type[T]:
+    """Make a class that config can build. Its fields are its schema, and part of any stage's key.
+
+    Building one must be cheap: no weights, files or network. Two optional methods have a meaning:
+
+    - `check()` raises `UserError` if the object could not work here. It runs before any stage does.
+    - `contents()` returns whatever else decides its results, such as the digest of the files it reads.
+      A field of type `Path` needs none: it is keyed by what it points to.
+    """
+    return cast(type[T], pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=_CONFIG))
+
+
+def unkeyed(default: T) -> T:
+    """Declare a field that changes no result (a timeout, a price), so that changing it redoes nothing."""
+    return dataclasses.field(default=default, metadata={"keyed": False})
+
+
+def parts(value: Any) -> Iterator[Any]:
+    """The dataclass instances that `value` holds directly, or in lists and mappings."""
+    if dataclasses.is_dataclass(value):
+        held = [getattr(value, field.name) for field in dataclasses.fields(value)]
+    elif isinstance(value, Mapping):
+        held = list(value.values())
+    elif isinstance(value, list | tuple):
+        held = list(value)
+    else:
+        return
+    for item in held:
+        if dataclasses.is_dataclass(item):
+            yield item
+        else:
+            yield from parts(item)

@@ -1,0 +1,41 @@
+"""Public data files: from `SOCIALEXP_DATA`, or downloaded from a pinned address and checked."""
+
+import functools
+import os
+from pathlib import Path
+
+from socialexp.core.errors import UserError
+from socialexp.core.files import read_json
+
+
+@functools.cache
+def manifest() -> dict[str, dict[str, str]]:
+    """The address, SHA-256, licence and allowed use of each file, by its name under `SOCIALEXP_DATA`."""
+    return read_json(Path(__file__).with_name("downloads.json"))
+
+
+def data_file(name: str) -> Path:
+    """The local path of a public file such as "sotopia/agent_profiles.jsonl"."""
+    if folder := os.environ.get("SOCIALEXP_DATA"):
+        path = Path(folder) / name
+        if not path.is_file():
+            raise UserError(f"SOCIALEXP_DATA is set but {path} is missing. Add it, or unset SOCIALEXP_DATA.")
+        return path
+    return _download(name)
+
+
+@functools.cache
+def _download(name: str) -> Path:
+    import pooch
+
+    entry = manifest()[name]
+    target = pooch.os_cache("socialexp") / name
+    try:
+        return Path(pooch.retrieve(entry["url"], entry["sha256"], fname=target.name, path=target.parent))
+    except ValueError:
+        raise UserError(f"{entry['url']} does not have its pinned SHA-256, so it was not used.") from None
+    except OSError as error:
+        raise UserError(
+            f"Cannot download {entry['url']} ({type(error).__name__}). Fetch it on another machine, "
+            f"save it as {name} in a folder, and set SOCIALEXP_DATA to that folder."
+        ) from None

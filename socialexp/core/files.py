@@ -1,0 +1,127 @@
+"""Reading users' files with errors that name the place, and writing ours so that none is ever half there."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import yaml
+
+from socialexp.core.errors import UserError
+
+FORMAT = 1
+"""The version stamped on everything that socialexp stores."""
+
+MAX_BYTES = 2 * 1024**3
+MAX_YAML_BYTES = 16 * 1024**2
+
+
+def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
+    try:
+        if path.stat().st_size > max_bytes:
+            raise UserError(f"{path} is over the limit of {max_bytes // 1024**2} MiB. Split it.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _parse_json(text: str, path: Path, first_line: int) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path}, line {first_line + error.lineno - 1}: not JSON ({error.msg}).") from None
+    except RecursionError:
+        raise UserError(f"{path}, line {first_line}: nested too deeply.") from None
+
+
+def read_json(path: Path) -> Any:
+    return _parse_json(read_text(path), path, 1)
+
+
+def numbered_jsonl(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each record with its line number, for error messages."""
+    # Not splitlines(): it also breaks at U+2028, which JSON strings may hold.
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if line.strip():
+            record = _parse_json(line, path, number)
+            if not isinstance(record, dict):
+                raise UserError(f"{path}, line {number}: expected one JSON object per line.")
+            yield number, record
+
+
+def read_jsonl(path: Path) -> list[dict[str, Any]]:
+    return [record for _, record in numbered_jsonl(path)]
+
+
+def read_yaml(path: Path) -> Any:
+    """Every scalar comes back as text, so that a typed `no` or `1.10` stays what it was."""
+    try:
+        return yaml.load(read_text(path, MAX_YAML_BYTES), Loader=yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise UserError(f"{path}, line {line}: not YAML ({error.problem}).") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UserError(f"{path}: not YAML ({error}).") from None
+
+
+def check_format(record: Mapping[str, Any], path: Path) -> None:
+    if record.get("format") != FORMAT:
+        raise UserError(
+            f"{path} has format {record.get('format')!r}, and this socialexp reads format {FORMAT}. "
+            "If a later release wrote it, upgrade socialexp."
+        )
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[IO[str]]:
+    """Open a text file that appears under `path` whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        # A model can emit half a surrogate pair, which UTF-8 cannot hold and a JSON escape can.
+        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as file:
+        file.write(text)
+
+
+def write_json(path: Path, record: Mapping[str, Any]) -> None:
+    """Store one record, stamped with the format."""
+    stamped = {"format": FORMAT, **record}
+    write_text(path, json.dumps(stamped, ensure_ascii=False, allow_nan=False, indent=1) + "\n")
+
+
+def write_jsonl(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
+    """Store one record a line, each stamped with the format."""
+    with atomic(path) as file:
+        for record in records:
+            file.write(json.dumps({"format": FORMAT, **record}, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def load_json(path: Path) -> dict[str, Any]:
+    """What `write_json` stored."""
+    return _unstamp(read_json(path), path)
+
+
+def load_jsonl(path: Path) -> list[dict[str, Any]]:
+    """What `write_jsonl` stored."""
+    return [_unstamp(record, path) for record in read_jsonl(path)]
+
+
+def _unstamp(record: dict[str, Any], path: Path) -> dict[str, Any]:
+    check_format(record, path)
+    return {key: value for key, value in record.items() if key != "format"}

@@ -1,0 +1,46 @@
+"""Messages and progress, on a terminal or in a batch job's log."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from socialexp.core import runtime
+
+LOG_INTERVAL = 30.0
+
+# No markup: what is printed often quotes a model or a user.
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def say(message: str) -> None:
+    """Tell the user, once for all ranks."""
+    if runtime.current().ranks.is_main:
+        console.print(message)
+
+
+@contextmanager
+def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[], None]]:
+    """Show how far the work is and the time left. Call what it yields after each unit."""
+    if console.is_terminal and runtime.current().ranks.is_main:
+        with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console) as bar:
+            task = bar.add_task(title, total=total, completed=done)
+            yield lambda: bar.advance(task)
+        return
+
+    started = reported = time.monotonic()
+    resumed_at = done
+
+    def advance() -> None:
+        nonlocal done, reported
+        done += 1
+        now = time.monotonic()
+        if now - reported >= LOG_INTERVAL:
+            reported = now
+            left = (now - started) / (done - resumed_at) * (total - done)
+            say(f"  {title}: {done}/{total}, {timedelta(seconds=round(left))} left")
+
+    yield advance

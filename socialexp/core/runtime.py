@@ -1,0 +1,90 @@
+"""The running job: what configured objects need that is not part of their results."""
+
+import asyncio
+import gc
+import inspect
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from socialexp.core.errors import Stopped
+from socialexp.core.ranks import Ranks, Trainer
+from socialexp.core.usage import Usage
+
+T = TypeVar("T")
+
+MetricSink = Callable[[str, int, Mapping[str, float]], None]
+"""Receives a stage's name, a step, and that step's metrics."""
+
+_current: ContextVar["Runtime"] = ContextVar("runtime")
+
+
+@dataclass
+class Runtime:
+    """Models and stages work inside `with Runtime(cache_dir).active():`."""
+
+    cache_dir: Path
+    trainer: Trainer = field(default_factory=Trainer)
+    ranks: Ranks = field(default_factory=Ranks)
+    budget: float | None = None
+    """Dollars that this job may spend, divided evenly among its ranks."""
+    max_failure_rate: float = 0.5
+    sinks: list[MetricSink] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    stop_reason: str | None = None
+    """Set from a signal handler to end the work at the next safe point."""
+    stage_name: str = ""
+    in_flight: dict[str, asyncio.Task[Any]] = field(default_factory=dict)
+    """Model calls under way, by their key in the reply cache."""
+    _resources: dict[Hashable, Any] = field(default_factory=dict)
+
+    @contextmanager
+    def active(self) -> Iterator["Runtime"]:
+        token = _current.set(self)
+        try:
+            yield self
+        finally:
+            _current.reset(token)
+
+    def shared(self, key: Hashable, create: Callable[[], T]) -> T:
+        """One heavy thing (loaded weights, an HTTP client) per key, kept until the stage ends."""
+        if key not in self._resources:
+            self._resources[key] = create()
+        return self._resources[key]
+
+    async def release(self) -> None:
+        """Let calls that are paid for reach the cache, then close whatever `shared` opened."""
+        reason, self.stop_reason = self.stop_reason, "The stage has ended."
+        await asyncio.gather(*self.in_flight.values(), return_exceptions=True)
+        if self.stop_reason == "The stage has ended.":
+            self.stop_reason = reason
+        opened = bool(self._resources)
+        while self._resources:
+            close = getattr(self._resources.popitem()[1], "close", None)
+            if close and inspect.isawaitable(closing := close()):
+                await closing
+        if opened:
+            gc.collect()  # Modules hold cycles, and the next stage needs their memory.
+
+    def check_stop(self) -> None:
+        """Raise `Stopped` if no new work may start. Models call it just before each request."""
+        if self.stop_reason:
+            raise Stopped(self.stop_reason)
+        if self.budget is not None and self.usage.dollars >= self.budget / self.ranks.size:
+            raise Stopped(f"The budget of ${self.budget:g} is spent.")
+
+    def log(self, step: int, metrics: Mapping[str, float]) -> None:
+        """Record a point on the running stage's curves. Only the main rank's count."""
+        if self.ranks.is_main:
+            for sink in self.sinks:
+                sink(self.stage_name, step, metrics)
+
+
+def current() -> Runtime:
+    try:
+        return _current.get()
+    except LookupError:
+        raise RuntimeError("Models and stages work inside `with Runtime(cache_dir).active():`.") from None

@@ -1,0 +1,174 @@
+"""Building stages in a cache that many jobs use at once."""
+
+import asyncio
+import json
+import shutil
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from socialexp.core import runtime
+from socialexp.core.errors import UserError
+from socialexp.core.files import FORMAT, check_format, load_json, write_json
+from socialexp.core.progress import say
+from socialexp.core.stages import RECORD, Stage, in_order
+from socialexp.core.usage import Usage
+
+CURVES = "curves.jsonl"
+
+
+def pending(stages: Sequence[Stage], force: Collection[str] = ()) -> list[Stage]:
+    """The stages that `build` would run, in order."""
+    redone = _forced(stages, force)
+    return [stage for stage in in_order(stages) if stage.key in redone or not stage.done]
+
+
+def _forced(stages: Sequence[Stage], force: Collection[str]) -> set[str]:
+    """The keys of the named stages, and of all that were made from them."""
+    chain = in_order(stages)
+    names = list(dict.fromkeys(stage.name for stage in chain))
+    if unknown := sorted(set(force) - set(names)):
+        raise UserError(f"force={unknown[0]} names no stage of this run. Its stages: {', '.join(names)}.")
+    keys: set[str] = set()
+    for stage in chain:
+        if stage.name in force or any(need.key in keys for need in stage.needs()):
+            keys.add(stage.key)
+    return keys
+
+
+def check(stages: Sequence[Stage], force: Collection[str] = ()) -> None:
+    """Raise `UserError` for whatever would stop a pending stage, before any of them starts."""
+    checked: list[Any] = []
+    for stage in pending(stages, force):
+        for part in (*(p for p in stage.components() if not isinstance(p, Stage)), stage):
+            if hasattr(part, "check") and not any(part is other for other in checked):
+                part.check()
+                checked.append(part)
+
+
+def build(stages: Sequence[Stage], force: Collection[str] = ()) -> None:
+    """Make sure that these stages, and all that they need, are in the cache."""
+    ranks = runtime.current().ranks
+    redone = _forced(stages, force)
+    for stage in in_order(stages):
+        if ranks.broadcast(stage.done and stage.key not in redone):
+            say(f"{stage.name}: cached")
+            continue
+        with _locked(stage):
+            if ranks.broadcast(stage.key in redone or not stage.done):
+                _build(stage, afresh=stage.key in redone)
+            else:
+                say(f"{stage.name}: built by another job")
+
+
+@contextmanager
+def _locked(stage: Stage) -> Iterator[None]:
+    """Hold the stage for this job. The system frees the lock if the job dies."""
+    if not runtime.current().ranks.is_main:
+        yield
+        return
+    stage.folder.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(stage.folder.with_suffix(".lock"))
+    waiting = False
+    while not lock.is_locked:
+        try:
+            lock.acquire(timeout=1)
+        except filelock.Timeout:
+            runtime.current().check_stop()
+            if not waiting:
+                say(f"{stage.name}: waiting for another job that is building it")
+            waiting = True
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _build(stage: Stage, afresh: bool) -> None:
+    job = runtime.current()
+    job.check_stop()
+    draft = stage.folder.with_suffix(".partial")
+    if job.ranks.is_main:
+        if afresh and draft.exists():
+            shutil.rmtree(draft)
+        draft.mkdir(exist_ok=True)
+    job.ranks.barrier()
+
+    say(f"{stage.name}: running")
+    started, before = time.monotonic(), job.usage.record()
+    with _curves_into(draft / CURVES, stage.name):
+        figures = asyncio.run(_build_and_release(stage, draft))
+    usage = Usage()
+    for spent in job.ranks.gather(_since(before, job.usage.record())):
+        usage.add(spent)
+
+    if job.ranks.is_main:
+        seconds = round(time.monotonic() - started, 1)
+        record = {"name": stage.name, "key": stage.key, "seconds": seconds, "usage": usage.record()}
+        write_json(draft / RECORD, record | {"figures": dict(figures or {}), "inputs": stage.inputs})
+        _publish(draft, stage.folder)
+        say(f"{stage.name}: done in {seconds:.0f} s")
+    job.ranks.barrier()
+
+
+async def _build_and_release(stage: Stage, folder: Path) -> Mapping[str, Any] | None:
+    try:
+        return await stage.build(folder)
+    finally:
+        await runtime.current().release()
+
+
+def _since(before: dict[str, dict[str, Any]], now: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    return {
+        role: {key: count - before.get(role, {}).get(key, 0) for key, count in counts.items()}
+        for role, counts in now.items()
+        if counts != before.get(role)
+    }
+
+
+def _publish(draft: Path, folder: Path) -> None:
+    old = folder.with_suffix(".old")
+    shutil.rmtree(old, ignore_errors=True)
+    if folder.exists():
+        folder.rename(old)
+    draft.rename(folder)
+    shutil.rmtree(old, ignore_errors=True)
+
+
+@contextmanager
+def _curves_into(path: Path, stage_name: str) -> Iterator[None]:
+    def append(_: str, step: int, metrics: Mapping[str, float]) -> None:
+        with path.open("a", encoding="utf-8") as file:
+            # The newline goes first, to close off a line that a kill cut short.
+            file.write("\n" + json.dumps({"format": FORMAT, "step": step, "metrics": dict(metrics)}))
+
+    job = runtime.current()
+    job.stage_name = stage_name
+    job.sinks.append(append)
+    try:
+        yield
+    finally:
+        job.sinks.remove(append)
+
+
+def record(stage: Stage) -> dict[str, Any]:
+    """A finished stage's name, key, seconds, usage, figures and inputs."""
+    return load_json(stage.folder / RECORD)
+
+
+def curves(stage: Stage) -> dict[int, dict[str, float]]:
+    """A finished stage's metrics by step. A step repeated after a resume counts once."""
+    path = stage.folder / CURVES
+    points: dict[int, dict[str, float]] = {}
+    for line in path.read_text(encoding="utf-8").splitlines() if path.exists() else ():
+        try:
+            point = json.loads(line)
+        except json.JSONDecodeError:
+            continue
+        check_format(point, path)
+        points.setdefault(point["step"], {}).update(point["metrics"])
+    return points

@@ -1,0 +1,45 @@
+"""Running many items at once, across ranks."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TypeVar
+
+from socialexp.core import runtime
+from socialexp.core.progress import progress
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+async def together(work: Iterable[Awaitable[R]]) -> list[R]:
+    """`asyncio.gather`, except that the first error cancels the rest."""
+    tasks = [asyncio.ensure_future(item) for item in work]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def each(
+    title: str, items: Sequence[T], work: Callable[[T], Awaitable[R]], at_once: int = 256
+) -> list[R]:
+    """Do `work` on every item exactly once among the ranks. Every rank gets all results, in order."""
+    ranks = runtime.current().ranks
+    mine = ranks.share(range(len(items)))
+    waiting = iter(mine)
+    results: dict[int, R] = {}
+
+    with progress(title, len(mine)) as advance:
+
+        async def worker() -> None:
+            for index in waiting:
+                results[index] = await work(items[index])
+                advance()
+
+        await together(worker() for _ in range(min(at_once, len(mine))))
+
+    for theirs in ranks.gather(results):
+        results.update(theirs)
+    return [results[index] for index in range(len(items))]

@@ -1,0 +1,1 @@
+"""Two-party social episodes: tasks, briefings, the turn loop and judges."""

@@ -1,0 +1,1 @@
+"""A generated haggling game, played and scored by rules."""

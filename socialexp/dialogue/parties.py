@@ -1,0 +1,58 @@
+"""Who takes part in an episode: two players and a judge."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+from socialexp.core.component import component
+from socialexp.core.usage import Calls
+from socialexp.dialogue.state import Dialogue, Turn
+from socialexp.models.chat import ChatModel
+from socialexp.models.rating import Rating
+
+Scores = Mapping[str, Rating]
+"""One seat's ratings, by dimension."""
+
+
+@component
+class Player(ABC):
+    @abstractmethod
+    async def act(self, dialogue: Dialogue, seed: int) -> Turn:
+        """Take the turn of `dialogue.next_seat`. Raises `Failure` if no action can be had."""
+
+    def calls(self, turns: int, prompt_tokens: float) -> list[Calls]:
+        """The API calls that so many turns take."""
+        return []
+
+
+@component
+class DialoguePolicy(ABC):
+    """How a model is prompted for a turn, and how its reply is read."""
+
+    @abstractmethod
+    async def act(self, model: ChatModel, dialogue: Dialogue, seed: int) -> Turn: ...
+
+    @abstractmethod
+    def calls(self, model: ChatModel, turns: int, prompt_tokens: float) -> list[Calls]: ...
+
+
+@component
+class ModelPlayer(Player):
+    model: ChatModel
+    policy: DialoguePolicy
+
+    async def act(self, dialogue: Dialogue, seed: int) -> Turn:
+        return await self.policy.act(self.model, dialogue, seed)
+
+    def calls(self, turns: int, prompt_tokens: float) -> list[Calls]:
+        return self.policy.calls(self.model, turns, prompt_tokens)
+
+
+@component
+class Judge(ABC):
+    @abstractmethod
+    async def score(self, dialogue: Dialogue) -> tuple[Scores, Scores]:
+        """Both seats' scores for the dialogue as it stands. Raises `Failure` rather than guess."""
+
+    def calls(self, dialogues: int, prompt_tokens: float) -> list[Calls]:
+        """The API calls that scoring so many dialogues takes."""
+        return []

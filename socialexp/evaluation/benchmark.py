@@ -1,0 +1,40 @@
+"""What a benchmark is to the rest of a run."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from socialexp.core.component import component
+from socialexp.core.stages import Stage
+from socialexp.dialogue.parties import DialoguePolicy
+from socialexp.models.chat import ChatModel
+from socialexp.questions.policy import QuestionPolicy
+
+
+@component
+class Policy:
+    """How a model is prompted in each family of benchmarks, so that any model can take any of them."""
+
+    name: str
+    dialogue: DialoguePolicy
+    questions: QuestionPolicy
+
+
+@component
+class Benchmark(ABC):
+    name: str
+
+    @abstractmethod
+    def evaluation(self, model: ChatModel, policy: Policy, seed: int) -> Stage:
+        """The stage that scores a model.
+
+        It exports `episodes.jsonl` or `answers.jsonl`, with a row for every planned item that holds at
+        least "id" (the same for every model and seed), "cluster", "metrics" and "error" (None, or the
+        cause of a failure, in which case "metrics" is empty).
+
+        Its figures hold "counts", "metrics", "headline" (the name of the main metric), "protocol" (all
+        that must be equal for two runs to be compared) and "notes", and may hold "breakdowns" and
+        "analyses".
+        """
+
+    def refuse_overlap(self, data: Any) -> None:  # noqa: B027
+        """Raise `UserError` if the training data holds any of this benchmark's items."""

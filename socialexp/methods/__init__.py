@@ -1,0 +1,1 @@
+"""The training methods. Each builds a chain of stages; none imports another."""

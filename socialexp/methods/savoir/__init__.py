@@ -1,0 +1,1 @@
+"""SAVOIR: credit by Shapley values of expected utility (arXiv 2604.18982)."""

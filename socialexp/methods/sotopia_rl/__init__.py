@@ -1,0 +1,1 @@
+"""Sotopia-RL: credit by a judge's ratings of utterances (arXiv 2508.03905)."""

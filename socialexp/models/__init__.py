@@ -1,0 +1,1 @@
+"""One async chat interface over local models and OpenAI-compatible servers."""

@@ -1,0 +1,26 @@
+"""Replies, stored as they arrive. One small file each needs no lock, even on a network file system."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from socialexp.core import runtime
+from socialexp.core.files import check_format, write_json
+
+
+def _path(key: str) -> Path:
+    return runtime.current().cache_dir / "replies" / key[:2] / f"{key[2:40]}.json"
+
+
+def load(key: str) -> Any | None:
+    path = _path(key)
+    try:
+        record = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):  # A damaged entry costs one call.
+        return None
+    check_format(record, path)
+    return record["reply"]
+
+
+def save(key: str, reply: Any) -> None:
+    write_json(_path(key), {"reply": reply})

@@ -1,0 +1,121 @@
+"""The chat interface that agent, partner, judge and teacher share."""
+
+import asyncio
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from socialexp.core import runtime
+from socialexp.core.component import Count, component, unkeyed
+from socialexp.core.errors import Failure, Unreadable, UserError
+from socialexp.core.hashing import derive_seed, digest
+from socialexp.models import cache
+from socialexp.models.messages import Message, Reply, Request
+from socialexp.models.rating import Rating, Scale, rating_request, read_ratings
+from socialexp.models.roles import Role
+
+T = TypeVar("T")
+
+FAILURES_TOLERATED = 10
+"""So few failures never stop a run, whatever their share."""
+
+
+@component
+class ChatModel(Role, ABC):
+    """Subclasses generate; this class caches, asks again and counts."""
+
+    name: str
+    attempts: Count = unkeyed(3)
+    """How often a request is made before an unreadable reply becomes a failure."""
+
+    @abstractmethod
+    async def generate(self, request: Request) -> Reply:
+        """One fresh reply, past the cache. Raises `Failure` if there is none to be had."""
+
+    @abstractmethod
+    def identity(self) -> Any:
+        """All that decides its replies besides the request, as JSON: for a local model, its weights."""
+
+    def label(self) -> str:
+        return self.name
+
+    def dollars(self, reply: Reply) -> float:
+        return 0.0
+
+    async def complete(self, request: Request) -> Reply:
+        """The reply, whatever it says."""
+        return await self.ask(request, lambda reply: reply)
+
+    async def ask(self, request: Request, read: Callable[[Reply], T]) -> T:
+        """What `read` makes of the reply. Where it raises `Unreadable`, the model is asked again.
+
+        Only a reply that `read` accepted is cached. Raises `Failure` when the attempts are used up.
+        """
+        if request.temperature == 0:
+            request = dataclasses.replace(request, seed=0)
+
+        async def fetch() -> dict[str, Any]:
+            reply = await self._readable_reply(request, read)
+            return {key: getattr(reply, key) for key in _STORED}
+
+        return read(Reply(**await self.cached(dataclasses.asdict(request), fetch)))
+
+    async def rate(self, messages: Sequence[Message], scales: Mapping[str, Scale]) -> dict[str, Rating]:
+        """Rate what `messages` shows on every scale. Raises `Failure` unless every score is in range."""
+        return await self.ask(rating_request(messages, scales), lambda reply: read_ratings(reply, scales))
+
+    async def cached(self, question: Any, fetch: Callable[[], Awaitable[T]]) -> T:
+        """The stored answer to `question`, or else a fetched one. Both are JSON."""
+        job = runtime.current()
+        key = digest([self.identity(), question])
+        if key in job.in_flight:
+            job.usage[self.role].cached += 1
+        elif (answer := cache.load(key)) is not None:
+            job.usage[self.role].cached += 1
+            return answer
+        else:
+            job.in_flight[key] = asyncio.create_task(self._fetch_and_store(key, fetch))
+        # Shielded, so that a call already paid for reaches the cache even if its episode is cancelled.
+        return await asyncio.shield(job.in_flight[key])
+
+    async def _fetch_and_store(self, key: str, fetch: Callable[[], Awaitable[T]]) -> T:
+        job = runtime.current()
+        tally = job.usage[self.role]
+        try:
+            answer = await fetch()
+            cache.save(key, answer)
+            tally.answered += 1
+            return answer
+        except Failure as failure:
+            tally.failed += 1
+            asked = tally.failed + tally.answered + tally.cached
+            if tally.failed > max(FAILURES_TOLERATED, job.max_failure_rate * asked):
+                raise UserError(
+                    f"{tally.failed} of {asked} requests to {self.role} ({self.name}) failed; the last: "
+                    f"{failure}. Mend that, or raise max_failure_rate, and run the same command to resume."
+                ) from None
+            raise
+        finally:
+            del job.in_flight[key]
+
+    async def _readable_reply(self, request: Request, read: Callable[[Reply], object]) -> Reply:
+        attempt = 1
+        while True:
+            reply = await self.generate(request)
+            tally = runtime.current().usage[self.role]
+            tally.calls += 1
+            tally.prompt_tokens += reply.prompt_tokens
+            tally.completion_tokens += reply.completion_tokens
+            tally.dollars += self.dollars(reply)
+            try:
+                read(reply)
+                return reply
+            except Unreadable:
+                if attempt == self.attempts:
+                    raise
+            attempt += 1
+            request = dataclasses.replace(request, seed=derive_seed(request.seed, "again"))
+
+
+_STORED = ("text", "cut_off", "prompt_tokens", "completion_tokens")

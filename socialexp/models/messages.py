@@ -1,0 +1,58 @@
+"""What is sent to a model, and what comes back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict
+
+
+class Message(TypedDict):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+def system(content: str) -> Message:
+    return {"role": "system", "content": content}
+
+
+def user(content: str) -> Message:
+    return {"role": "user", "content": content}
+
+
+def assistant(content: str) -> Message:
+    return {"role": "assistant", "content": content}
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: Sequence[Message]
+    max_tokens: int
+    temperature: float = 1.0
+    seed: int = 0
+    """Names the sample: requests that differ only here are drawn, and cached, separately."""
+    schema: Mapping[str, Any] | None = None
+    """A JSON schema that the reply should follow."""
+    thinking: bool | None = None
+    """Sets a chat template's thinking switch (Qwen3's) for this request; None leaves the model's setting."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    """All that the model wrote. Its own reasoning, if any, stands first, between <think> and </think>."""
+    cut_off: bool = False
+    """It ran into `max_tokens`."""
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    prompt_ids: tuple[int, ...] = ()
+    """Only from the learner's sampler, as is `token_ids`: training uses these, never re-tokenised text."""
+    token_ids: tuple[int, ...] = ()
+    """With the end-of-turn token, if one was sampled."""
+    logprobs: tuple[float, ...] = ()
+    """Of `token_ids`, from a sampler whose arithmetic differs from the learner's (vLLM)."""
+
+    @property
+    def visible(self) -> str:
+        """The text after the model's reasoning; empty if the reasoning never ended."""
+        if "</think>" in self.text:
+            return self.text.rpartition("</think>")[2].strip()
+        return "" if self.text.lstrip().startswith("<think>") else self.text.strip()

@@ -1,0 +1,91 @@
+"""Asking a judge for numbers: reasons first, then an integer per scale."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from socialexp.core.errors import Unreadable
+from socialexp.models.messages import Message, Reply, Request, user
+
+TOKENS_PER_SCALE = 250
+
+
+@dataclass(frozen=True)
+class Scale:
+    question: str
+    """Complete on its own, with what the two ends mean: a small judge sees one scale at a time."""
+    low: int
+    high: int
+
+
+@dataclass(frozen=True)
+class Rating:
+    score: float
+    reason: str = ""
+
+
+def rating_request(messages: Sequence[Message], scales: Mapping[str, Scale]) -> Request:
+    """One call for all scales. `messages` ends with a user message that shows what is to be rated."""
+    lines = [f"- {name} ({s.low} to {s.high}): {s.question}" for name, s in scales.items()]
+    instruction = (
+        "Answer with one JSON object and nothing else. Under each name below put an object with "
+        '"reason" (a sentence or two) and then "score" (an integer in the range shown).\n' + "\n".join(lines)
+    )
+    entries = {
+        name: _object(
+            {"reason": {"type": "string"}, "score": {"type": "integer", "enum": [*range(s.low, s.high + 1)]}}
+        )
+        for name, s in scales.items()
+    }
+    return Request(
+        [*messages[:-1], user(f"{messages[-1]['content']}\n\n{instruction}")],
+        max_tokens=TOKENS_PER_SCALE * (len(scales) + 1),
+        temperature=0.0,
+        schema=_object(entries),
+    )
+
+
+def _object(properties: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": [*properties],
+        "additionalProperties": False,
+    }
+
+
+def read_ratings(reply: Reply, scales: Mapping[str, Scale]) -> dict[str, Rating]:
+    answers = [found for found in json_objects(reply.visible) if scales.keys() <= found.keys()]
+    if not answers:
+        problem = "was cut off" if reply.cut_off else "holds no JSON object with every score"
+        raise Unreadable(f"the judge's reply {problem}: {reply.visible[:80]!r}")
+    if any(answer != answers[0] for answer in answers):
+        raise Unreadable("the judge's reply holds several different sets of scores")
+    return {name: _rating(name, answers[0][name], scale) for name, scale in scales.items()}
+
+
+def json_objects(text: str) -> list[dict[str, Any]]:
+    """The outermost JSON objects in a text, whatever fences or prose surround them."""
+    found, start = [], text.find("{")
+    while start >= 0:
+        try:
+            value, end = json.JSONDecoder(strict=False).raw_decode(text, start)
+            found.append(value)
+        except ValueError:
+            end = start + 1
+        except RecursionError:
+            break
+        start = text.find("{", end)
+    return found
+
+
+def _rating(name: str, entry: Any, scale: Scale) -> Rating:
+    score, reason = (entry.get("score"), entry.get("reason", "")) if isinstance(entry, dict) else (entry, "")
+    try:
+        number = float(str(score))  # Through text, so that `true` is no score and "7" is one.
+    except ValueError:
+        raise Unreadable(f"the judge's {name} is {score!r}, not a number") from None
+    if not scale.low <= number <= scale.high:
+        raise Unreadable(f"the judge's {name} is {score}, outside {scale.low} to {scale.high}")
+    return Rating(number, str(reason))

@@ -1,0 +1,1 @@
+"""Multiple-choice questions about other minds: items, loaders and answer reading."""

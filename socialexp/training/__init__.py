@@ -1,0 +1,1 @@
+"""Cloning, reward models and the GRPO learner."""

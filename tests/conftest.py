@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from socialexp.core.runtime import Runtime
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["WANDB_MODE"] = "offline"
+os.environ["WANDB_ERROR_REPORTING"] = "false"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# No test may reach a hosted API: one that forgets its loopback server finds no key.
+os.environ.pop("OPENAI_API_KEY", None)
+os.environ.pop("OPENAI_BASE_URL", None)
+
+
+@pytest.fixture(autouse=True)
+def job(tmp_path):
+    """Every test runs in a runtime with an empty cache."""
+    with Runtime(tmp_path / "cache").active() as runtime:
+        yield runtime
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public data. Tests that read it are skipped without one, except in CI."""
+    folder = os.environ.get("SOCIALEXP_DATA")
+    if not folder:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("SOCIALEXP_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """`tiny_model("qwen2" | "qwen3" | "llama")` is the folder of a two-layer chat model."""
+    from tests.tiny import save_tiny_model
+
+    root = tmp_path_factory.mktemp("models")
+
+    def folder(architecture="qwen2"):
+        if not (root / architecture).exists():
+            save_tiny_model(root / architecture, architecture)
+        return root / architecture
+
+    return folder
