@@ -1,0 +1,63 @@
+"""Reward models: the base model with a head that gives a reply one number."""
+
+from abc import ABC
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from socialexp.core import runtime
+from socialexp.core.component import component
+from socialexp.models.messages import Message
+from socialexp.training.examples import Examples
+from socialexp.training.settings import RewardModelSettings
+from socialexp.training.stage import TrainingStage
+
+__all__ = ["PairwiseRewardModel", "RegressionRewardModel", "RewardModel", "RewardModelSettings", "score"]
+
+FOLDER = "reward_model"
+
+
+async def score(
+    folder: Path, messages: Sequence[Message], replies: Sequence[str], device: str | None = None
+) -> list[float]:
+    """Each reply's score from the reward model in `folder`, such as a run's reward_model/.
+
+    Raises `Failure` if the prompt and a reply do not fit the model's context.
+    """
+    from socialexp.training.scorer import Scorer
+
+    scorer = runtime.current().shared((FOLDER, folder, device), lambda: Scorer.load(folder, device))
+    return scorer.score(messages, replies)
+
+
+@component
+class RewardModel(TrainingStage, ABC):
+    name = "reward_model"
+    exports = (FOLDER,)
+
+    examples: Examples
+    settings: RewardModelSettings
+
+    async def score(self, messages: Sequence[Message], replies: Sequence[str]) -> list[float]:
+        """The finished model's score for each reply to one prompt, which is computed once."""
+        return await score(self.folder / FOLDER, messages, replies, self.settings.device or self.model.device)
+
+
+@component
+class RegressionRewardModel(RewardModel):
+    """Fitted to the targets of `ScoredExample`s by squared error."""
+
+    async def build(self, folder: Path) -> Mapping[str, Any]:
+        from socialexp.training.reward_fitting import fit_targets
+
+        return await fit_targets(self.model, self.examples.load(), self.settings, self.seed, folder)
+
+
+@component
+class PairwiseRewardModel(RewardModel):
+    """Fitted to `Preference`s by the Bradley-Terry loss. Its scores are logits."""
+
+    async def build(self, folder: Path) -> Mapping[str, Any]:
+        from socialexp.training.reward_fitting import fit_preferences
+
+        return await fit_preferences(self.model, self.examples.load(), self.settings, self.seed, folder)
