@@ -1,0 +1,165 @@
+"""From the worth of some coalitions to a value per player. Nothing here knows of dialogues."""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from socialexp.core.component import Count, component
+
+Coalition = frozenset[int]
+
+
+@dataclass(frozen=True)
+class Worth:
+    """An observation of v(S)."""
+
+    mean: float
+    variance: float = 0.0
+    """Of that mean; NaN where it is unknown."""
+
+
+@dataclass(frozen=True)
+class Values:
+    """An entry per player. A standard error is NaN where the noise is unknown."""
+
+    values: np.ndarray
+    stderrs: np.ndarray
+
+
+@component
+class Estimator(ABC):
+    """Names all its coalitions before it sees any worth, so that their rollouts can run as one batch."""
+
+    @abstractmethod
+    def count(self, players: int) -> int:
+        """The most coalitions that it asks for."""
+
+    @abstractmethod
+    def coalitions(self, players: int, seed: int) -> list[Coalition]:
+        """Each once, and always with the empty and the full one."""
+
+    @abstractmethod
+    def estimate(self, players: int, seed: int, worths: Mapping[Coalition, Worth]) -> Values:
+        """`worths` has an entry for each of `coalitions(players, seed)`."""
+
+
+@component
+class InOrder(Estimator):
+    """No Shapley value: each player earns what it adds to those who came before it."""
+
+    def count(self, players: int) -> int:
+        return players + 1
+
+    def coalitions(self, players: int, seed: int) -> list[Coalition]:
+        return [frozenset(range(size)) for size in range(players + 1)]
+
+    def estimate(self, players: int, seed: int, worths: Mapping[Coalition, Worth]) -> Values:
+        means, variances = columns(self.coalitions(players, seed), worths)
+        return Values(np.diff(means), np.sqrt(variances[1:] + variances[:-1]))
+
+
+@component
+class KernelShap(Estimator):
+    """Shapley values from min(per_player n + 2, most) coalitions; exact where those are all 2^n."""
+
+    per_player: Count = 12
+    most: Count = 200
+
+    def count(self, players: int) -> int:
+        # Below 2n + 2 the regression has too few rows to tell the players apart.
+        return min(2**players, max(min(self.per_player * players + 2, self.most), 2 * players + 2))
+
+    def coalitions(self, players: int, seed: int) -> list[Coalition]:
+        if self.count(players) == 2**players:
+            return all_coalitions(players)
+        asked: dict[Coalition, None] = {}
+
+        def note(coalitions: list[Coalition]) -> np.ndarray:
+            asked.update(dict.fromkeys(coalitions))
+            return np.zeros(len(coalitions))
+
+        self._shap(note, players, seed)
+        return list(asked)
+
+    def estimate(self, players: int, seed: int, worths: Mapping[Coalition, Worth]) -> Values:
+        coalitions = self.coalitions(players, seed)
+        means, variances = columns(coalitions, worths)
+        if len(coalitions) == 2**players:
+            weights = shapley_weights(players, coalitions)
+            return Values(weights @ means, np.sqrt(weights**2 @ variances))
+
+        # KernelSHAP is linear in v. Explaining every coalition's indicator at once gives its weights.
+        indicator = dict(zip(coalitions, np.eye(len(coalitions)), strict=True))
+        weights = self._shap(lambda asked: np.array([indicator[each] for each in asked]), players, seed)
+        values = weights @ means
+        residuals = means - worths[frozenset()].mean - membership(players, coalitions) @ values
+        return Values(values, np.sqrt(_sampled_variance(coalitions, weights, residuals, variances)))
+
+    def _shap(self, worth: Callable[[list[Coalition]], np.ndarray], players: int, seed: int) -> np.ndarray:
+        import shap
+
+        def model(rows: np.ndarray) -> np.ndarray:
+            return worth([frozenset(np.flatnonzero(row).tolist()) for row in rows])
+
+        # shap draws from numpy's global generator. Nothing is awaited here, so no other game can move it.
+        state = np.random.get_state()
+        np.random.seed(seed)
+        try:
+            explainer = shap.KernelExplainer(model, np.zeros((1, players)))
+            # Its default regularisation would give all but ten players a value of zero.
+            return explainer.shap_values(np.ones(players), nsamples=self.count(players) - 2, l1_reg=False)
+        finally:
+            np.random.set_state(state)
+
+
+def _sampled_variance(
+    coalitions: Sequence[Coalition], weights: np.ndarray, residuals: np.ndarray, variances: np.ndarray
+) -> np.ndarray:
+    """Sizes that were enumerated add only noise. The rest also add the luck of the draw.
+
+    Those come in complementary pairs, and a pair's residuals show both kinds of error (a sandwich estimate).
+    """
+    players = len(weights)
+    sizes = [len(coalition) for coalition in coalitions]
+    enumerated = np.array([sizes.count(size) == math.comb(players, size) for size in sizes])
+    pairs: dict[Coalition, np.ndarray] = {}
+    for index in np.flatnonzero(~enumerated):
+        coalition = coalitions[index]
+        pair = coalition if 0 in coalition else frozenset(range(players)) - coalition
+        pairs[pair] = pairs.get(pair, 0) + weights[:, index] * residuals[index]
+    fitted_away = players / len(coalitions)
+    drawn = sum(pull**2 for pull in pairs.values()) / (1 - fitted_away)
+    return weights[:, enumerated] ** 2 @ variances[enumerated] + drawn
+
+
+def all_coalitions(players: int) -> list[Coalition]:
+    sizes = range(players + 1)
+    return [frozenset(chosen) for size in sizes for chosen in itertools.combinations(range(players), size)]
+
+
+def shapley_weights(players: int, coalitions: Sequence[Coalition]) -> np.ndarray:
+    """The weight of each coalition's worth (columns) in each player's Shapley value (rows)."""
+
+    def weight(player: int, coalition: Coalition) -> float:
+        others = len(coalition - {player})
+        return (1 if player in coalition else -1) / (players * math.comb(players - 1, others))
+
+    rows = [[weight(player, coalition) for coalition in coalitions] for player in range(players)]
+    return np.array(rows).reshape(players, len(coalitions))
+
+
+def membership(players: int, coalitions: Sequence[Coalition]) -> np.ndarray:
+    """A row per coalition, with 1 for each player in it."""
+    return np.array([[player in coalition for player in range(players)] for coalition in coalitions], float)
+
+
+def columns(
+    coalitions: Sequence[Coalition], worths: Mapping[Coalition, Worth]
+) -> tuple[np.ndarray, np.ndarray]:
+    """These coalitions' means, and their variances."""
+    observed = [worths[coalition] for coalition in coalitions]
+    return np.array([worth.mean for worth in observed]), np.array([worth.variance for worth in observed])
