@@ -1,11 +1,14 @@
 """The one shape that every question benchmark is read into."""
 
+import string
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
 from socialexp.core.component import component
+
+LETTERS = string.ascii_uppercase
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,96 @@
+"""CSV sheets as people and spreadsheets save them. Every cell is text, whatever it looks like."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from socialexp.core.errors import UserError
+from socialexp.core.files import atomic, read_text
+
+DELIMITERS = ",;\t"
+HEADER_WITHIN = 50
+"""Rows; what stands above the header is a title."""
+MAX_CELL = 16 * 1024**2
+
+# A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe stands before it.
+_FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
+
+
+def column_name(header: str) -> str:
+    """The same for "Option A", " option-a " and "OPTION_A"."""
+    return "_".join(re.findall(r"[^\W_]+", header.casefold()))
+
+
+def read_sheet(
+    path: Path, is_header: Callable[[Sequence[str]], bool], expected: str
+) -> list[tuple[int, dict[str, str]]]:
+    """Each filled row by `column_name`, with the line on which it starts.
+
+    The header is the first row whose names `is_header` accepts, and it decides the delimiter.
+    `expected` describes such a row, for the message if there is none.
+    """
+    text = read_text(path)
+    delimiter, header_line, header = _find_header(text, path, is_header, expected)
+    if twice := [name for name in header if name and header.count(name) > 1]:
+        raise UserError(f"{path}, line {header_line}: two columns are called {twice[0]!r}. Rename one.")
+    records = []
+    for line, cells in sheet_rows(path, delimiter):
+        if line <= header_line:
+            continue
+        if any(cells[len(header) :]):
+            raise UserError(
+                f"{path}, line {line}: {len(cells)} cells under {len(header)} headings. "
+                f"Put double quotes around any text that holds {delimiter!r}."
+            )
+        cells += [""] * (len(header) - len(cells))
+        records.append((line, {name: cell for name, cell in zip(header, cells, strict=False) if name}))
+    return records
+
+
+def sheet_rows(path: Path, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold anything, each with the line on which it starts."""
+    return _rows(read_text(path), path, delimiter, strict=True)
+
+
+def _rows(text: str, path: Path, delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
+    csv.field_size_limit(MAX_CELL)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for row in reader:
+            cells = [(cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell).strip() for cell in row]
+            if any(cells):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise UserError(
+            f"{path}, line {line}: not CSV ({error}). Check its double quotes: "
+            "one inside a quoted cell is written twice."
+        ) from None
+
+
+def _find_header(
+    text: str, path: Path, is_header: Callable[[Sequence[str]], bool], expected: str
+) -> tuple[str, int, list[str]]:
+    widest: list[str] = []
+    for delimiter in DELIMITERS:
+        rows = _rows(text, path, delimiter, strict=False)
+        for _, (line, cells) in zip(range(HEADER_WITHIN), rows, strict=False):
+            names = [column_name(cell) for cell in cells]
+            if is_header(names):
+                return delimiter, line, names
+            if delimiter == max(DELIMITERS, key=text[:200].count) and not widest and len(cells) > 1:
+                widest = cells
+    found = f" Its columns seem to be: {', '.join(cell[:30] for cell in widest[:30])}." if widest else ""
+    raise UserError(f"{path} has no header row with {expected}.{found}")
+
+
+def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Numbers stay numbers, None is an empty cell, and text stays text when a spreadsheet opens the file."""
+    with atomic(path) as file:
+        file.write("\ufeff")  # Without a byte-order mark, Excel does not take the file for UTF-8.
+        writer = csv.writer(file)
+        for row in (header, *rows):
+            writer.writerow(f"'{c}" if isinstance(c, str) and _FORMULA.match(c) else c for c in row)

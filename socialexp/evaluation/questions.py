@@ -1,0 +1,200 @@
+"""Scoring a model on a set of multiple-choice questions."""
+
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any, ClassVar, Literal
+
+from socialexp.core import runtime
+from socialexp.core.component import Count, component, unkeyed
+from socialexp.core.errors import UserError
+from socialexp.core.files import write_jsonl
+from socialexp.core.hashing import digest
+from socialexp.core.stages import Stage
+from socialexp.core.usage import Calls
+from socialexp.core.work import each
+from socialexp.evaluation.benchmark import Benchmark, Policy
+from socialexp.evaluation.statistics import Estimate, summarise
+from socialexp.models.chat import ChatModel
+from socialexp.questions.asking import Asked, Voting
+from socialexp.questions.data import QuestionData
+from socialexp.questions.item import Item, QuestionSet
+from socialexp.questions.policy import QuestionPolicy
+from socialexp.questions.sample import Sample, by_question, refuse_shared
+
+ANSWERS = "answers.jsonl"
+
+
+@component
+class Analysis(ABC):
+    """A study of a model's answers. It may ask more, with `evaluation.ask` or a judge of its own."""
+
+    @abstractmethod
+    async def run(self, evaluation: "QuestionEvaluation", asked: Sequence[Asked]) -> Any:
+        """JSON for `figures["analyses"]`. Every rank calls this, with every item, failed ones included."""
+
+    def calls(self, evaluation: "QuestionEvaluation", items: Sequence[Item]) -> list[Calls]:
+        """An upper bound on the API calls that it adds."""
+        return []
+
+    def check_items(self, items: Sequence[Item]) -> None:  # noqa: B027
+        """Raise `UserError` if it cannot be done on these items. This runs before any stage does."""
+
+
+@component
+class QuestionEvaluation(Stage):
+    name: ClassVar[str] = "evaluation"
+    exports: ClassVar[tuple[str, ...]] = (ANSWERS,)
+
+    benchmark: str
+    questions: QuestionSet
+    voting: Voting
+    model: ChatModel
+    policy: QuestionPolicy
+    seed: int
+    analyses: Mapping[str, Analysis] = dataclasses.field(default_factory=dict)
+
+    async def ask(self, item: Item) -> Asked:
+        """Put an item to the model by this benchmark's rule. Its id decides the orders of its options."""
+        return await self.voting.ask(self.model, self.policy, item, self.seed)
+
+    def check(self) -> None:
+        for analysis in self.analyses.values():
+            analysis.check_items(self.questions.load())
+
+    def calls(self) -> list[Calls]:
+        items = self.questions.load()
+        added = [calls for analysis in self.analyses.values() for calls in analysis.calls(self, items)]
+        return self.voting.calls(self.model, self.policy, items) + added
+
+    async def build(self, folder: Path) -> dict[str, Any]:
+        items = self.questions.load()
+        asked = await each(self.benchmark, items, self.ask)
+        by_id = {one.item.id: one for one in asked}
+        rows = [_row(name, [by_id[p.id] for p in parts]) for name, parts in by_question(items).items()]
+        if all(row["error"] for row in rows):
+            raise UserError(
+                f"No question of {self.benchmark} got a reply. The last failure: {rows[-1]['error']}"
+            )
+        if runtime.current().ranks.is_main:
+            write_jsonl(folder / ANSWERS, rows)
+        figures = {
+            "counts": count_rows(rows),
+            "metrics": summarise(rows),
+            "headline": "accuracy",
+            "protocol": self._protocol(items),
+            "notes": self.questions.notes() + _cut_off_note(asked),
+            "breakdowns": _breakdowns(rows),
+        }
+        if self.analyses:
+            figures["analyses"] = {name: await one.run(self, asked) for name, one in self.analyses.items()}
+        return figures
+
+    def _protocol(self, items: Sequence[Item]) -> dict[str, Any]:
+        return {
+            "benchmark": self.benchmark,
+            "language": "+".join(sorted({item.language for item in items})),
+            "questions": digest([(i.id, i.story, i.question, i.options, i.answer) for i in items])[:12],
+            "votes": self.voting.votes,
+            "scoring": self.voting.scoring,
+        }
+
+
+@component
+class QuestionBenchmark(Benchmark):
+    source: QuestionSet
+    path: Path | None = unkeyed(None)
+    """The user's copy, which the config hands on to `source`, as it does `language` and `columns`."""
+    language: Literal["en", "zh"] = unkeyed("en")
+    columns: Mapping[str, Any] | None = unkeyed(None)
+    limit: Count | None = None
+    votes: Count = 1
+    scoring: Literal["majority", "mean"] = "majority"
+    analyses: Mapping[str, Analysis] = dataclasses.field(default_factory=dict)
+
+    def evaluation(self, model: ChatModel, policy: Policy, seed: int) -> QuestionEvaluation:
+        return QuestionEvaluation(
+            benchmark=self.name,
+            questions=Sample(source=self.source, limit=self.limit),
+            voting=Voting(votes=self.votes, scoring=self.scoring),
+            model=model,
+            policy=policy.questions,
+            seed=seed,
+            analyses=self.analyses,
+        )
+
+    def refuse_overlap(self, data: Any) -> None:
+        if isinstance(data, QuestionData):
+            refuse_shared(data.items(), self.source.load(), self.name)
+
+
+def _row(name: str, parts: Sequence[Asked]) -> dict[str, Any]:
+    """One question: right only as far as all of its parts are, and failed if a call for any of them did."""
+    first = parts[0].item
+    error = next((part.error for part in parts if part.score is None), None)
+    askings = [asking for part in parts for asking in part.askings]
+    metrics = {}
+    if error is None:
+        metrics = {
+            "accuracy": math.prod(part.score or 0.0 for part in parts),
+            "unparsed": fmean(asking.choice is None for asking in askings),
+            "reply_tokens": fmean(asking.reply.completion_tokens for asking in askings),
+        }
+    return {
+        "id": name,
+        "cluster": first.story_id,
+        "metrics": metrics,
+        "error": error,
+        "categories": dict(first.categories),
+        "story": first.story,
+        "parts": [_part(part) for part in parts],
+    }
+
+
+def _part(asked: Asked) -> dict[str, Any]:
+    return {
+        "question": asked.item.question,
+        "options": asked.item.options,
+        "answer": asked.item.answer,
+        "askings": [
+            {"order": one.order, "reply": one.reply.text, "cut_off": one.reply.cut_off, "choice": one.choice}
+            for one in asked.askings
+        ],
+    }
+
+
+def count_rows(rows: Sequence[Mapping[str, Any]]) -> dict[str, int]:
+    """In questions. The unparsed are among the scored: those with at least one unreadable reply."""
+    scored = [row for row in rows if row["error"] is None]
+    unparsed = sum(row["metrics"]["unparsed"] > 0 for row in scored)
+    return {
+        "planned": len(rows),
+        "scored": len(scored),
+        "failed": len(rows) - len(scored),
+        "unparsed": unparsed,
+    }
+
+
+def _breakdowns(rows: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, dict[str, Estimate]]]:
+    """Accuracy by each value of each category, as {"ability": {"belief": {"accuracy": ...}}}."""
+    groups: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        for category, value in row["categories"].items() if row["error"] is None else ():
+            groups[category][value].append(row)
+    return {
+        category: {value: {"accuracy": summarise(values[value])["accuracy"]} for value in sorted(values)}
+        for category, values in groups.items()
+    }
+
+
+def _cut_off_note(asked: Sequence[Asked]) -> list[str]:
+    lost = sum(one.reply.cut_off and one.choice is None for item in asked for one in item.askings)
+    return (
+        [f"{lost} replies hit the token limit before they gave an answer, and count as wrong."]
+        if lost
+        else []
+    )

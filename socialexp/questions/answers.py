@@ -1,0 +1,168 @@
+"""Finding the option that a reply chose, without ever guessing one."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+from socialexp.questions.item import LETTERS
+
+WINDOW = 2000
+"""How much of the text after "Answer:" is looked at, so that a reply that repeats it is read quickly."""
+SHORTEST_MENTION = 4
+"""In UTF-8 bytes. "No" and "是" turn up in any sentence, so they count only as a whole answer."""
+
+_REASONING_END = re.compile(r"</think(?:ing)?\s*>", re.I)
+_REASONING_START = re.compile(r"<think(?:ing)?\s*>", re.I)
+_ENCLOSED = re.compile(
+    r"<answer\s*>((?:(?!<answer\s*>).)*?)(?:</answer\s*>|\Z)|\[\[([^\[\]]*)\]\]|\\boxed\{([^{}]*)\}",
+    re.I | re.S,
+)
+_ANNOUNCED = re.compile(
+    r"""(?<!wrong\ )(?<!incorrect\ )\b(?:answer|(?:correct|best|right|final|my)\ (?:option|choice))
+        (?:["']?\ ?[:=\n-]|\ (?:is|would\ be|should\ be|must\ be)\b)
+    | \bI(?:'d|'ll|\ would|\ will)?\ (?:choose|pick|select|go\ with)\b
+    | (?:答案|正确的?选项)(?:应该|应当|应|就)?[是为:]
+    | (?:我|故|应该?|所以|因此|答案)选择?""",
+    re.I | re.X,
+)
+_LATEX_TEXT = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]*)\}")
+_OPENING = re.compile(r"(?:[\s:=\"'“‘(\[{<【「#>-]|(?:option|choice|letter)\b|选项)*", re.I)
+# Not inside a word, a contraction ("I'm", "it's"), a compound ("T-shirt") or an abbreviation ("e.g.").
+_LETTER = re.compile(
+    r"(?<![A-Za-zÀ-ɏ0-9_])(?<![A-Za-z]['.-])[A-Za-z](?![A-Za-zÀ-ɏ0-9_]|['.-][A-Za-z](?!\w{2})|['-][a-z])"
+)
+_WORD_FOLLOWS = re.compile(r" +[\"'“]?(?!(?:because|since|as|is|seems|and|or|but)\b)[A-Za-z0-9]")
+_ALTERNATIVE = re.compile(r"(?:[ )\]]*(?:,|/|&|、|或者?|和|\bor\b|\band\b))+[ (\[]*", re.I)
+_NEGATION = re.compile(
+    r"(?:\bnot|n't|\bnever|不是|不选|不在|并非)[ (\[\"]*(?:(?:be|in|the|an?|option) )*$", re.I
+)
+_CLAUSE_END = re.compile(r" *(?:$|[^\w\s]|\n|(?:because|since)\b)")
+
+
+def read_answer(text: str, options: Sequence[str]) -> int | None:
+    """The index of the option that a reply chose, or None if it chose none, or several."""
+    text, options = _plain(outside_reasoning(text)), [_plain(option) for option in options]
+    named = _last_explicit(text, options)
+    if named is None:
+        named = _named(text, options)
+    if len(named) == 1 and (choice := named.pop()) < len(options):
+        return choice
+    return None
+
+
+def outside_reasoning(text: str) -> str:
+    """What follows the last </think>, up to any reasoning that never ended."""
+    return _REASONING_START.split(_REASONING_END.split(text)[-1])[0]
+
+
+def _plain(text: str) -> str:
+    """Without emphasis, and with full-width letters and punctuation as ASCII."""
+    text = _LATEX_TEXT.sub(r"\1", unicodedata.normalize("NFKC", text).replace("’", "'"))
+    return re.sub(r"[^\S\n]+", " ", re.sub(r"[*`$]", "", text).replace("_", " ")).strip()
+
+
+def _last_explicit(text: str, options: Sequence[str]) -> set[int] | None:
+    """What the last explicit answer names. "The answer is unclear" is none, and an empty tag is one."""
+    enclosed = [*_ENCLOSED.finditer(text)][-1:]
+    start = enclosed[0].start() if enclosed else 0
+    for phrase in reversed([*_ANNOUNCED.finditer(text, start)]):
+        rest = text[phrase.end() : phrase.end() + WINDOW]
+        sentence = re.split(r"[.!?。\n]", rest.lstrip(": \n"), maxsplit=1)[0]
+        if named := _leading(rest, options) or _mentioned(sentence, options):
+            return named
+    return _named("".join(enclosed[0].groups("")), options) if enclosed else None
+
+
+def _named(text: str, options: Sequence[str]) -> set[int]:
+    """What a text with no explicit answer names: by how it opens, else by letter, else by option text."""
+    listed = {
+        index
+        for line in text.split("\n")
+        if re.match(r" ?\(?[A-Z][.):]", line)
+        for index in _leading(line, options)
+    }
+    if len(listed) > 1:
+        return listed  # It goes through the options.
+    if leading := _leading(text, options, alone=True):
+        return leading
+    letters = {
+        index
+        for match in _LETTER.finditer(text)
+        if (match[0].isupper() or text[match.start() - 1 : match.end() + 1] == f"({match[0]})")
+        and (index := _index(match)) is not None
+        and index < len(options)
+        and not _negated(text, match.start())
+        and not re.match(r"\)? is(?: not|n't| wrong| incorrect)", text[match.end() : match.end() + 20])
+    }
+    return letters or _mentioned(text, options)
+
+
+def _leading(text: str, options: Sequence[str], alone: bool = False) -> set[int]:
+    """The option that `text` opens with, and any offered as its alternative, as in "A or B".
+
+    With `alone`, a letter must not be the start of a sentence about it, such as "B is wrong".
+    """
+    start = _OPENING.match(text).end()  # type: ignore[union-attr]
+    quoted = [
+        (len(core), index)
+        for index, option in enumerate(options)
+        if len(core := _core(option)) > 1 or not core.isascii() or core.isdigit()
+        if text[start : start + len(core)].lower() == core and _CLAUSE_END.match(text, start + len(core))
+    ]
+    if quoted:
+        return {index for length, index in quoted if length == max(quoted)[0]}
+    named: set[int] = set()
+    while (match := _LETTER.match(text, start)) and (index := _index(match, options)) is not None:
+        named.add(index)
+        joint = _ALTERNATIVE.match(text, match.end())
+        if not joint:
+            spelled_out = index < len(options) and _follows(match, options[index])
+            if alone and len(named) == 1 and not (spelled_out or _CLAUSE_END.match(text, match.end())):
+                return set()
+            break
+        start = joint.end()
+    return named
+
+
+def _index(letter: re.Match[str], options: Sequence[str] = ()) -> int | None:
+    """Which option a lone letter stands for; None where it is the word "a" or "I"."""
+    index = LETTERS.index(letter[0].upper())
+    is_word = letter[0] in "aAiI" and _WORD_FOLLOWS.match(letter.string, letter.end())
+    if is_word and not (letter[0].isupper() and index < len(options) and _follows(letter, options[index])):
+        return None
+    return index
+
+
+def _follows(letter: re.Match[str], option: str) -> bool:
+    return letter.string[letter.end() :].lstrip().lower().startswith(_core(option))
+
+
+def _mentioned(text: str, options: Sequence[str]) -> set[int]:
+    """The options whose text appears, other than inside a longer option's or after a "not"."""
+    text = text.lower()
+    spans = [(*span, index) for index, option in enumerate(options) for span in _spans(_core(option), text)]
+    longest: set[int] = set()
+    covered = (0, 0)
+    for start, end, index in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if end > covered[1] or (start, end) == covered:
+            covered = (start, end)
+            if not _negated(text, start):
+                longest.add(index)
+    return longest
+
+
+def _spans(core: str, text: str) -> Iterator[tuple[int, int]]:
+    start = text.find(core) if len(core.encode(errors="replace")) >= SHORTEST_MENTION else -1
+    while start >= 0:
+        end = start + len(core)
+        if not re.search(r"[a-z0-9]", text[start - 1 : start] + text[end : end + 1]):
+            yield start, end
+        start = text.find(core, end)
+
+
+def _negated(text: str, position: int) -> bool:
+    return bool(_NEGATION.search(text[max(0, position - 24) : position]))
+
+
+def _core(option: str) -> str:
+    return option.lower().lstrip("\"'“‘([ ").rstrip(".。!?\"'”)] ")

@@ -1,0 +1,101 @@
+"""Putting one item to a model, in one order of its options or in several."""
+
+import random
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from socialexp.core.component import Count, component
+from socialexp.core.errors import Failure
+from socialexp.core.hashing import derive_seed, digest
+from socialexp.core.usage import Calls
+from socialexp.core.work import together
+from socialexp.models.chat import ChatModel
+from socialexp.models.messages import Reply, Request
+from socialexp.questions.answers import read_answer
+from socialexp.questions.item import Item
+from socialexp.questions.policy import QuestionPolicy
+
+Order = tuple[int, ...]
+"""For each letter, the index of the item's option that is shown under it."""
+
+BYTES_PER_TOKEN = 4
+
+
+@dataclass(frozen=True)
+class Asking:
+    order: Order
+    reply: Reply
+    choice: int | None
+    """An index into the item's own options, whatever their order here; None if the reply is unreadable."""
+
+
+@dataclass(frozen=True)
+class Asked:
+    item: Item
+    askings: Sequence[Asking] = ()
+    score: float | None = None
+    """From 0 to 1. None if a call failed, and then `error` says why and there are no askings."""
+    error: str | None = None
+
+
+def reordered(item: Item, order: Order) -> Item:
+    """The item as it is shown in this order."""
+    return replace(item, options=tuple(item.options[i] for i in order), answer=order.index(item.answer))
+
+
+@component
+class Voting:
+    """How often an item is asked, and how its askings make one score."""
+
+    votes: Count = 1
+    scoring: Literal["majority", "mean"] = "majority"
+
+    def orders(self, item: Item) -> list[Order]:
+        """The same for every model and seed. A single asking keeps the order of the file."""
+        count = len(item.options)
+        if self.votes == 1 or self.scoring == "mean":
+            # Rotations, so that the answer stands under each letter equally often.
+            return [tuple((i + turn) % count for i in range(count)) for turn in range(self.votes)]
+        shuffler = random.Random(derive_seed("orders", item.id))
+        return [tuple(shuffler.sample(range(count), count)) for _ in range(self.votes)]
+
+    def score(self, item: Item, choices: Sequence[int | None]) -> float:
+        """An unreadable reply is a vote for no option. In a tie, the choice that came first wins."""
+        if self.scoring == "mean":
+            return choices.count(item.answer) / len(choices)
+        return float(Counter(choices).most_common(1)[0][0] == item.answer)
+
+    async def ask(self, model: ChatModel, policy: QuestionPolicy, item: Item, seed: int) -> Asked:
+        async def once(order: Order, request: Request) -> Asking:
+            reply = await model.complete(request)
+            shown = read_answer(reply.text, reordered(item, order).options)
+            return Asking(order, reply, None if shown is None else order[shown])
+
+        try:
+            askings = await together(once(*pair) for pair in self._requests(policy, item, seed))
+        except Failure as failure:
+            return Asked(item, error=str(failure))
+        return Asked(item, askings, self.score(item, [asking.choice for asking in askings]))
+
+    def calls(self, model: ChatModel, policy: QuestionPolicy, items: Iterable[Item]) -> list[Calls]:
+        """Equal requests at temperature 0 are paid for once, and two options have only two orders."""
+        sizes = {
+            digest([request.messages, request.temperature and request.seed]): (
+                sum(len(message["content"].encode()) for message in request.messages) / BYTES_PER_TOKEN,
+                request.max_tokens,
+            )
+            for item in items
+            for _, request in self._requests(policy, item, seed=0)
+        }
+        if not sizes:
+            return []
+        prompt, completion = (sum(column) / len(sizes) for column in zip(*sizes.values(), strict=True))
+        return model.calls(len(sizes), prompt, completion)
+
+    def _requests(self, policy: QuestionPolicy, item: Item, seed: int) -> list[tuple[Order, Request]]:
+        return [
+            (order, policy.request(reordered(item, order), derive_seed(seed, item.id, vote)))
+            for vote, order in enumerate(self.orders(item))
+        ]

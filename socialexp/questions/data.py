@@ -1,0 +1,58 @@
+"""What a method that learns from questions trains on."""
+
+from pathlib import Path
+
+from socialexp.core.component import Count, component, unkeyed
+from socialexp.core.downloads import manifest
+from socialexp.core.errors import UserError
+from socialexp.core.hashing import path_digest
+from socialexp.models.roles import Role
+from socialexp.questions.item import Item, QuestionSet
+from socialexp.questions.sample import Sample
+
+
+@component
+class TrainingSample(Sample):
+    """A sample that refuses to come from a set that is for evaluation only."""
+
+    def load(self) -> list[Item]:
+        if not self.source.trainable:
+            raise UserError(
+                f"{type(self.source).__name__} is for evaluation only, so nothing may train on it. "
+                "Use data=bigtom, data=false_belief or your own data=questions."
+            )
+        return super().load()
+
+
+@component
+class QuestionData:
+    name: str
+    source: QuestionSet
+    path: Path | None = unkeyed(None)
+    """The user's file, which the config hands on to `source`."""
+    limit: Count | None = None
+    judge: Role
+    teacher: Role
+
+    @property
+    def questions(self) -> QuestionSet:
+        """The questions alone, for a stage that a change of judge or teacher must not redo."""
+        return TrainingSample(source=self.source, limit=self.limit)
+
+    def items(self) -> list[Item]:
+        self._refuse_published_test_file()
+        return self.questions.load()
+
+    def check(self) -> None:
+        self.items()
+
+    def notes(self) -> list[str]:
+        return self.source.notes()
+
+    def _refuse_published_test_file(self) -> None:
+        found = path_digest(self.path) if self.path else None
+        for name, entry in manifest().items():
+            if entry["sha256"] == found and entry["use"] == "evaluate":
+                raise UserError(
+                    f"{self.path} is a copy of {name}, which is for evaluation only. Train on another file."
+                )

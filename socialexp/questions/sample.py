@@ -1,0 +1,49 @@
+"""Choosing part of a set, and telling whether two sets share questions."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from socialexp.core.component import Count, component
+from socialexp.core.errors import UserError
+from socialexp.core.hashing import derive_seed, seeded_sample
+from socialexp.questions.item import Item, QuestionSet
+
+
+@component
+class Sample(QuestionSet):
+    """At most `limit` whole questions of a set: the same ones for every model and every run's seed."""
+
+    source: QuestionSet
+    limit: Count | None = None
+
+    def load(self) -> list[Item]:
+        questions = list(by_question(self.source.load()).values())
+        chosen = seeded_sample(questions, self.limit, derive_seed("questions"))
+        return [item for parts in chosen for item in parts]
+
+    def notes(self) -> list[str]:
+        return self.source.notes()
+
+
+def by_question(items: Iterable[Item]) -> dict[str, list[Item]]:
+    """The parts of each question, by its id. Most questions have one."""
+    questions = defaultdict(list)
+    for item in items:
+        questions[item.part_of or item.id].append(item)
+    return dict(questions)
+
+
+def wording(item: Item) -> str:
+    """Equal for two copies of a question, whatever their case, spacing, punctuation or order of options."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", item.story + item.question).casefold()))
+
+
+def refuse_shared(training: Sequence[Item], test: Sequence[Item], benchmark: str) -> None:
+    held_out = {wording(item) for item in test}
+    if shared := [item.id for item in training if wording(item) in held_out]:
+        raise UserError(
+            f"{len(shared)} of the training questions are test questions of {benchmark} "
+            f"({', '.join(shared[:5])}{', ...' if len(shared) > 5 else ''}). "
+            "Remove them from the training data, or evaluate on another benchmark."
+        )
