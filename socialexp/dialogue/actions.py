@@ -1,0 +1,63 @@
+"""A turn as a model writes it: plain text is speech, and a short tag marks any other action."""
+
+import re
+from typing import get_args
+
+from socialexp.core.errors import Unreadable
+from socialexp.dialogue.state import ActionKind, Turn
+from socialexp.models.rating import json_objects
+
+TAGS: dict[ActionKind, str] = {
+    "speak": "say",
+    "non-verbal communication": "gesture",
+    "action": "action",
+    "none": "pass",
+    "leave": "leave",
+}
+_KINDS: dict[str, ActionKind] = {name: kind for kind, tag in TAGS.items() for name in (kind, tag)}
+_TAGGED = re.compile(rf"\[({'|'.join(_KINDS)})\]:?(.*)", re.IGNORECASE | re.ASCII | re.DOTALL)
+_QUOTED = re.compile(r'"([^"]*)"')
+
+
+def write_action(turn: Turn) -> str:
+    """The shortest text that `read_action` reads as this turn. It holds no thinking or strategy."""
+    if turn.kind == "speak" and _reads_as_itself(turn.text):
+        return turn.text
+    return f"[{TAGS[turn.kind]}] {turn.text}".strip()
+
+
+def read_action(text: str, seat: int) -> Turn:
+    """Raises `Unreadable` where the text holds no action: only an explicit pass is a pass."""
+    kind, content = _kind_and_content(text.strip())
+    content = "" if kind == "none" else content.strip()
+    if not content and kind not in ("none", "leave"):
+        raise Unreadable(f"the reply holds no words: {text[:80]!r}")
+    return Turn(seat, kind, content)
+
+
+def _kind_and_content(text: str) -> tuple[ActionKind, str]:
+    if tagged := _TAGGED.fullmatch(text):
+        return _KINDS[tagged[1].lower()], tagged[2]
+    if "action_type" in text and "{" in text:
+        return _from_json(text)
+    if text[-7:].lower() == "[leave]":
+        return "leave", text[:-7]
+    quoted = _QUOTED.fullmatch(text)
+    return "speak", quoted[1] if quoted else text
+
+
+def _from_json(text: str) -> tuple[ActionKind, str]:
+    """SOTOPIA's own form, which models trained on its data write."""
+    actions = [found for found in json_objects(text) if "action_type" in found]
+    if len(actions) == 1:
+        kind, content = str(actions[0]["action_type"]).lower(), actions[0].get("argument") or ""
+        if kind in get_args(ActionKind) and isinstance(content, str):
+            return _KINDS[kind], content
+    raise Unreadable(f"the reply is not one JSON action: {text[:80]!r}")
+
+
+def _reads_as_itself(speech: str) -> bool:
+    try:
+        return _kind_and_content(speech) == ("speak", speech)
+    except Unreadable:
+        return False

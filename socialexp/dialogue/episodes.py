@@ -1,0 +1,110 @@
+"""The turn loop, when it ends, and what is kept of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from socialexp.core.component import Count, component
+from socialexp.core.errors import Failure
+from socialexp.core.hashing import derive_seed
+from socialexp.dialogue.parties import Judge, Player, Scores
+from socialexp.dialogue.state import Character, Dialogue, Task, Turn
+from socialexp.models.rating import Rating
+
+Stale = Literal["second_agent_passes", "three_passes"]
+"""When a dialogue has gone stale: as in sotopia 0.1.4, or as in its later code."""
+
+
+@component
+class EndRules:
+    max_turns: Count = 20
+    """Actions of both agents together."""
+    stale: Stale = "second_agent_passes"
+
+    def ending(self, dialogue: Dialogue) -> Literal["left", "stale", "max_turns"] | None:
+        """Why the dialogue is over, or None if it goes on."""
+        turns = dialogue.turns
+        if turns and turns[-1].kind == "leave":
+            return "left"
+        if self.stale == "three_passes":
+            stale = [turn.kind for turn in turns[-3:]] == ["none"] * 3
+        else:
+            stale = bool(turns) and (turns[-1].seat, turns[-1].kind) == (1, "none")
+        if stale:
+            return "stale"
+        return "max_turns" if len(turns) >= self.max_turns else None
+
+
+class BrokenOff(Failure):
+    """A player could not take its turn."""
+
+    def __init__(self, cause: str, dialogue: Dialogue) -> None:
+        super().__init__(cause)
+        self.dialogue = dialogue
+
+
+async def play(dialogue: Dialogue, players: Sequence[Player], rules: EndRules, seed: int) -> Dialogue:
+    """Go on from any prefix to the end, with `players[i]` in seat `i`. Raises `BrokenOff`, a `Failure`."""
+    while rules.ending(dialogue) is None:
+        index, seat = len(dialogue.turns), dialogue.next_seat
+        try:
+            dialogue = dialogue.add(await players[seat].act(dialogue, derive_seed(seed, "turn", index)))
+        except Failure as failure:
+            raise BrokenOff(f"turn {index + 1} (seat {seat}): {failure}", dialogue) from failure
+    return dialogue
+
+
+@dataclass(frozen=True)
+class Episode:
+    id: str
+    task: Task
+    turns: tuple[Turn, ...]
+    scores: tuple[Scores, Scores] | None = None
+    """None if it failed, or was not judged."""
+    error: str | None = None
+    """Why it failed; `turns` then holds as much as was played."""
+
+    @property
+    def dialogue(self) -> Dialogue:
+        return Dialogue(self.task, self.turns)
+
+    def record(self) -> dict[str, Any]:
+        """As JSON."""
+        task = asdict(self.task)
+        return {
+            "id": self.id,
+            "task": task | {"characters": list(task["characters"]), "goals": list(task["goals"])},
+            "turns": [asdict(turn) for turn in self.turns],
+            "scores": self.scores and [{k: asdict(v) for k, v in seat.items()} for seat in self.scores],
+            "error": self.error,
+        }
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Episode":
+        """From what `record` returned. Further keys beside its own are ignored."""
+        task, scores = record["task"], None
+        characters = tuple(Character(**character) for character in task["characters"])
+        if record["scores"]:
+            first, second = ({k: Rating(**v) for k, v in seat.items()} for seat in record["scores"])
+            scores = first, second
+        return cls(
+            record["id"],
+            Task(**{**task, "characters": characters, "goals": tuple(task["goals"])}),
+            tuple(Turn(**turn) for turn in record["turns"]),
+            scores,
+            record["error"],
+        )
+
+
+async def run_episode(
+    episode_id: str, task: Task, players: Sequence[Player], judge: Judge | None, rules: EndRules, seed: int
+) -> Episode:
+    """Play a task, and have it judged if there is a judge. A failure is kept in the episode, not raised."""
+    try:
+        dialogue = await play(Dialogue(task), players, rules, seed)
+    except BrokenOff as failure:
+        return Episode(episode_id, task, failure.dialogue.turns, error=str(failure))
+    try:
+        return Episode(episode_id, task, dialogue.turns, await judge.score(dialogue) if judge else None)
+    except Failure as failure:
+        return Episode(episode_id, task, dialogue.turns, error=f"judge: {failure}")

@@ -1,0 +1,49 @@
+"""A language model as the judge of an episode."""
+
+from dataclasses import replace
+from typing import Literal
+
+from socialexp.core.component import component
+from socialexp.core.usage import Calls
+from socialexp.dialogue.dimensions import DIMENSIONS, Dimension
+from socialexp.dialogue.parties import Judge, Scores
+from socialexp.dialogue.prompts import judge_messages
+from socialexp.dialogue.state import Dialogue
+from socialexp.models.chat import ChatModel
+
+QUESTION_TOKENS = 50
+RATING_TOKENS = 60
+
+
+@component
+class ModelJudge(Judge):
+    """One call rates both agents. Fewer dimensions, or one seat, make it cheaper for training."""
+
+    model: ChatModel
+    dimensions: tuple[Dimension, ...] = tuple(DIMENSIONS)
+    seat: Literal[0, 1] | None = None
+    """Rate only this seat; the other's scores are empty."""
+
+    async def score(self, dialogue: Dialogue) -> tuple[Scores, Scores]:
+        scales = {}
+        for key, (seat, dimension) in self._asked().items():
+            scale, name = DIMENSIONS[dimension], dialogue.task.characters[seat].name
+            scales[key] = replace(scale, question=scale.question.format(name=name))
+        ratings = await self.model.rate(judge_messages(dialogue), scales)
+        first, second = (
+            {
+                str(dimension): ratings[key]
+                for key, (rated, dimension) in self._asked().items()
+                if rated == seat
+            }
+            for seat in (0, 1)
+        )
+        return first, second
+
+    def calls(self, dialogues: int, prompt_tokens: float) -> list[Calls]:
+        scales = len(self._asked())
+        return self.model.calls(dialogues, prompt_tokens + QUESTION_TOKENS * scales, RATING_TOKENS * scales)
+
+    def _asked(self) -> dict[str, tuple[int, Dimension]]:
+        seats = (0, 1) if self.seat is None else (self.seat,)
+        return {f"agent_{seat + 1}_{name}": (seat, name) for seat in seats for name in self.dimensions}

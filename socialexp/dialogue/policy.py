@@ -1,0 +1,35 @@
+"""The plain policy: one request a turn."""
+
+from socialexp.core.component import Count, NonNegative, component
+from socialexp.core.usage import Calls
+from socialexp.dialogue.actions import read_action
+from socialexp.dialogue.parties import DialoguePolicy
+from socialexp.dialogue.prompts import agent_messages
+from socialexp.dialogue.sizes import TURN_TOKENS
+from socialexp.dialogue.state import Dialogue, Turn
+from socialexp.models.chat import ChatModel
+from socialexp.models.messages import Reply, Request
+
+MAX_TOKENS = 256
+
+
+@component
+class DirectPolicy(DialoguePolicy):
+    max_tokens: Count = MAX_TOKENS
+    temperature: NonNegative = 1.0
+
+    def request(self, dialogue: Dialogue, seed: int) -> Request:
+        messages = agent_messages(dialogue, dialogue.next_seat)
+        return Request(messages, self.max_tokens, self.temperature, seed)
+
+    def read(self, reply: Reply, seat: int) -> Turn:
+        """Raises `Unreadable` if the reply holds no action. Speech that ran into `max_tokens` is kept."""
+        return read_action(reply.visible, seat)
+
+    async def act(self, model: ChatModel, dialogue: Dialogue, seed: int) -> Turn:
+        return await model.ask(
+            self.request(dialogue, seed), lambda reply: self.read(reply, dialogue.next_seat)
+        )
+
+    def calls(self, model: ChatModel, turns: int, prompt_tokens: float) -> list[Calls]:
+        return model.calls(turns, prompt_tokens, min(self.max_tokens, TURN_TOKENS))

@@ -1,0 +1,22 @@
+"""Rough sizes of prompts, in tokens, for pricing a run without a tokenizer."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from socialexp.dialogue.prompts import briefing, judge_view
+from socialexp.dialogue.state import Dialogue, Task
+
+CHARACTERS_PER_TOKEN = 4
+TURN_TOKENS = 60
+
+
+def agent_prompt_tokens(tasks: Sequence[Task], max_turns: int) -> float:
+    """The mean over the turns of an episode that runs to the cap."""
+    characters = fmean(len(briefing(task, seat)) for task in tasks for seat in (0, 1))
+    return characters / CHARACTERS_PER_TOKEN + TURN_TOKENS * (max_turns - 1) / 2
+
+
+def judge_prompt_tokens(tasks: Sequence[Task], max_turns: int) -> float:
+    """The judge's view of an episode that ran to the cap."""
+    characters = fmean(len(judge_view(Dialogue(task))) for task in tasks)
+    return characters / CHARACTERS_PER_TOKEN + TURN_TOKENS * max_turns
