@@ -1,10 +1,17 @@
-"""Means with 95% intervals that respect clusters: episodes of one scenario, questions on one story."""
+"""Means with 95% intervals that respect clusters (a scenario's episodes, a story's questions) and seeds."""
 
 import math
-import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, TypedDict
+from statistics import fmean
+from typing import Any, NamedTuple, TypedDict
+
+from socialexp.evaluation.scales import Scale, scale_of
+
+Rows = Iterable[Mapping[str, Any]]
+"""The rows of one evaluation, each with "id", "cluster" and "metrics"."""
+
+TAIL = 0.025
 
 
 class Estimate(TypedDict):
@@ -16,25 +23,130 @@ class Estimate(TypedDict):
     clusters: int
 
 
-def estimate(values: Sequence[float], clusters: Sequence[Hashable]) -> Estimate:
-    from scipy.special import stdtrit
-
-    mean = statistics.fmean(values)
-    residuals: dict[Hashable, list[float]] = defaultdict(list)
-    for value, cluster in zip(values, clusters, strict=True):
-        residuals[cluster].append(value - mean)
-    n, count = len(values), len(residuals)
-    if count < 2:
-        return {"mean": mean, "low": None, "high": None, "n": n, "clusters": count}
-    variance = sum(sum(r) ** 2 / (1 - len(r) / n) for r in residuals.values()) / n**2
-    half = float(stdtrit(count - 1, 0.975)) * math.sqrt(variance)
-    return {"mean": mean, "low": mean - half, "high": mean + half, "n": n, "clusters": count}
+class _Point(NamedTuple):
+    value: float
+    cluster: Hashable
+    seed: int = 0
+    id: Hashable = None
 
 
-def summarise(rows: Iterable[Mapping[str, Any]]) -> dict[str, Estimate]:
+def estimate(values: Sequence[float], clusters: Sequence[Hashable], scale: Scale | None = None) -> Estimate:
+    """The mean of one run's values. Without a `scale`, values that are all 0 or 1 count as a share."""
+    if scale is None and set(values) <= {0, 1}:
+        scale = (0, 1)
+    return _estimate([_Point(*pair) for pair in zip(values, clusters, strict=True)], scale)
+
+
+def summarise(rows: Rows) -> dict[str, Estimate]:
     """An estimate per metric, over the rows of an evaluation that have it."""
-    observed: dict[str, list[tuple[float, Hashable]]] = defaultdict(list)
+    observed: dict[str, list[_Point]] = defaultdict(list)
     for row in rows:
         for name, value in row["metrics"].items():
-            observed[name].append((value, row["cluster"]))
-    return {name: estimate([v for v, _ in pairs], [c for _, c in pairs]) for name, pairs in observed.items()}
+            observed[name].append(_Point(value, row["cluster"]))
+    return {name: _estimate(points, scale_of(name)) for name, points in observed.items()}
+
+
+def pooled(by_seed: Mapping[int, Rows], metric: str) -> Estimate | None:
+    """The mean over runs that differ in their seed alone. None if no row has the metric."""
+    points = _points(by_seed, metric)
+    return _estimate(points, scale_of(metric), _seed_margin(points)) if points else None
+
+
+def paired(ours: Mapping[int, Rows], theirs: Mapping[int, Rows], metric: str) -> Estimate | None:
+    """Ours minus theirs, on the items that both have scored. None if there are none."""
+    first, second = _points(ours, metric), _points(theirs, metric)
+    if ours.keys() == theirs.keys():
+        other = {(point.seed, point.id): point.value for point in second}
+        gaps = [p._replace(value=p.value - other[p.seed, p.id]) for p in first if (p.seed, p.id) in other]
+        seed_margin = _seed_margin(gaps)
+    else:
+        # Seeds cannot be matched, so each side brings its own variation between them.
+        minuend, subtrahend = _means(first, "id"), _means(second, "id")
+        shared = {point.id: point.cluster for point in first if point.id in subtrahend}
+        gaps = [_Point(minuend[item] - subtrahend[item], cluster) for item, cluster in shared.items()]
+        seed_margin = math.hypot(*(_seed_margin([p for p in s if p.id in shared]) for s in (first, second)))
+    if not gaps:
+        return None
+    scale = scale_of(metric)
+    return _estimate(gaps, scale and (scale[0] - scale[1], scale[1] - scale[0]), seed_margin)
+
+
+def excludes_zero(difference: Estimate) -> bool:
+    low, high = difference["low"], difference["high"]
+    return low is not None and high is not None and (low > 0 or high < 0)
+
+
+def _points(by_seed: Mapping[int, Rows], metric: str) -> list[_Point]:
+    return [
+        _Point(row["metrics"][metric], row["cluster"], seed, row["id"])
+        for seed, rows in by_seed.items()
+        for row in rows
+        if metric in row["metrics"]
+    ]
+
+
+def _estimate(points: Sequence[_Point], scale: Scale | None, seed_margin: float = 0.0) -> Estimate:
+    mean = fmean(point.value for point in points)
+    sizes = Counter(point.cluster for point in points).values()
+    if len(sizes) < 2:
+        return {"mean": mean, "low": None, "high": None, "n": len(points), "clusters": len(sizes)}
+    # A few large clusters carry most of the variance, so uneven ones count as fewer.
+    effective = sum(size**2 for size in sizes) ** 2 / sum(size**4 for size in sizes)
+    margin = math.hypot(_t(max(effective - 1, 1)) * math.sqrt(_variance(points, "cluster")), seed_margin)
+    low, high = mean - margin, mean + margin
+    if scale and all(scale[0] <= point.value <= scale[1] for point in points):
+        low, high = _within(scale, mean, margin, len(sizes))
+    return {"mean": mean, "low": min(low, mean), "high": max(high, mean), "n": len(points), "clusters": len(sizes)}
+
+
+def _within(scale: Scale, mean: float, margin: float, clusters: int) -> tuple[float, float]:
+    """Wilson's interval at the effective sample size: it stays on the scale, and leans away from its ends."""
+    bottom, width = scale[0], scale[1] - scale[0]
+    share, margin = (mean - bottom) / width, margin / width
+    if margin < 1e-9:
+        # No cluster differed. Up to this share of them might have, and by as much as the scale allows.
+        unseen = 1 - TAIL ** (1 / clusters)
+        low, high = share * (1 - unseen), share + unseen * (1 - share)
+    else:
+        k = margin**2 / (share * (1 - share))
+        spread = math.hypot(margin, k / 2)
+        low, high = (share + k / 2 - spread) / (1 + k), (share + k / 2 + spread) / (1 + k)
+    return bottom + width * low, bottom + width * high
+
+
+def _seed_margin(points: Sequence[_Point]) -> float:
+    """What variation between seeds adds to a margin, beyond the noise that the clusters show already."""
+    by_seed, by_cluster = _means(points, "seed"), _means(points, "cluster")
+    seeds, clusters = len(by_seed), len(by_cluster)
+    if seeds < 2 or clusters < 2:
+        return 0.0
+    mean = fmean(point.value for point in points)
+    cells: dict[Hashable, float] = defaultdict(float)
+    for point in points:
+        cells[point.seed, point.cluster] += point.value - by_seed[point.seed] - by_cluster[point.cluster] + mean
+    noise = sum(cell**2 for cell in cells.values()) / len(points) ** 2 / (1 - 1 / seeds) / (1 - 1 / clusters)
+    return _t(seeds - 1) * math.sqrt(max(_variance(points, "seed") - noise, 0))
+
+
+def _variance(points: Sequence[_Point], by: str) -> float:
+    """Of the mean, if groups are independent; with Bell and McCaffrey's correction for few groups."""
+    mean, n = fmean(point.value for point in points), len(points)
+    groups = _groups(points, by).values()
+    return sum((math.fsum(group) - mean * len(group)) ** 2 / (1 - len(group) / n) for group in groups) / n**2
+
+
+def _groups(points: Sequence[_Point], by: str) -> dict[Hashable, list[float]]:
+    groups = defaultdict(list)
+    for point in points:
+        groups[getattr(point, by)].append(point.value)
+    return groups
+
+
+def _means(points: Sequence[_Point], by: str) -> dict[Hashable, float]:
+    return {key: fmean(values) for key, values in _groups(points, by).items()}
+
+
+def _t(degrees: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(degrees, 1 - TAIL))
