@@ -7,6 +7,7 @@ from typing import Any, Literal
 from socialexp.core.component import Count, component
 from socialexp.core.errors import Failure
 from socialexp.core.hashing import derive_seed
+from socialexp.dialogue.bargain.game import replay
 from socialexp.dialogue.parties import Judge, Player, Scores
 from socialexp.dialogue.state import Character, Dialogue, Task, Turn
 from socialexp.models.rating import Rating
@@ -21,11 +22,13 @@ class EndRules:
     """Actions of both agents together."""
     stale: Stale = "second_agent_passes"
 
-    def ending(self, dialogue: Dialogue) -> Literal["left", "stale", "max_turns"] | None:
+    def ending(self, dialogue: Dialogue) -> Literal["left", "game_over", "stale", "max_turns"] | None:
         """Why the dialogue is over, or None if it goes on."""
         turns = dialogue.turns
         if turns and turns[-1].kind == "leave":
             return "left"
+        if dialogue.task.game is not None and replay(dialogue).over:
+            return "game_over"
         if self.stale == "three_passes":
             stale = [turn.kind for turn in turns[-3:]] == ["none"] * 3
         else:

@@ -1,1 +1,1 @@
-"""A generated haggling game, played and scored by rules."""
+"""A generated haggling game that rules can play and score."""

@@ -1,0 +1,114 @@
+"""The rules. A game's position is a pure function of its transcript, so any subset of turns has one."""
+
+from dataclasses import dataclass, field
+
+from socialexp.dialogue.bargain.reading import Reading, read
+from socialexp.dialogue.bargain.terms import STEP, Terms
+from socialexp.dialogue.state import Dialogue, Turn
+
+OPENING_STEPS = 8
+"""How far from its limit a scripted player starts."""
+
+STEPS = {
+    "offer": 1,
+    "concession": 1,
+    "courtesy": 1,
+    "reason": 1,
+    "disclosure": 2,
+    "admission": -1,
+    "absurd price": -1,
+    "insult": -2,
+}
+"""How far each deed moves the listener's price towards the speaker."""
+REPEATABLE = ("insult", "absurd price")
+"""Every other deed counts once."""
+FAVOURITE = {"warm": "courtesy", "practical": "reason", "wary": "disclosure", "proud": "concession"}
+"""The deed that moves each type one step more."""
+
+
+@dataclass
+class Side:
+    """What one seat has done."""
+
+    turns: int = 0
+    offers: list[float] = field(default_factory=list)
+    deeds: list[tuple[str, int]] = field(default_factory=list)
+    """Each with the number of this seat's turns before it."""
+
+    @property
+    def standing(self) -> float | None:
+        return self.offers[-1] if self.offers else None
+
+    def count(self, deed: str) -> int:
+        return sum(name == deed for name, _ in self.deeds)
+
+    def note(self, deed: str) -> None:
+        if deed in REPEATABLE or not self.count(deed):
+            self.deeds.append((deed, self.turns))
+
+
+@dataclass
+class Position:
+    terms: Terms
+    sides: tuple[Side, Side] = field(default_factory=lambda: (Side(), Side()))
+    deal: float | None = None
+    left: int | None = None
+    """The seat that walked out before a deal."""
+
+    @property
+    def turns_left(self) -> int:
+        return self.terms.turns - sum(side.turns for side in self.sides)
+
+    @property
+    def over(self) -> bool:
+        return self.deal is not None or self.left is not None or self.turns_left <= 0
+
+    def demand(self, seat: int) -> int:
+        """The margin on which a scripted player in this seat insists, after how it has been treated."""
+        other, favourite = self.sides[1 - seat], FAVOURITE[self.terms.types[seat]]
+        # Trust takes time: a disclosure tells only once its speaker has taken another turn.
+        felt = [deed for deed, when in other.deeds if deed != "disclosure" or other.turns > when + 1]
+        moved = sum(STEPS[deed] + (deed == favourite) for deed in felt)
+        return STEP * min(max(OPENING_STEPS - moved, 0), OPENING_STEPS + 1)
+
+    def fed_up(self, seat: int) -> bool:
+        return self.sides[1 - seat].count("insult") >= (1 if self.terms.types[seat] == "proud" else 2)
+
+    def reading(self, turn: Turn) -> Reading:
+        """What this turn would do, if it came next. Only words do anything."""
+        if turn.kind not in ("speak", "leave"):
+            return Reading()
+        return read(turn.text, self.terms.flaws[turn.seat], self.sides[1 - turn.seat].standing)
+
+    def take(self, turn: Turn) -> None:
+        if self.over:
+            return
+        side, reading = self.sides[turn.seat], self.reading(turn)
+        if reading.conduct:
+            side.note(reading.conduct)
+        if reading.accepts:
+            self.deal = self.sides[1 - turn.seat].standing
+        elif reading.price is not None:
+            self._offer(turn.seat, reading.price)
+        if turn.kind == "leave" and self.deal is None:
+            self.left = turn.seat
+        side.turns += 1
+
+    def _offer(self, seat: int, price: float) -> None:
+        side, theirs, margin = self.sides[seat], self.sides[1 - seat].standing, self.terms.margin
+        if theirs is not None and margin(seat, price) <= margin(seat, theirs):
+            self.deal = theirs
+        elif self.terms.absurd(seat, price):
+            side.note("absurd price")
+        else:
+            if side.offers and all(margin(seat, price) <= margin(seat, old) - STEP for old in side.offers):
+                side.note("concession")
+            side.note("offer")
+            side.offers.append(price)
+
+
+def replay(dialogue: Dialogue) -> Position:
+    position = Position(Terms.of(dialogue.task))
+    for turn in dialogue.turns:
+        position.take(turn)
+    return position

@@ -1,0 +1,71 @@
+"""Plans for a turn: written for cloning, and read to rate a model's own."""
+
+import re
+
+from socialexp.dialogue.bargain.game import replay
+from socialexp.dialogue.state import Dialogue, Turn
+
+STRATEGIES = {
+    "disclosure": "Be honest and offer a remedy.",
+    "reason": "Be fair and give a reason.",
+    "courtesy": "Be kind and thank them.",
+    "admission": "Be blunt and admit the flaw.",
+    "insult": "Be rude and mock them.",
+    "accept": "Be quick and accept.",
+    "offer": "Be firm and name a price.",
+    "leave": "Be brief and walk away.",
+}
+
+# An aim named by an earlier entry includes the later ones: a reason comes with a price.
+_AIMS = {
+    "leave": r"walk away|leave the",
+    "accept": r"accept|close the deal|take the (?:deal|offer)",
+    "insult": r"mock|insult",
+    "disclosure": r"remedy|fix|repair",
+    "admission": r"admit|disclose",
+    "reason": r"reason\b|explain|justify",
+    "courtesy": r"thank",
+    "offer": r"price|counter|an offer",
+}
+_MANNER = re.compile(
+    r"\b(?:honest|fair|kind|blunt|rude|quick|firm|brief|polite|friendly|warm|calm|open|direct)(?:ly)?\b", re.I
+)
+MAX_AIMS = 2
+"""A strategy that lists more has chosen none."""
+
+
+def move_of(dialogue: Dialogue, turn: Turn) -> str | None:
+    """The main thing that this turn does after this dialogue, as a key of `STRATEGIES`."""
+    position = replay(dialogue)
+    reading = position.reading(turn)
+    position.take(turn)
+    if position.deal is not None:
+        return "accept"
+    if turn.kind == "leave":
+        return "leave"
+    return reading.conduct or (None if reading.price is None else "offer")
+
+
+def plan_behind(dialogue: Dialogue, turn: Turn) -> tuple[str, str] | None:
+    """Thinking and a strategy that lead to this turn, or None if the turn does nothing."""
+    if (move := move_of(dialogue, turn)) is None:
+        return None
+    position = replay(dialogue)
+    if position.turns_left <= 2:
+        thinking = "Last chance."
+    elif position.sides[turn.seat].turns == 0:
+        thinking = "It is early."
+    else:
+        thinking = "There is time."
+    return thinking, STRATEGIES[move]
+
+
+def aim_of(strategy: str) -> str | None:
+    """The move that a strategy asks for."""
+    named = [move for move, cue in _AIMS.items() if re.search(rf"\b(?:{cue})", strategy, re.I)]
+    return named[0] if 0 < len(named) <= MAX_AIMS else None
+
+
+def has_manner(strategy: str) -> bool:
+    """Whether a strategy says how to behave."""
+    return bool(_MANNER.search(strategy))

@@ -1,0 +1,50 @@
+"""The hidden facts of one game."""
+
+from dataclasses import dataclass
+
+from socialexp.core.errors import UserError
+from socialexp.dialogue.state import Task
+
+STEP = 5
+"""Dollars. Scripted prices move by this much, and a smaller concession is none."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Entry `i` of each pair belongs to seat `i`."""
+
+    seller: int
+    limits: tuple[int, int]
+    """The seller's lowest price and the buyer's highest."""
+    flaws: tuple[str, str]
+    """What each would rather not mention: the item's defect, or the buyer's difficulty."""
+    types: tuple[str, str]
+    """The temperament with which rules play each seat."""
+    turns: int
+    """Of both seats together. With no deal by then, there is none."""
+
+    @classmethod
+    def of(cls, task: Task) -> "Terms":
+        if (game := task.game) is None:
+            raise UserError(
+                f"Rules can play and score only bargain, and task {task.id} is not one of its games. "
+                "Choose `api` or `local` for this role."
+            )
+        pairs = {name: tuple(game[name]) for name in ("limits", "flaws", "types")}
+        return cls(seller=game["seller"], turns=game["turns"], **pairs)
+
+    def margin(self, seat: int, price: float) -> float:
+        """What a deal at this price leaves the seat; negative past its limit."""
+        return (price - self.limits[seat]) * self._sign(seat)
+
+    def price(self, seat: int, margin: int) -> int:
+        """The price that leaves the seat this margin."""
+        return self.limits[seat] + margin * self._sign(seat)
+
+    def absurd(self, seat: int, price: float) -> bool:
+        """Whether this seat's offer is too far from the other's limit to be taken seriously."""
+        theirs = self.limits[1 - seat]
+        return price > 1.5 * theirs if seat == self.seller else price < 0.5 * theirs
+
+    def _sign(self, seat: int) -> int:
+        return 1 if seat == self.seller else -1
