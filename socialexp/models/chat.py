@@ -43,8 +43,19 @@ class ChatModel(Role, ABC):
     def dollars(self, reply: Reply) -> float:
         return 0.0
 
+    def attempts_at(self, request: Request) -> int:
+        return self.attempts
+
+    def count(self, reply: Reply) -> None:
+        """Add a fresh reply to the role's usage."""
+        tally = runtime.current().usage[self.role]
+        tally.calls += 1
+        tally.prompt_tokens += reply.prompt_tokens
+        tally.completion_tokens += reply.completion_tokens
+        tally.dollars += self.dollars(reply)
+
     async def complete(self, request: Request) -> Reply:
-        """The reply, whatever it says."""
+        """The reply, whatever it says. Raises `Failure` if a server keeps refusing or sending nothing."""
         return await self.ask(request, lambda reply: reply)
 
     async def ask(self, request: Request, read: Callable[[Reply], T]) -> T:
@@ -103,16 +114,14 @@ class ChatModel(Role, ABC):
         attempt = 1
         while True:
             reply = await self.generate(request)
-            tally = runtime.current().usage[self.role]
-            tally.calls += 1
-            tally.prompt_tokens += reply.prompt_tokens
-            tally.completion_tokens += reply.completion_tokens
-            tally.dollars += self.dollars(reply)
+            self.count(reply)
             try:
+                if reply.problem:
+                    raise Unreadable(reply.problem)
                 read(reply)
                 return reply
             except Unreadable:
-                if attempt == self.attempts:
+                if attempt == self.attempts_at(request):
                     raise
             attempt += 1
             request = dataclasses.replace(request, seed=derive_seed(request.seed, "again"))

@@ -49,6 +49,8 @@ class Reply:
     """With the end-of-turn token, if one was sampled."""
     logprobs: tuple[float, ...] = ()
     """Of `token_ids`, from a sampler whose arithmetic differs from the learner's (vLLM)."""
+    problem: str = ""
+    """Why this is no answer at all, such as a server's refusal. It is paid for, and never read or cached."""
 
     @property
     def visible(self) -> str:

@@ -39,11 +39,21 @@ def rating_request(messages: Sequence[Message], scales: Mapping[str, Scale]) -> 
         for name, s in scales.items()
     }
     return Request(
-        [*messages[:-1], user(f"{messages[-1]['content']}\n\n{instruction}")],
+        _followed_by(messages, instruction),
         max_tokens=TOKENS_PER_SCALE * (len(scales) + 1),
         temperature=0.0,
         schema=_object(entries),
     )
+
+
+def label_request(messages: Sequence[Message], scale: Scale) -> Request:
+    """For one scale, to be answered by the bare number. The question comes last, after all that is shared."""
+    instruction = f"{scale.question}\nAnswer with only an integer from {scale.low} to {scale.high}."
+    return Request(_followed_by(messages, instruction), max_tokens=1, temperature=0.0, thinking=False)
+
+
+def _followed_by(messages: Sequence[Message], instruction: str) -> list[Message]:
+    return [*messages[:-1], user(f"{messages[-1]['content']}\n\n{instruction}")]
 
 
 def _object(properties: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,134 @@
+"""Replies and label probabilities from any live causal language model."""
+
+import copy
+from collections.abc import Collection, Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from socialexp.core.errors import Failure
+from socialexp.core.hashing import derive_seed
+from socialexp.models.batcher import Batcher, Program
+from socialexp.models.messages import Reply, Request
+from socialexp.models.prefixes import Tokens
+from socialexp.models.tokens import encode, prompt_text
+
+
+class Decoder:
+    """The learner's `Sampler`, and the engine of `LocalModel`. Concurrent calls are batched.
+
+    Call `clear` whenever the network's weights change, and leave the network alone while a call is under way.
+    """
+
+    def __init__(
+        self,
+        network: Any,
+        tokenizer: Any,
+        *,
+        thinking: bool = False,
+        context: int | None = None,
+        batch_size: int = 64,
+        kv_cache_bytes: int = 2 * 1024**3,
+    ) -> None:
+        self.tokenizer, self.thinking, self.context = tokenizer, thinking, context
+        self.batcher = Batcher(network, batch_size, kv_cache_bytes)
+        ends = network.generation_config.eos_token_id
+        self.stop_ids = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+
+    def for_role(self, thinking: bool, context: int | None) -> Self:
+        """A decoder with other settings that shares this one's weights, batches and cache."""
+        other = copy.copy(self)
+        other.thinking, other.context = thinking, context
+        return other
+
+    def clear(self) -> None:
+        """Forget the keys and values of earlier prompts, and free their memory."""
+        self.batcher.prefixes.clear()
+
+    async def sample(self, request: Request, count: int) -> list[Reply]:
+        """Sample `i` depends on the request, its seed and `i`, and not on `count` or on other requests."""
+        text, prompt, room = self._prompt(request)
+        limit = min(request.max_tokens, room)
+        generators = [
+            torch.Generator(self.batcher.layout.device).manual_seed(derive_seed(request.seed, index))
+            for index in range(count)
+        ]
+        program = _sampling(generators, request.temperature, limit, self.stop_ids)
+        samples = await self.batcher.run(prompt, program, rows=count, tokens=count * limit)
+        opening = "<think>" if text.rstrip().endswith("<think>") else ""
+        return [self._reply(opening, prompt, tuple(sample)) for sample in samples]
+
+    async def choose(self, request: Request, labels: Sequence[str]) -> tuple[list[float], int]:
+        """Each label's probability given that the reply starts with one of them, and the prompt's length."""
+        spelled = [tuple(encode(self.tokenizer, label)) for label in labels]
+        _, prompt, _ = self._prompt(request)
+        logs = await self.batcher.run(prompt, _scoring(spelled), rows=1, tokens=sum(map(len, spelled)))
+        # A reply that starts with "10" also starts with "1", and must count for "10" alone.
+        shares = torch.tensor(logs, dtype=torch.float64).softmax(0)
+        for index in sorted(range(len(labels)), key=lambda index: -len(spelled[index])):
+            label = spelled[index]
+            longer = [i for i, other in enumerate(spelled) if other != label == other[: len(label)]]
+            shares[index] = (shares[index] - shares[longer].sum()).clamp(min=0)
+        return (shares / shares.sum()).tolist(), len(prompt)
+
+    def _prompt(self, request: Request) -> tuple[str, Tokens, int]:
+        """Its text, its ids, and the room that it leaves for a reply."""
+        thinking = self.thinking if request.thinking is None else request.thinking
+        text = prompt_text(self.tokenizer, request.messages, thinking)
+        ids = tuple(encode(self.tokenizer, text))
+        context = self.context or self.batcher.network.config.max_position_embeddings
+        if len(ids) >= context:
+            raise Failure(f"a prompt of {len(ids)} tokens does not fit the context of {context}")
+        return text, ids, context - len(ids)
+
+    def _reply(self, opening: str, prompt: Tokens, sample: Tokens) -> Reply:
+        ended = sample[-1] in self.stop_ids
+        text = self.tokenizer.decode(sample[:-1] if ended else sample, clean_up_tokenization_spaces=False)
+        return Reply(
+            opening + text,
+            cut_off=not ended,
+            prompt_tokens=len(prompt),
+            completion_tokens=len(sample),
+            prompt_ids=prompt,
+            token_ids=sample,
+        )
+
+
+def _sampling(
+    generators: Sequence[torch.Generator], temperature: float, limit: int, stop_ids: Collection[int]
+) -> Program[list[list[int]]]:
+    samples: list[list[int]] = [[] for _ in generators]
+    live = list(range(len(samples)))
+    logits = (yield ()).expand(len(live), -1)
+    while True:
+        for row, token in zip(
+            live, _draw(logits, temperature, [generators[row] for row in live]), strict=True
+        ):
+            samples[row].append(token)
+        live = [row for row in live if samples[row][-1] not in stop_ids and len(samples[row]) < limit]
+        if not live:
+            return samples
+        logits = yield [(row, samples[row][-1]) for row in live]
+
+
+def _draw(logits: Tensor, temperature: float, generators: Sequence[torch.Generator]) -> list[int]:
+    """By Gumbel's trick, under which the rounding of another batch size hardly ever changes a token."""
+    if temperature:
+        uniform = [torch.rand(logits.shape[1], generator=g, device=logits.device) for g in generators]
+        logits = logits - temperature * torch.stack(uniform).log_().neg_().log_()
+    return logits.argmax(dim=1).tolist()
+
+
+def _scoring(continuations: Sequence[Tokens]) -> Program[list[float]]:
+    """The log-probability of each continuation."""
+    after = {(): (yield ())[0].log_softmax(0)}
+    stems = list(dict.fromkeys(tokens[:-1] for tokens in continuations if len(tokens) > 1))
+    if stems:
+        logits = yield [(branch, token) for branch, stem in enumerate(stems) for token in stem]
+        starts = [stem[: end + 1] for stem in stems for end in range(len(stem))]
+        after |= dict(zip(starts, logits.log_softmax(1), strict=True))
+    return [
+        sum(after[tokens[:index]][token].item() for index, token in enumerate(tokens))
+        for tokens in continuations
+    ]

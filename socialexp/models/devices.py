@@ -1,0 +1,32 @@
+"""Where a local model runs, and whether it has room there."""
+
+from socialexp.core import runtime
+from socialexp.core.errors import UserError
+
+GIB = 1024**3
+
+
+def resolve(device: str) -> str:
+    """`auto` is this rank's GPU, or else the CPU; `cuda` is this rank's GPU."""
+    if device == "cpu":
+        return device
+    import torch
+
+    gpus = torch.cuda.device_count()
+    if device == "auto" and not gpus:
+        return "cpu"
+    index = int(device.partition(":")[2] or runtime.current().ranks.local_rank)
+    if index >= gpus:
+        raise UserError(f"There is no cuda:{index}: this machine shows {gpus} GPUs.")
+    return f"cuda:{index}"
+
+
+def memory(device: str) -> float:
+    """The bytes that one process can hope for on a resolved device."""
+    if device == "cpu":
+        import psutil
+
+        return psutil.virtual_memory().total / runtime.current().trainer.processes
+    import torch
+
+    return torch.cuda.get_device_properties(device).total_memory

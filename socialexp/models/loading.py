@@ -1,0 +1,102 @@
+"""A local model's tokenizer and network. Only safetensors are read, and no repository's code is run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import peft
+import torch
+import transformers
+from transformers.integrations import deepspeed
+
+from socialexp.core.errors import UserError
+from socialexp.models import devices
+from socialexp.models.decoder import Decoder
+from socialexp.models.devices import GIB
+from socialexp.models.local import LocalModel, Lora
+from socialexp.models.weights import locate
+
+transformers.logging.disable_progress_bar()
+
+
+def load_tokenizer(model: LocalModel) -> Any:
+    """Training never changes it, so `model.trained` need not be built."""
+    source = locate(model.name, model.revision).tokenizer
+    return transformers.AutoTokenizer.from_pretrained(source.folder, trust_remote_code=False)
+
+
+def load_base(model: LocalModel, auto_class: Any = transformers.AutoModelForCausalLM, **options: Any) -> Any:
+    """The network without any adapter, on its device; in shards while a ZeRO-3 `HfDeepSpeedConfig` lives."""
+    base = model.weights().base
+    if not deepspeed.is_deepspeed_zero3_enabled():
+        options["device_map"] = devices.resolve(model.device)
+    try:
+        return auto_class.from_pretrained(
+            base.name,
+            revision=base.revision,
+            dtype=getattr(torch, model.dtype),
+            use_safetensors=True,
+            trust_remote_code=False,
+            **options,
+        )
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot load {base.name}: {str(error).splitlines()[0]}") from error
+
+
+def load_frozen(model: LocalModel) -> Any:
+    """A whole copy for inference, even in the middle of sharded training."""
+    with unsharded(), torch.random.fork_rng(devices=[]):
+        network = load_base(model)
+        if adapter := model.weights().adapter:
+            network = peft.PeftModel.from_pretrained(network, adapter.folder, torch_device="cpu")
+            # In 16 bits, a small update would be rounded away in the sum.
+            if model.dtype == "float32":
+                network = network.merge_and_unload()
+    return network.requires_grad_(False).eval()
+
+
+def load_trainable(model: LocalModel, seed: int) -> Any:
+    """The network in training mode: with its adapter to continue, with a new one, or with every weight free."""
+    weights, network = model.weights(), load_base(model)
+    if weights.adapter:
+        network = peft.PeftModel.from_pretrained(
+            network, weights.adapter.folder, is_trainable=True, torch_device="cpu"
+        )
+        if model.lora is None:
+            if deepspeed.is_deepspeed_zero3_enabled():
+                raise UserError(f"ZeRO-3 cannot merge the adapter of {model.name}. Keep model.lora set.")
+            network = network.merge_and_unload().requires_grad_(True)
+    elif model.lora:
+        torch.manual_seed(seed)
+        network = peft.get_peft_model(network, lora_config(model.lora), revision=weights.base.revision)
+    if model.gradient_checkpointing:
+        network.gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})
+    return network.train()
+
+
+def lora_config(lora: Lora, task_type: str = "CAUSAL_LM") -> Any:
+    targets = lora.targets if isinstance(lora.targets, str) else list(lora.targets)
+    return peft.LoraConfig(r=lora.rank, lora_alpha=lora.alpha, target_modules=targets, task_type=task_type)
+
+
+def decoder(model: LocalModel, network: Any) -> Decoder:
+    """A sampler over a live network, with the model's settings."""
+    return Decoder(
+        network,
+        load_tokenizer(model),
+        thinking=model.thinking,
+        context=model.context,
+        batch_size=model.batch_size,
+        kv_cache_bytes=int(model.kv_cache_gib * GIB),
+    )
+
+
+@contextmanager
+def unsharded() -> Iterator[None]:
+    """Hide the learner's ZeRO-3 config, which transformers would apply to every model that it loads."""
+    learners = deepspeed._hf_deepspeed_config_weak_ref
+    deepspeed.unset_hf_deepspeed_config()
+    try:
+        yield
+    finally:
+        deepspeed._hf_deepspeed_config_weak_ref = learners

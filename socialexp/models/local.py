@@ -1,0 +1,159 @@
+"""A transformers model in this process. Nothing heavy is imported until it is first asked."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+import pydantic
+
+from socialexp.core import runtime
+from socialexp.core.component import Count, Positive, component, unkeyed
+from socialexp.core.errors import UserError
+from socialexp.core.stages import Stage
+from socialexp.core.work import together
+from socialexp.models import devices
+from socialexp.models.chat import ChatModel
+from socialexp.models.devices import GIB
+from socialexp.models.messages import Message, Reply, Request
+from socialexp.models.rating import Rating, Scale, label_request
+from socialexp.models.weights import Unavailable, Weights, locate, parameter_count
+
+if TYPE_CHECKING:
+    from socialexp.models.decoder import Decoder
+
+BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
+SMALLER = "scale=laptop runs any experiment with a small model on a CPU."
+
+
+@component
+class Lora:
+    rank: Count = 8
+    alpha: Positive = 16
+    targets: Literal["all-linear"] | tuple[str, ...] = "all-linear"
+    """Or the names of the layers to adapt, such as q_proj and v_proj."""
+
+
+@component
+class LocalModel(ChatModel):
+    """`name` is a hub id, a model folder, a PEFT adapter folder or a trained run's folder."""
+
+    revision: str | None = None
+    """A hub branch, tag or commit."""
+    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+    device: Annotated[str, pydantic.Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = unkeyed("auto")
+    thinking: bool = False
+    """The chat template's thinking switch (Qwen3's), unless a request sets it."""
+    context: Count | None = None
+    """The most tokens in a prompt and its reply. None is the model's own limit."""
+    lora: Lora | None = dataclasses.field(default_factory=Lora)
+    """What training adds to it. None trains every weight."""
+    gradient_checkpointing: bool = unkeyed(False)
+    trained: Stage | None = None
+    """The stage whose weights replace those of `name`."""
+    batch_size: Count = unkeyed(64)
+    """The most replies that are written at once."""
+    kv_cache_gib: Positive = unkeyed(2.0)
+    """Memory for the requests under way, and as much again for prompts that may come back."""
+    scoring: Literal["probabilities", "json"] = "probabilities"
+    """As a judge: the mean label under its token probabilities, or reasons and scores written as JSON."""
+    reliable_from_billions: Positive = unkeyed(7.0)
+    """Results that a model with fewer parameters judged carry a warning."""
+
+    def with_weights(self, stage: Stage) -> Self:
+        """This model as `stage` leaves it, in `adapter/` (PEFT) or `model/` of the stage's folder."""
+        return dataclasses.replace(self, trained=stage)
+
+    def weights(self) -> Weights:
+        """Its files. `trained` must have been built."""
+        start = locate(self.name, self.revision)
+        return start.after(self.trained.folder) if self.trained else start
+
+    def contents(self) -> list[str] | None:
+        try:
+            return locate(self.name, self.revision).identity()
+        except Unavailable:
+            return None  # It can still be planned for. `check` keeps anything from being built on it.
+
+    def identity(self) -> Any:
+        return [self._weights_identity(), self.dtype, self.thinking, self.context]
+
+    def _weights_identity(self) -> tuple[str, ...]:
+        key = ("weights", self.name, self.revision, self.trained and self.trained.key)
+        return runtime.current().shared(key, lambda: tuple(self.weights().identity()))
+
+    def parameters(self) -> int:
+        """How many it has, adapters aside. Known before anything is downloaded or trained."""
+        return parameter_count(locate(self.name, self.revision).base)
+
+    def weight_bytes(self) -> int:
+        return self.parameters() * BYTES[self.dtype]
+
+    def check(self) -> None:
+        try:
+            start = locate(self.name, self.revision)
+        except UserError as error:
+            hint = f" {SMALLER}" if isinstance(error, Unavailable) else ""
+            raise UserError(f"{self.role}.name: {error}{hint}") from None
+        if not start.has_chat_template():
+            raise UserError(
+                f"{self.role}.name: {self.name} has no chat template. Choose its instruction-tuned version."
+            )
+        limit = start.config().get("max_position_embeddings")
+        if self.context and limit and self.context > limit:
+            raise UserError(f"{self.name} reads at most {limit} tokens. Lower {self.role}.context.")
+        self.check_memory(self.weight_bytes() + self.kv_cache_gib * GIB, "run")
+
+    def check_memory(self, needed: float, purpose: str) -> None:
+        """Raise `UserError` unless its device has `needed` bytes. `purpose` is a verb, such as "train"."""
+        try:
+            device = devices.resolve(self.device)
+        except UserError as error:
+            raise UserError(f"{error} Set {self.role}.device to one that it has, or to cpu.") from None
+        if needed > (available := devices.memory(device)):
+            raise UserError(
+                f"{self.name} needs about {needed / GIB:.0f} GiB to {purpose} in {self.dtype}, and {device} "
+                f"has {available / GIB:.0f} GiB for this process. Use a larger machine or a smaller "
+                f"{self.role}.name. {SMALLER}"
+            )
+
+    def notes(self) -> list[str]:
+        if (count := self.parameters()) >= self.reliable_from_billions * 1e9:
+            return []
+        return [
+            f"The {self.role.replace('_', ' ')} is {self.name}, with {count / 1e6:,.0f} million parameters. "
+            "A judge this small is not reliable: its scores show that the run works, not how good a model is."
+        ]
+
+    def attempts_at(self, request: Request) -> int:
+        return self.attempts if request.temperature else 1  # Greedy decoding would only repeat itself.
+
+    async def generate(self, request: Request) -> Reply:
+        [reply] = await self._decoder().sample(request, 1)
+        return reply
+
+    async def rate(self, messages: Sequence[Message], scales: Mapping[str, Scale]) -> dict[str, Rating]:
+        if self.scoring == "json":
+            return await super().rate(messages, scales)
+        # Asked together, so that the decoder reads what they share only once.
+        scores = await together(self._expected_score(messages, scale) for scale in scales.values())
+        return {name: Rating(score) for name, score in zip(scales, scores, strict=True)}
+
+    async def _expected_score(self, messages: Sequence[Message], scale: Scale) -> float:
+        request, values = label_request(messages, scale), range(scale.low, scale.high + 1)
+        labels = [str(value) for value in values]
+
+        async def fetch() -> list[float]:
+            shares, prompt_tokens = await self._decoder().choose(request, labels)
+            self.count(Reply("", prompt_tokens=prompt_tokens))
+            return shares
+
+        shares = await self.cached({"labels": labels, **dataclasses.asdict(request)}, fetch)
+        mean = sum(value * share for value, share in zip(values, shares, strict=True))
+        return min(max(mean, scale.low), scale.high)  # Rounding must not carry it off the scale.
+
+    def _decoder(self) -> "Decoder":
+        from socialexp.models import loading
+
+        key = ("decoder", self._weights_identity(), self.dtype, devices.resolve(self.device))
+        shared = runtime.current().shared(key, lambda: loading.decoder(self, loading.load_frozen(self)))
+        return shared.for_role(self.thinking, self.context)

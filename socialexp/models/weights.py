@@ -1,0 +1,154 @@
+"""Where a model's files are, and what they hold, found without loading or downloading its weights."""
+
+import functools
+import json
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from socialexp.core.errors import UserError
+from socialexp.core.files import read_json
+from socialexp.core.hashing import digest, path_digest
+
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
+SMALL_FILES = ("*.json", "*.jinja", "merges.txt", "tokenizer.model")
+
+
+class Unavailable(UserError):
+    """The hub did not give a model's files, and none are cached."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """A folder of the user's, or one commit of a hub repository."""
+
+    name: str
+    """What `from_pretrained` takes, with `revision`."""
+    folder: Path
+    """Of a hub repository, it holds the small files and perhaps not yet the weights."""
+    revision: str | None = None
+
+    def identity(self) -> str:
+        if self.revision:
+            return f"{self.name}@{self.revision}"
+        files = [file for pattern in (*SMALL_FILES, "*.safetensors") for file in self.folder.glob(pattern)]
+        return digest({file.name: path_digest(file) for file in files})
+
+
+@dataclass(frozen=True)
+class Weights:
+    base: Source
+    adapter: Source | None
+    tokenizer: Source
+
+    def identity(self) -> list[str]:
+        return [source.identity() for source in dict.fromkeys((self.base, self.adapter)) if source]
+
+    def config(self) -> dict[str, Any]:
+        return read_json(self.base.folder / "config.json")
+
+    def has_chat_template(self) -> bool:
+        settings = self.tokenizer.folder / "tokenizer_config.json"
+        return (self.tokenizer.folder / "chat_template.jinja").is_file() or (
+            settings.is_file() and bool(read_json(settings).get("chat_template"))
+        )
+
+    def after(self, stage_folder: Path) -> "Weights":
+        """As a training stage that started from these weights left them."""
+        if (stage_folder / "adapter").is_dir():
+            return replace(self, adapter=_folder(stage_folder / "adapter"))
+        return replace(self, base=_folder(stage_folder / "model"), adapter=None)
+
+
+def locate(name: str, revision: str | None = None) -> Weights:
+    """The files of a hub id, a model folder, a PEFT adapter folder or a trained run's folder."""
+    source = _source(name, revision)
+    if not (source.folder / ADAPTER_CONFIG).is_file():
+        return Weights(_model(source), None, source)
+    if not (source.folder / ADAPTER_WEIGHTS).is_file():
+        raise UserError(f"{name} has no {ADAPTER_WEIGHTS}. Pickled weights can run code, so convert them.")
+    settings = read_json(source.folder / ADAPTER_CONFIG)
+    if not (base_name := settings.get("base_model_name_or_path")):
+        raise UserError(f"{source.folder / ADAPTER_CONFIG} names no base model: set base_model_name_or_path.")
+    try:
+        base = _model(_source(base_name, settings.get("revision")))
+    except UserError as error:
+        raise type(error)(f"{name} is an adapter, and its base model is missing. {error}") from None
+    return Weights(base, source, source if (source.folder / "tokenizer_config.json").is_file() else base)
+
+
+def _source(name: str, revision: str | None) -> Source:
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return _folder(next((path / part for part in ("adapter", "model") if (path / part).is_dir()), path))
+    if path.exists() or name.startswith(("/", ".", "~")) or name.count("/") > 1:
+        raise UserError(f"There is no folder {name}. Name a model's folder, a trained run's, or a hub id.")
+    if (folder := _snapshot(name, revision)) is None:
+        raise Unavailable(
+            f"{name} is no folder, and the Hugging Face Hub did not give it. Check the name, the connection "
+            "and (for a gated model) `hf auth login`, or download it elsewhere and name its folder."
+        )
+    return Source(name, folder, folder.name)
+
+
+def _folder(path: Path) -> Source:
+    return Source(str(path.resolve()), path.resolve())
+
+
+def _model(source: Source) -> Source:
+    if not (source.folder / "config.json").is_file():
+        raise UserError(
+            f"{source.name} holds no model: it has no config.json, {ADAPTER_CONFIG}, adapter/ or model/."
+        )
+    return source
+
+
+@functools.cache
+def _snapshot(name: str, revision: str | None) -> Path | None:
+    """Asked once a process, so that a push to the repository cannot change the model in mid-run."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
+
+    try:
+        with disable_progress_bars():
+            patterns = [*SMALL_FILES, ADAPTER_WEIGHTS]
+            return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
+    except (OSError, ValueError):
+        return None
+
+
+def parameter_count(source: Source) -> int:
+    """From the headers of its safetensors files."""
+    index = source.folder / "model.safetensors.index.json"
+    names = set(read_json(index)["weight_map"].values()) if index.is_file() else {"model.safetensors"}
+    missing = sorted(name for name in names if not (source.folder / name).is_file())
+    if not missing:
+        return sum(_stored_parameters(source.folder / name) for name in names)
+    if source.revision:
+        return _hub_parameters(source)
+    raise UserError(f"{source.name} has no {missing[0]}. Only safetensors are loaded: pickles can run code.")
+
+
+def _stored_parameters(path: Path) -> int:
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        try:
+            header = json.loads(file.read(min(length, path.stat().st_size)))
+        except ValueError:
+            raise UserError(f"{path} is damaged, or only a Git LFS pointer. Download it again.") from None
+    return sum(math.prod(tensor["shape"]) for name, tensor in header.items() if name != "__metadata__")
+
+
+@functools.cache
+def _hub_parameters(source: Source) -> int:
+    from huggingface_hub import get_safetensors_metadata
+
+    try:
+        return sum(get_safetensors_metadata(source.name, revision=source.revision).parameter_count.values())
+    except Exception as error:  # The hub's errors and its HTTP client's have no base class in common.
+        raise UserError(
+            f"Cannot find safetensors weights for {source.name} on the hub ({type(error).__name__}). "
+            "Check the connection. Pickled weights are never loaded, since they can run code."
+        ) from None
