@@ -17,6 +17,7 @@ from socialexp.core.files import FORMAT, check_format, load_json, write_json
 from socialexp.core.progress import say
 from socialexp.core.stages import RECORD, Stage, in_order
 from socialexp.core.usage import Usage
+from socialexp.core.work import stop_together
 
 CURVES = "curves.jsonl"
 
@@ -90,7 +91,7 @@ def _locked(stage: Stage) -> Iterator[None]:
 
 def _build(stage: Stage, afresh: bool) -> None:
     job = runtime.current()
-    job.check_stop()
+    stop_together(job.stop_reason)
     draft = stage.folder.with_suffix(".partial")
     if job.ranks.is_main:
         if afresh and draft.exists():

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
 
 from socialexp.core import runtime
+from socialexp.core.errors import Stopped
 from socialexp.core.progress import progress
 
 T = TypeVar("T")
@@ -30,6 +31,7 @@ async def each(
     mine = ranks.share(range(len(items)))
     waiting = iter(mine)
     results: dict[int, R] = {}
+    stopped = None
 
     with progress(title, len(mine)) as advance:
 
@@ -38,8 +40,18 @@ async def each(
                 results[index] = await work(items[index])
                 advance()
 
-        await together(worker() for _ in range(min(at_once, len(mine))))
+        try:
+            await together(worker() for _ in range(min(at_once, len(mine))))
+        except Stopped as stop:
+            stopped = str(stop)
 
+    stop_together(stopped)
     for theirs in ranks.gather(results):
         results.update(theirs)
     return [results[index] for index in range(len(items))]
+
+
+def stop_together(reason: str | None) -> None:
+    """Raise `Stopped` on every rank if any has a reason, so that none is left waiting for another."""
+    if reasons := [given for given in runtime.current().ranks.gather(reason) if given]:
+        raise Stopped(reasons[0])

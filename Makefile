@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.DEFAULT_GOAL := help
+.PHONY: help install quickstart test test-cluster test-server lint perf
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+install: $(INSTALLED) ## Install into .venv, at the tested versions
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt torch
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,zero]'
+	touch $@
+
+quickstart: install ## Train SmolLM2-135M with SAVOIR on the built-in game: no key, GPU or data
+	$(BIN)/socialexp experiment=quickstart
+
+test: install ## Run the tests
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal
+
+test-cluster: install ## Run jobs through a two-node SLURM started on this machine
+	PATH="$(CURDIR)/$(BIN):$$PATH" launchers/local_slurm.sh pytest -m cluster
+
+test-server: install ## Talk to a real llama.cpp server (llama-server on PATH)
+	$(BIN)/pytest -m server
+
+lint: install ## Check all code with ruff, and the source with mypy
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+perf: install ## Time socialexp beside its peers; writes outputs/perf.json
+	$(BIN)/python -m perf

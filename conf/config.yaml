@@ -1,0 +1,39 @@
+# Later entries win. A method brings its policy and its family, which picks the model, data and benchmark;
+# those pick the partners, judges and teacher. The command line wins over all of them.
+defaults:
+  - _self_
+  - trainer: single
+  - method: savoir
+  - optional sizes: ${scale}/${method}
+  - task: run
+  - variant: null
+  - experiment: null
+  - optional experiment/_scale: ${experiment}_${scale}
+  - scale: paper
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+run_dir: null  # null: a folder under outputs/ named after the command, so the same command finds it again
+cache_dir: ${oc.env:SOCIALEXP_CACHE,outputs/cache}  # stages and replies, shared by all runs
+force: []  # stages to redo though they are cached, with all that follows them: force=rl
+evaluate_before: false  # also evaluate the model as RL found it
+budget: null  # dollars of API calls after which a job stops; the same command resumes it
+max_failure_rate: 0.5  # [ours] stop when more than this share of a role's requests fail
+
+wandb:
+  mode: auto  # auto (online if logged in, else offline), online, offline or disabled
+  project: socialexp
+  entity: null
+  tags: []
+
+hydra:
+  output_subdir: null
+  job:
+    name: socialexp
+    chdir: false
+  run:
+    dir: ${run_dir}
+  sweep:
+    dir: ${run_dir}
+    subdir: ${folder_name:${hydra.overrides.task}}

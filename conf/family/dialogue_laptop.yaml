@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - /model: smol
+  - /data: bargain
+  - /benchmark: bargain

@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - /model: smol
+  - /data: false_belief
+  - /benchmark: false_belief

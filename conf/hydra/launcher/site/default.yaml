@@ -1,0 +1,12 @@
+# Your cluster. Copy this file to DIR/hydra/launcher/site/NAME.yaml, and add to your commands:
+#   --config-dir DIR hydra/launcher/site=NAME
+partition: null
+account: null
+qos: null
+timeout_min: 1440
+gpus_per_node: ${trainer.processes}  # null on nodes without GPUs
+cpus_per_task: 8  # for a whole node
+mem_gb: null
+signal_delay_s: 300  # warning before the time limit: enough to write a checkpoint
+array_parallelism: 16  # jobs of one sweep that run at once
+setup: []  # shell lines to run first, such as "module load cuda"

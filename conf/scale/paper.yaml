@@ -1,0 +1,1 @@
+# The papers' models, data and sizes, as each method's file states them.

@@ -1,0 +1,5 @@
+defaults:
+  - run@planned
+  - _self_
+
+_target_: socialexp.tasks.plan.Plan

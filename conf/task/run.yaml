@@ -1,0 +1,8 @@
+_target_: socialexp.tasks.run.Run
+method: ${method}
+model: ${model}
+policy: ${policy}
+benchmark: ${benchmark}
+seed: ${seed}
+force: ${force}
+evaluate_before: ${evaluate_before}

@@ -1,0 +1,3 @@
+from socialexp.cli import main
+
+main()

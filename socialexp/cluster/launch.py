@@ -1,0 +1,63 @@
+"""Running a job on as many ranks as its config asks for, wherever the command was started."""
+
+import functools
+import os
+import sys
+from pathlib import Path
+
+from socialexp.cluster import slurm
+from socialexp.cluster.node import Node, meet, run_node
+from socialexp.cluster.process_group import join
+from socialexp.config.build import build_settings
+from socialexp.config.job import Job
+from socialexp.core.errors import UserError
+from socialexp.core.progress import console
+from socialexp.core.ranks import Trainer
+from socialexp.tasks.execute import Exit, execute
+
+_joined = functools.cache(join)  # The jobs of a sweep share torchrun's one process group.
+
+
+def under_torchrun() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
+def leads() -> bool:
+    """Whether this is the first of the copies of the command that torchrun or srun started."""
+    return os.environ.get("RANK" if under_torchrun() else "SLURM_PROCID", "0") == "0"
+
+
+def check_layout(trainer: Trainer) -> None:
+    """Raise `UserError` unless the command was started in a way that gives the job its ranks."""
+    if under_torchrun():
+        if (started := int(os.environ["WORLD_SIZE"])) != trainer.nodes * trainer.processes:
+            raise UserError(
+                f"torchrun started {started} ranks. Set trainer.nodes and trainer.processes to match."
+            )
+    elif slurm.step_layout() != (trainer.nodes, trainer.nodes):
+        raise UserError(
+            f"trainer.nodes={trainer.nodes} needs one copy of the command on each of so many nodes. "
+            "Add hydra/launcher=slurm, or start it with launchers/job.sbatch or launchers/torchrun.sh."
+        )
+
+
+def launch(job: Job) -> Exit:
+    trainer = build_settings(job.config).trainer
+    try:
+        check_layout(trainer)
+    except UserError as error:
+        console.print(f"Error: {error}")
+        return Exit.FAILED
+    if under_torchrun():
+        return execute(job, _joined())
+    if trainer == Trainer() and not slurm.job_id():
+        return execute(job)
+
+    index = slurm.node_index() if trainer.nodes > 1 else 0
+    node = meet(Node(index, trainer, Path(job.run_dir) / ".launch" / slurm.attempt()))
+    status, warned = run_node(job, node)
+    if warned and status != Exit.DONE and slurm.job_id():
+        if index == 0:
+            slurm.requeue()
+        sys.exit(0)  # Not a return: submitit would take that for the job's result.
+    return status

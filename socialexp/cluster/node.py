@@ -1,0 +1,138 @@
+"""Starting one node's ranks as child processes, and watching over them.
+
+torchrun cannot do this job: it kills its workers soon after a signal, and SLURM's warning has to reach
+them early enough for a checkpoint. Children also keep a crash in one job from ending its sweep.
+"""
+
+import dataclasses
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from socialexp.config.job import Job
+from socialexp.core.errors import UserError
+from socialexp.core.files import load_json, write_json
+from socialexp.core.progress import console
+from socialexp.core.ranks import Trainer
+from socialexp.tasks import folder
+from socialexp.tasks.execute import Exit, on_stop_signals
+
+MEETING_SECONDS = 600
+GRACE_SECONDS = 60
+"""For the other ranks to store their calls in flight once one rank has ended early."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Node:
+    index: int
+    trainer: Trainer
+    board: Path
+    """A folder that the job's nodes share, for the first rank's address and for word of a failure."""
+    host: str = "127.0.0.1"
+    port: int = 0
+
+
+def meet(node: Node) -> Node:
+    """Agree on the first rank's address. Its port is a free one, so that jobs can share a machine."""
+    address = node.board / "address.json"
+    if node.index == 0:
+        host = os.environ.get("MASTER_ADDR", socket.gethostname()) if node.trainer.nodes > 1 else node.host
+        with socket.create_server((node.host, 0)) as probe:
+            write_json(address, {"host": host, "port": probe.getsockname()[1]})
+    deadline = time.monotonic() + MEETING_SECONDS
+    while not address.exists():
+        if time.monotonic() > deadline:
+            raise UserError(
+                f"Node 0 never wrote {address}. run_dir must be on a file system that all nodes share."
+            )
+        time.sleep(0.2)
+    return dataclasses.replace(node, **load_json(address))
+
+
+def run_node(job: Job, node: Node) -> tuple[Exit, bool]:
+    """How the ranks ended, and whether SLURM's warning of preemption or of the time limit came."""
+    ranks = [_start_rank(job, node, local) for local in range(node.trainer.processes)]
+    received: set[int] = set()
+
+    def forward(number: int) -> None:
+        received.add(number)
+        for rank in ranks:
+            rank.send_signal(number)
+
+    try:
+        with on_stop_signals(forward):
+            status = _watch(ranks, node, Path(job.run_dir))
+    except KeyboardInterrupt:  # The terminal sent it to the ranks too.
+        status = Exit.INTERRUPTED
+    finally:
+        _end(ranks)
+    # SIGTERM is also what scancel sends, so it is no reason to requeue.
+    return status, bool(received - {signal.SIGTERM})
+
+
+def _start_rank(job: Job, node: Node, local_rank: int) -> subprocess.Popen[str]:
+    processes = node.trainer.processes
+    place = {
+        "MASTER_ADDR": node.host,
+        "MASTER_PORT": node.port,
+        "RANK": node.index * processes + local_rank,
+        "WORLD_SIZE": node.trainer.nodes * processes,
+        "LOCAL_RANK": local_rank,
+        "LOCAL_WORLD_SIZE": processes,
+    }
+    cores = int(os.environ.get("SLURM_CPUS_PER_TASK", os.cpu_count() or 1))
+    env = {"OMP_NUM_THREADS": max(1, cores // processes), **os.environ, **place}
+    rank = subprocess.Popen(
+        [sys.executable, "-m", "socialexp.cluster.rank"],
+        stdin=subprocess.PIPE,
+        text=True,
+        env={name: str(value) for name, value in env.items()},
+    )
+    # As data through a pipe: no shell and no second parse can touch a quote or a comma.
+    print(json.dumps(dataclasses.asdict(job)), file=rank.stdin, flush=True)
+    return rank
+
+
+def _watch(ranks: list[subprocess.Popen[str]], node: Node, run_dir: Path) -> Exit:
+    """Wait until all ranks are done, or until one, on any node, has ended early."""
+    ended = node.board / "ended.json"
+    while not ended.exists():
+        codes = [rank.poll() for rank in ranks]
+        if all(code == 0 for code in codes):
+            return Exit.DONE
+        for local_rank, code in enumerate(codes):
+            if code:
+                status = _account_for(code, node.index * len(ranks) + local_rank, run_dir)
+                with suppress(OSError):
+                    write_json(ended, {"status": status})
+                return status
+        time.sleep(0.2)
+    return Exit(load_json(ended)["status"])
+
+
+def _account_for(code: int, rank: int, run_dir: Path) -> Exit:
+    """A rank that was killed could not say so itself."""
+    if code in list(Exit):
+        return Exit(code)
+    how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
+    cause = f"Rank {rank} {how}." + " It may have run out of memory." * (code == -signal.SIGKILL)
+    console.print(f"Error: {cause}")
+    folder.finish(run_dir, "failed", cause)
+    return Exit.FAILED
+
+
+def _end(ranks: list[subprocess.Popen[str]]) -> None:
+    for rank in ranks:
+        rank.terminate()
+    deadline = time.monotonic() + GRACE_SECONDS
+    for rank in ranks:
+        with suppress(subprocess.TimeoutExpired):
+            rank.wait(max(0.0, deadline - time.monotonic()))
+        rank.kill()
+        rank.communicate()

@@ -1,0 +1,31 @@
+"""One rank of a job, as `node.py` starts it."""
+
+import json
+import os
+import sys
+import threading
+
+from socialexp.cluster.process_group import join
+from socialexp.config.build import build_settings
+from socialexp.config.job import Job
+from socialexp.core.ranks import Trainer
+from socialexp.tasks.execute import Exit, execute
+
+
+def _exit_with_parent() -> None:
+    """An orphan would hold its GPU and the job's locks for ever."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(Exit.FAILED)
+
+
+def main() -> None:
+    job = Job(**json.loads(sys.stdin.readline()))
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    alone = build_settings(job.config).trainer == Trainer()
+    status = execute(job, None if alone else join())
+    sys.stdout.flush()
+    os._exit(status)  # An orderly shutdown of the process group would wait for ranks that may be gone.
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+"""What SLURM tells a job about itself, and asking it for another turn."""
+
+import os
+import subprocess
+import uuid
+
+from socialexp.core.progress import console
+
+
+def job_id() -> str | None:
+    return os.environ.get("SLURM_JOB_ID")
+
+
+def step_layout() -> tuple[int, int]:
+    """The nodes and tasks that srun started this command on."""
+    return int(os.environ.get("SLURM_STEP_NUM_NODES", 1)), int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
+
+
+def node_index() -> int:
+    return int(os.environ["SLURM_PROCID"])
+
+
+def attempt() -> str:
+    """A name that a job's nodes share, and that is new each time the job starts."""
+    if step_layout()[0] == 1:
+        return uuid.uuid4().hex
+    names = ("SLURM_JOB_ID", "SLURM_RESTART_COUNT", "SLURM_STEP_ID")
+    return "-".join(os.environ.get(name, "0") for name in names)
+
+
+def requeue() -> None:
+    # The last element of an array has the array's own id, which would requeue every element.
+    array = os.environ.get("SLURM_ARRAY_JOB_ID")
+    name = f"{array}_{os.environ['SLURM_ARRAY_TASK_ID']}" if array else str(job_id())
+    console.print(f"Requeueing SLURM job {name}.")
+    subprocess.run(["scontrol", "requeue", name], check=True, timeout=120)

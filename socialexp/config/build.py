@@ -1,0 +1,81 @@
+"""From a resolved config to checked objects. A class's annotations are the schema of its node."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import pydantic
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+
+from socialexp.core.component import NonNegative, Share, component
+from socialexp.core.errors import UserError
+from socialexp.core.ranks import Trainer
+from socialexp.report.tracking import Tracking
+
+ROLES = ("model", "partner", "judge", "train_partner", "train_judge", "teacher")
+
+
+class Task(Protocol):
+    """What `task=` selects."""
+
+    def check(self) -> None: ...
+
+    def run(self, run_dir: Path) -> None: ...
+
+
+@component
+class Settings:
+    """The top-level keys that say how any task runs."""
+
+    seed: int
+    cache_dir: Path
+    budget: NonNegative | None
+    max_failure_rate: Share
+    trainer: Trainer
+    wandb: Tracking
+
+
+def build_settings(config: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings(**{key: config[key] for key in Settings.__annotations__})
+    except pydantic.ValidationError as error:
+        raise UserError(_complaint(error, "")) from None
+
+
+def build_task(config: Mapping[str, Any]) -> Task:
+    # What others refer to goes first, so that an error names the key that the user typed.
+    for key in (*ROLES, "policy", "data", "benchmark", "method"):
+        if key in config:
+            build(config, key)
+    return build(config, "task")
+
+
+def build(config: Mapping[str, Any], key: str) -> Any:
+    try:
+        return instantiate({key: config[key]}, _convert_="all")[key]
+    except InstantiationException as error:
+        found = re.search(r"full_key: (\S+)", str(error))
+        where, cause = found[1] if found else key, error.__cause__
+        if isinstance(cause, pydantic.ValidationError):
+            raise UserError(_complaint(cause, "" if where == "task" else where)) from None
+        if isinstance(cause, UserError):
+            raise cause from None
+        if isinstance(cause, ImportError):
+            raise UserError(f"{where}: {str(cause).splitlines()[0]} Is its package installed?") from None
+        raise
+
+
+def _complaint(error: pydantic.ValidationError, where: str) -> str:
+    problem = error.errors()[0]
+    # A union adds its members' names to the location. They are no config keys.
+    path = [str(part) for part in problem["loc"] if re.fullmatch(r"[a-z_0-9]+", str(part))]
+    key = ".".join(filter(None, [where, *path]))
+    if problem["type"] == "unexpected_keyword_argument":
+        return f"There is no key {key}. Add --cfg job to list the keys."
+    if problem["type"] == "missing":
+        return f"{key} has no value. Give it one."
+    value = problem["input"]
+    shown = value.label() if hasattr(value, "label") else repr(value)[:80]
+    return f"{key} cannot be {shown}: {problem['msg'][0].lower()}{problem['msg'][1:]}."

@@ -1,0 +1,102 @@
+"""From overrides to composed configs, with Hydra's complaints turned into short advice."""
+
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import hydra
+import yaml
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from socialexp.config import groups
+from socialexp.config.names import folder_name, key_of
+from socialexp.core.errors import UserError
+
+OmegaConf.register_new_resolver("folder_name", folder_name, replace=True)
+
+
+@contextmanager
+def search_path(config_dir: str | None = None) -> Iterator[None]:
+    """Compose from our configs and, as with `--config-dir`, from the user's."""
+    if config_dir and not Path(config_dir).is_dir():
+        raise UserError(f"--config-dir {config_dir} is not a folder.")
+    with hydra.initialize_config_module("socialexp.conf", version_base="1.3", job_name="socialexp"):
+        if config_dir:
+            loader = GlobalHydra.instance().config_loader()
+            loader.get_search_path().append("command-line", f"file://{Path(config_dir).resolve()}")
+            loader.repository.initialize_sources(loader.get_search_path())  # type: ignore[attr-defined]
+        yield
+
+
+def compose(overrides: Sequence[str]) -> DictConfig:
+    """One job's config, with Hydra's own node."""
+    try:
+        return hydra.compose("config", list(overrides), return_hydra_config=True)
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        raise UserError(_advice(error, overrides)) from None
+
+
+def expand(overrides: Sequence[str], multirun: bool) -> tuple[list[list[str]], bool]:
+    """The overrides of each job that a command stands for, as Hydra's sweeper will make them, and whether
+    the command is a sweep.
+    """
+    from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+
+    given = _parse(overrides)
+    swept = [item.input_line for item in given if item.is_sweep_override()]
+    first = compose(BasicSweeper.split_arguments(given, None)[0][0])
+    if not (multirun or first.hydra.mode == RunMode.MULTIRUN or submits(first)):
+        if swept:
+            raise UserError(
+                f"{swept[0]} lists several values. Add -m to sweep over them, or quote the value."
+            )
+        return [list(overrides)], False
+    preset = [f"{key}={values}" for key, values in (first.hydra.sweeper.get("params") or {}).items()]
+    return BasicSweeper.split_arguments(_parse([*preset, *overrides]), None)[0], True
+
+
+def submits(config: DictConfig) -> bool:
+    """Whether its jobs run on other machines than this one."""
+    return config.hydra.launcher._target_.endswith("SlurmLauncher")
+
+
+def _parse(overrides: Sequence[str]) -> list[Any]:
+    try:
+        return OverridesParser.create(GlobalHydra.instance().config_loader()).parse_overrides(list(overrides))
+    except OverrideParseException as error:
+        key, _, value = error.override.partition("=")
+        raise UserError(
+            f"Cannot read the override {error.override}. Write key=value, and put a value with special "
+            f"characters in two pairs of quotes: \"{key}='{value or '...'}'\"."
+        ) from None
+
+
+def _advice(error: Exception, overrides: Sequence[str]) -> str:
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file:
+        group, _, option = error.missing_cfg_file.partition("/")
+        if known := groups.options(group):
+            return f"There is no {group}={option}. Choose from: {', '.join(known)}."
+    if match := re.match(r"Could not override '([^']+)'", str(error)):
+        key = match[1]
+        others = [item for item in overrides if key_of(item) != key]
+        if len(others) < len(overrides) and not groups.options(key):
+            known = [*groups.LISTED, *_keys(OmegaConf.to_container(compose(others)))]
+            close = difflib.get_close_matches(key, known, n=1, cutoff=0.75)
+            hint = f" Did you mean {close[0]}?" if close else ""
+            return f"There is no key {key} in this run's config.{hint} Add --cfg job to list the keys."
+    return str(error).partition("\n\nConfig search path")[0].strip()
+
+
+def _keys(node: Any, prefix: str = "") -> Iterator[str]:
+    if isinstance(node, dict):
+        for key, value in node.items():
+            yield f"{prefix}{key}"
+            yield from _keys(value, f"{prefix}{key}.")

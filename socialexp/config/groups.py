@@ -1,0 +1,31 @@
+"""The options that `--help` lists."""
+
+import textwrap
+
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.object_type import ObjectType
+
+LISTED = (
+    *("method", "model", "benchmark", "data", "policy"),
+    *("partner", "judge", "train_partner", "train_judge", "teacher"),
+    *("scale", "trainer", "task", "experiment", "variant"),
+)
+
+
+def options(group: str) -> list[str]:
+    """A group's options, the user's own among them. Names that start with `_` are shared parts."""
+    loader = GlobalHydra.instance().config_loader()
+    names = loader.get_group_options(group)
+    for folder in loader.get_group_options(group, results_filter=ObjectType.GROUP):
+        names += [f"{folder}/{name}" for name in options(f"{group}/{folder}")]
+    return sorted(name for name in names if not name.startswith("_"))
+
+
+def listing() -> str:
+    rows = (
+        textwrap.fill(
+            ", ".join(options(group)), 110, initial_indent=f"  {group:15}", subsequent_indent=" " * 17
+        )
+        for group in LISTED
+    )
+    return "\n".join(rows)

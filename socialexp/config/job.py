@@ -1,0 +1,104 @@
+"""One job of a command, as plain data that can be handed to other processes."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from socialexp.config.compose import compose
+from socialexp.config.names import key_of
+from socialexp.core.errors import UserError
+from socialexp.core.files import load_json, read_text
+
+
+@dataclass(frozen=True)
+class Job:
+    config: dict[str, Any]
+    """Resolved."""
+    overrides: list[str]
+    choices: dict[str, str | None]
+    """The option chosen in each group."""
+    run_dir: str
+    sweep: str | None = None
+    """The name of the sweep that it belongs to."""
+
+    def description(self) -> dict[str, Any]:
+        """What tells this job from others, in job.json and results.json."""
+        labels = {key: self.choices.get(key) for key in ("method", "variant", "policy", "data", "benchmark")}
+        labels["model"] = self.config["model"]["name"]
+        if "data" not in self.config["method"]:
+            labels["data"] = None
+        return {
+            "labels": labels,
+            "seed": self.config["seed"],
+            "overrides": self.overrides,
+            "experiment": self.choices.get("experiment"),
+            "scale": self.choices.get("scale"),
+        }
+
+    def without_secrets(self, text: str) -> str:
+        for name in {"OPENAI_API_KEY", "WANDB_API_KEY", "HF_TOKEN", *_values(self.config, "api_key_env")}:
+            # A short value is a placeholder for a server that wants no key, and may be an ordinary word.
+            if len(secret := os.environ.get(name, "")) >= 8:
+                text = text.replace(secret, f"<{name}>")
+        return text
+
+    def config_text(self) -> str:
+        return self.without_secrets(yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True))
+
+
+def job_of(config: DictConfig, hydra: DictConfig, run_dir: Path, sweep: str | None = None) -> Job:
+    overrides, choices = list(hydra.overrides.task), dict(hydra.runtime.choices)
+    resolved = _resolve(config)
+    if choices["method"] == "none" and "policy" not in map(key_of, overrides):
+        if trained := _trained_policy(Path(str(resolved["model"]["name"])), overrides):
+            choices["policy"], resolved = trained
+    resolved["run_dir"] = str(run_dir)
+    return Job(resolved, overrides, choices, str(run_dir), sweep)
+
+
+def _resolve(config: DictConfig) -> dict[str, Any]:
+    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    try:
+        return cast(dict[str, Any], OmegaConf.to_container(own, resolve=True, throw_on_missing=True))
+    except MissingMandatoryValue as error:
+        raise UserError(f"This command needs a value for {error.full_key}.") from None
+    except OmegaConfBaseException as error:
+        raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+
+
+def _trained_policy(run: Path, overrides: list[str]) -> tuple[str, dict[str, Any]] | None:
+    """A trained run is evaluated through the policy that it was trained with."""
+    if not ((run / "job.json").is_file() and (run / "config.yaml").is_file()):
+        return None
+    name = load_json(run / "job.json")["labels"]["policy"]
+    config = compose([*overrides, f"policy={name}"])
+    stored = yaml.safe_load(read_text(run / "config.yaml"))["policy"]
+    given = set(map(key_of, overrides))
+    for key, value in _plain_values(stored, "policy"):
+        if key not in given and OmegaConf.select(config, key, default=...) is not ...:
+            OmegaConf.update(config, key, value)
+    return name, _resolve(config)
+
+
+def _plain_values(node: Any, key: str) -> Iterator[tuple[str, Any]]:
+    """Never a `_target_` or an interpolation: a run that someone sent must not choose what code runs."""
+    if isinstance(node, dict):
+        for name, value in node.items():
+            if str(name).isidentifier() and not name.startswith("_"):
+                yield from _plain_values(value, f"{key}.{name}")
+    elif not isinstance(node, list) and "${" not in str(node):
+        yield key, node
+
+
+def _values(node: Any, key: str) -> Iterator[str]:
+    if isinstance(node, dict):
+        if isinstance(node.get(key), str):
+            yield node[key]
+        for value in node.values():
+            yield from _values(value, key)

@@ -1,0 +1,28 @@
+"""Folder names that follow from a command, so that running it again finds the same folder."""
+
+import re
+from collections.abc import Iterable
+
+from socialexp.core.hashing import digest
+
+OPERATIONAL = ("run_dir", "cache_dir", "force", "budget", "max_failure_rate", "trainer", "wandb", "hydra")
+"""Keys that say how a job runs, and not what it computes."""
+
+_NAMED = ("task", "experiment", "variant", "method", "model", "benchmark", "scale", "seed")
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def settings(overrides: Iterable[str]) -> list[str]:
+    """The overrides that decide what a job computes."""
+    return [item for item in overrides if re.split(r"[./]", key_of(item))[0] not in OPERATIONAL]
+
+
+def folder_name(overrides: Iterable[str]) -> str:
+    chosen = settings(overrides)
+    values = {key_of(item): item.partition("=")[2] for item in chosen}
+    words = [f"seed{values[key]}" if key == "seed" else values[key] for key in _NAMED if key in values]
+    readable = re.sub(r"[^\w-]+", "_", "-".join(words))[:80] or "run"
+    return f"{readable}-{digest(sorted(chosen))[:6]}"

@@ -1,0 +1,85 @@
+"""A whole command: its jobs, what is checked before the first starts, and the table after the last."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from socialexp.config.build import Task, build_settings, build_task
+from socialexp.config.compose import compose, expand, submits
+from socialexp.config.job import Job, job_of
+from socialexp.config.names import folder_name, key_of, settings
+from socialexp.core.errors import UserError
+from socialexp.core.files import load_json
+from socialexp.core.progress import console
+from socialexp.tasks.execute import Exit, runtime_of
+from socialexp.tasks.folder import JOB
+from socialexp.tasks.plan import Plan, print_plan
+
+
+@dataclass(frozen=True)
+class Command:
+    overrides: list[str]
+    """What Hydra is given: the user's, with the folder settled."""
+    jobs: list[Job]
+    tasks: list[Task]
+    sweep_dir: Path | None
+    submits: bool
+
+    @property
+    def is_plan(self) -> bool:
+        return isinstance(self.tasks[0], Plan)
+
+    def print_plan(self) -> None:
+        with runtime_of(build_settings(self.jobs[0].config)).active():
+            print_plan([task.planned for task in self.tasks if isinstance(task, Plan)])
+
+    def check(self) -> None:
+        """Say at once which jobs cannot work. If none can, start nothing."""
+        problems = []
+        for job, task in zip(self.jobs, self.tasks, strict=True):
+            with runtime_of(build_settings(job.config)).active():
+                try:
+                    task.check()
+                except UserError as error:
+                    problems.append((job, error))
+        if len(problems) == len(self.jobs):
+            raise problems[0][1]
+        for job, problem in problems:
+            console.print(f"Warning: the job {' '.join(settings(job.overrides))} will fail: {problem}")
+
+    def conclude(self) -> Exit:
+        """Write a sweep's table."""
+        if not self.sweep_dir:
+            return Exit.DONE
+        started = [Path(job.run_dir) for job in self.jobs if (Path(job.run_dir) / JOB).exists()]
+        done = sum(load_json(folder / JOB)["status"] == "done" for folder in started)
+        if done < len(self.jobs):
+            console.print(f"{done} of {len(self.jobs)} jobs finished. The same command runs what is missing.")
+            return Exit.FAILED
+        return Exit.DONE
+
+
+def read_command(overrides: Sequence[str], multirun: bool = False) -> Command:
+    """Compose and build every job, so that a wrong key or value stops the command before any runs."""
+    expanded, is_sweep = expand(overrides, multirun)
+    configs = [compose(one) for one in expanded]
+    root = Path(str(configs[0].run_dir or Path("outputs") / folder_name(overrides))).expanduser().resolve()
+    if any(config.run_dir != configs[0].run_dir for config in configs):
+        raise UserError("run_dir is the folder of the whole sweep, and cannot differ by job.")
+    if is_sweep:
+        jobs = [job_of(c, c.hydra, root / c.hydra.sweep.subdir, root.name) for c in configs]
+    else:
+        jobs = [job_of(configs[0], configs[0].hydra, root)]
+    for job in jobs:
+        build_settings(job.config)
+
+    settled = [item for item in overrides if key_of(item) != "run_dir"] + [f"run_dir={_quoted(str(root))}"]
+    settled += ["hydra.mode=MULTIRUN"] * is_sweep
+    tasks = [build_task(job.config) for job in jobs]
+    return Command(settled, jobs, tasks, root if is_sweep else None, submits(configs[0]))
+
+
+def _quoted(text: str) -> str:
+    from hydra.core.override_parser.types import Quote, QuotedString
+
+    return QuotedString(text, Quote.single).with_quotes()

@@ -1,0 +1,110 @@
+"""Running one job in this process, as one of its ranks, to a clear outcome."""
+
+import signal
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from enum import IntEnum
+from pathlib import Path
+
+from socialexp.config.build import Settings, build_settings, build_task
+from socialexp.config.job import Job
+from socialexp.core.errors import Stopped, UserError
+from socialexp.core.files import write_text
+from socialexp.core.progress import console
+from socialexp.core.ranks import Ranks
+from socialexp.core.runtime import Runtime
+from socialexp.tasks import folder
+
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    OVER_BUDGET = 3
+    SIGNALLED = 75
+    INTERRUPTED = 130
+
+
+def runtime_of(settings: Settings, ranks: Ranks | None = None) -> Runtime:
+    return Runtime(
+        cache_dir=settings.cache_dir.expanduser().resolve(),
+        trainer=settings.trainer,
+        ranks=ranks or Ranks(),
+        budget=settings.budget,
+        max_failure_rate=settings.max_failure_rate,
+    )
+
+
+def execute(job: Job, ranks: Ranks | None = None) -> Exit:
+    settings, run_dir = build_settings(job.config), Path(job.run_dir)
+    runtime = runtime_of(settings, ranks)
+
+    def stop(number: int) -> None:
+        runtime.stop_reason = f"Stopped by {signal.Signals(number).name}."
+
+    with runtime.active(), on_stop_signals(stop), ExitStack() as stack:
+        refusal = _claim(job, stack) if runtime.ranks.is_main else None
+        if runtime.ranks.broadcast(refusal):
+            if refusal:
+                console.print(f"Error: {refusal}")
+            return Exit.FAILED
+        try:
+            _work(job, settings, runtime)
+        except (Exception, KeyboardInterrupt) as error:
+            return _end_early(job, runtime, error)
+        if runtime.ranks.is_main:
+            folder.finish(run_dir, "done")
+        return Exit.DONE
+
+
+def _claim(job: Job, stack: ExitStack) -> str | None:
+    try:
+        stack.enter_context(folder.claimed(Path(job.run_dir), job.description()))
+    except (UserError, OSError) as error:
+        return str(error)
+    return None
+
+
+def _work(job: Job, settings: Settings, runtime: Runtime) -> None:
+    run_dir = Path(job.run_dir)
+    if runtime.ranks.is_main:
+        write_text(run_dir / "config.yaml", job.config_text())
+    task = build_task(job.config)
+    task.check()
+    task.run(run_dir)
+
+
+def _end_early(job: Job, runtime: Runtime, error: BaseException) -> Exit:
+    if isinstance(error, KeyboardInterrupt):
+        code, cause = Exit.INTERRUPTED, "Interrupted."
+    elif isinstance(error, Stopped):
+        code, cause = Exit.SIGNALLED if runtime.stop_reason else Exit.OVER_BUDGET, str(error)
+    elif isinstance(error, UserError):
+        code, cause = Exit.FAILED, str(error)
+    elif "No space left on device" in str(error) or "Disk quota exceeded" in str(error):
+        code, cause = Exit.FAILED, f"The disk is full ({error}). Free some space, and run the same command."
+    else:
+        console.print(job.without_secrets("".join(traceback.format_exception(error))))
+        code, cause = Exit.FAILED, f"{type(error).__name__}: {error}"
+
+    failed = code == Exit.FAILED
+    cause = job.without_secrets(f"Rank {runtime.ranks.rank}: " * (failed and runtime.ranks.size > 1) + cause)
+    if failed:
+        console.print(f"Error: {cause}")
+    elif runtime.ranks.is_main:
+        console.print(f"{cause} What was finished is kept, and the same command resumes from there.")
+    with suppress(OSError):  # On a full disk, the message above is all there can be.
+        folder.finish(Path(job.run_dir), "failed" if failed else "stopped", cause)
+    return code
+
+
+@contextmanager
+def on_stop_signals(handle: Callable[[int], None]) -> Iterator[None]:
+    before = {number: signal.signal(number, lambda number, _: handle(number)) for number in STOP_SIGNALS}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

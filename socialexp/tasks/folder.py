@@ -1,0 +1,49 @@
+"""A run folder's owner and status, kept in job.json."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import filelock
+
+from socialexp.config.names import settings
+from socialexp.core.errors import UserError
+from socialexp.core.files import load_json, write_json
+
+JOB = "job.json"
+
+
+@contextmanager
+def claimed(run_dir: Path, description: Mapping[str, Any]) -> Iterator[None]:
+    """Hold the folder for one job, and mark it as running."""
+    run_dir.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(run_dir / ".lock", blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise UserError(
+            f"Another job is running in {run_dir}. Wait for it, or set another run_dir."
+        ) from None
+    try:
+        _refuse_to_overwrite(run_dir, description)
+        write_json(run_dir / JOB, {"status": "running", "error": None, **description})
+        yield
+    finally:
+        lock.release()
+
+
+def _refuse_to_overwrite(run_dir: Path, description: Mapping[str, Any]) -> None:
+    if (run_dir / "results.json").exists():
+        before = settings(load_json(run_dir / "results.json").get("overrides", []))
+        if changed := sorted(set(before) ^ set(settings(description["overrides"]))):
+            raise UserError(
+                f"{run_dir} holds the results of another command (the two differ in {', '.join(changed)}). "
+                "Set another run_dir, or delete that folder. Cached stages are reused either way."
+            )
+
+
+def finish(run_dir: Path, status: Literal["done", "failed", "stopped"], error: str | None = None) -> None:
+    """Record how a running job ended. The first word stands: other ranks' errors follow from it."""
+    if (run_dir / JOB).exists() and (job := load_json(run_dir / JOB))["status"] == "running":
+        write_json(run_dir / JOB, job | {"status": status, "error": error})

@@ -1,0 +1,107 @@
+"""`task=plan`: the stages of a run or a sweep, and what their API calls would cost."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from socialexp.core import store
+from socialexp.core.component import component
+from socialexp.core.stages import Stage, in_order
+from socialexp.core.usage import Calls
+from socialexp.tasks.run import Run
+
+
+@component
+class Plan:
+    planned: Run
+
+    def check(self) -> None:
+        """A plan needs no key and no large machine."""
+
+    def run(self, run_dir: Path) -> None:
+        print_plan([self.planned])
+
+
+@dataclass(frozen=True)
+class Step:
+    stage: Stage
+    jobs: int
+    """How many jobs need it. It is built once."""
+    cached: bool
+
+    @property
+    def calls(self) -> Sequence[Calls]:
+        return () if self.cached else self.stage.calls()
+
+
+@dataclass(frozen=True)
+class Cost:
+    calls: int
+    prompt_tokens: float
+    completion_tokens: float
+    dollars: float | None
+    """None if the model has no price in the config."""
+
+
+def steps(runs: Sequence[Run]) -> list[Step]:
+    jobs = Counter(stage.key for run in runs for stage in in_order(run.stages))
+    to_build = {stage.key for run in runs for stage in store.pending(run.stages, run.forced)}
+    everything = in_order([stage for run in runs for stage in run.stages])
+    return [Step(stage, jobs[stage.key], stage.key not in to_build) for stage in everything]
+
+
+def costs(plan: Sequence[Step]) -> dict[tuple[str, str], Cost]:
+    """By role and model."""
+    grouped: dict[tuple[str, str], list[Calls]] = defaultdict(list)
+    for step in plan:
+        for calls in step.calls:
+            grouped[calls.role, calls.model].append(calls)
+    return {key: _cost(entries) for key, entries in grouped.items()}
+
+
+def _cost(entries: Sequence[Calls]) -> Cost:
+    priced = [c.count * c.price.of(c.prompt_tokens, c.completion_tokens) for c in entries if c.price]
+    return Cost(
+        calls=sum(c.count for c in entries),
+        prompt_tokens=sum(c.count * c.prompt_tokens for c in entries),
+        completion_tokens=sum(c.count * c.completion_tokens for c in entries),
+        dollars=sum(priced) if len(priced) == len(entries) else None,
+    )
+
+
+def print_plan(runs: Sequence[Run]) -> None:
+    plan = steps(runs)
+    console = Console(markup=False, highlight=False, emoji=False)
+    table = _table("stage", "key", "state", right=("jobs", "API calls"))
+    for step in plan:
+        state, calls = "cached" if step.cached else "to run", sum(c.count for c in step.calls)
+        table.add_row(step.stage.name, step.stage.key[:8], state, str(step.jobs), f"{calls:,}")
+    console.print(f"{len(runs)} job(s), {len(plan)} stage(s), {sum(s.cached for s in plan)} cached", table)
+
+    if not (by_role := costs(plan)):
+        console.print("No API calls.")
+        return
+    table = _table("role", "model", right=("calls", "prompt tokens", "reply tokens", "price"))
+    for (role, model), cost in by_role.items():
+        price = "no price" if cost.dollars is None else f"${cost.dollars:,.2f}"
+        tokens = f"{cost.prompt_tokens:,.0f}", f"{cost.completion_tokens:,.0f}"
+        table.add_row(role, model, f"{cost.calls:,}", *tokens, price)
+    total = sum(cost.dollars or 0 for cost in by_role.values())
+    unpriced = ", without the models that have no price" * any(c.dollars is None for c in by_role.values())
+    console.print(table, f"About ${total:,.2f} in all{unpriced}.")
+    console.print(
+        "Calls are an upper bound, retries aside: dialogues that end early and cached replies cost less."
+    )
+    console.print("Tokens are estimates.")
+
+
+def _table(*left: str, right: Sequence[str]) -> Table:
+    table = Table(*left, box=box.SIMPLE_HEAD)
+    for name in right:
+        table.add_column(name, justify="right")
+    return table

@@ -1,0 +1,66 @@
+"""Filling a run folder from its finished stages, and telling the user what came out."""
+
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from socialexp.core import runtime, store
+from socialexp.core.files import load_json, write_json, write_jsonl
+from socialexp.core.stages import Stage, in_order
+from socialexp.models.local import LocalModel
+from socialexp.tasks.folder import JOB
+
+if TYPE_CHECKING:
+    from socialexp.tasks.run import Run
+
+LIBRARIES = ("socialexp", "torch", "transformers", "peft", "trl", "openai")
+
+
+def publish(run: "Run", run_dir: Path) -> None:
+    chain = in_order(run.stages)
+    for stage in chain:
+        _copy(stage, stage.exports, run_dir / "before" if stage is run.evaluation_before else run_dir)
+    if isinstance(model := run.training.trained, LocalModel) and model.trained:
+        _copy(model.trained, ("adapter", "model"), run_dir)
+    write_jsonl(run_dir / "curves.jsonl", _curves(chain))
+    write_json(run_dir / "results.json", _results(run, chain, run_dir))
+
+
+def _copy(stage: Stage, names: tuple[str, ...], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        if (source := stage.folder / name).is_dir():
+            shutil.copytree(source, folder / name, dirs_exist_ok=True)
+        elif source.exists():
+            shutil.copyfile(source, folder / name)
+
+
+def _curves(chain: list[Stage]) -> list[dict[str, Any]]:
+    """Stages of one name, such as the two halves of a schedule, continue one curve."""
+    rows: list[dict[str, Any]] = []
+    for stage in chain:
+        start = max((row["step"] for row in rows if row["stage"] == stage.name), default=0)
+        points = sorted(store.curves(stage).items())
+        rows += [{"stage": stage.name, "step": start + step, "metrics": metrics} for step, metrics in points]
+    return rows
+
+
+def _results(run: "Run", chain: list[Stage], run_dir: Path) -> dict[str, Any]:
+    records = {stage.key: store.record(stage) for stage in chain}
+    results = dict(records[run.evaluation.key]["figures"])
+    notes = [note for record in records.values() for note in record["figures"].get("notes", [])]
+    results["notes"] = list(dict.fromkeys(notes))
+    if run.evaluation_before:
+        before = records[run.evaluation_before.key]["figures"]
+        results["before"] = {"counts": before["counts"], "metrics": before["metrics"]}
+    if (run_dir / JOB).exists():
+        results |= {k: v for k, v in load_json(run_dir / JOB).items() if k not in ("status", "error")}
+    results["stages"] = [{k: v for k, v in record.items() if k != "inputs"} for record in records.values()]
+    results["usage"] = runtime.current().usage.record()
+    results["versions"] = {name: version(name) for name in LIBRARIES}
+    return results
+
+
+def show(run_dir: Path) -> None:
+    print(load_json(run_dir / "results.json")["metrics"])

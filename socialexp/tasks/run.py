@@ -1,0 +1,58 @@
+"""`task=run`: train, evaluate, and fill the run folder."""
+
+import functools
+from pathlib import Path
+
+from socialexp.core import runtime, store
+from socialexp.core.component import component
+from socialexp.core.stages import Stage
+from socialexp.evaluation.benchmark import Benchmark, Policy
+from socialexp.methods.method import Method, Training
+from socialexp.models.chat import ChatModel
+
+
+@component
+class Run:
+    method: Method
+    model: ChatModel
+    policy: Policy
+    benchmark: Benchmark
+    seed: int = 0
+    force: str | tuple[str, ...] = ()
+    evaluate_before: bool = False
+
+    @functools.cached_property
+    def training(self) -> Training:
+        return self.method.train(self.model, self.seed)
+
+    @functools.cached_property
+    def evaluation(self) -> Stage:
+        return self.benchmark.evaluation(self.training.trained, self.policy, self.seed)
+
+    @functools.cached_property
+    def evaluation_before(self) -> Stage | None:
+        if not self.evaluate_before or self.training.start is self.training.trained:
+            return None
+        return self.benchmark.evaluation(self.training.start, self.policy, self.seed)
+
+    @property
+    def stages(self) -> list[Stage]:
+        """The last stages. All others are what these need."""
+        return [stage for stage in (self.evaluation_before, self.evaluation) if stage]
+
+    @property
+    def forced(self) -> tuple[str, ...]:
+        return (self.force,) if isinstance(self.force, str) else self.force
+
+    def check(self) -> None:
+        store.check(self.stages, self.forced)
+        if data := getattr(self.method, "data", None):
+            self.benchmark.refuse_overlap(data)
+
+    def run(self, run_dir: Path) -> None:
+        from socialexp.tasks.results import publish, show
+
+        store.build(self.stages, self.forced)
+        if runtime.current().ranks.is_main:
+            publish(self, run_dir)
+            show(run_dir)

@@ -1,0 +1,30 @@
+"""Commands as a user would type them, composed and run in this process."""
+
+from pathlib import Path
+
+from socialexp.config.compose import search_path
+from socialexp.core.files import load_json
+from socialexp.tasks.command import read_command
+from socialexp.tasks.execute import Exit, execute
+
+
+def command(*overrides, multirun=False, config_dir=None):
+    with search_path(config_dir):
+        return read_command(overrides, multirun)
+
+
+def build(*overrides):
+    """The task of a single job. For `task=run` it has method, model, policy, benchmark, seed and stages."""
+    (task,) = command(*overrides).tasks
+    return task
+
+
+def run(tmp_path, *overrides, config_dir=None):
+    """Run a single job with its cache in `tmp_path / "cache"`, and return its folder."""
+    from socialexp.config.names import folder_name
+
+    place = [f"run_dir='{tmp_path / folder_name(overrides)}'", f"cache_dir='{tmp_path / 'cache'}'"]
+    (job,) = command(*place, "wandb.mode=disabled", *overrides, config_dir=config_dir).jobs
+    folder = Path(job.run_dir)
+    assert execute(job) == Exit.DONE, load_json(folder / "job.json")["error"]
+    return folder
