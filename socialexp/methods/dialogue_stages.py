@@ -1,0 +1,197 @@
+"""The episodes that dialogue methods learn from: demonstrations to clone, and the agent's own play."""
+
+import itertools
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import pydantic
+
+from socialexp.core import runtime
+from socialexp.core.component import Count, component
+from socialexp.core.errors import UserError
+from socialexp.core.files import load_jsonl, write_jsonl
+from socialexp.core.hashing import derive_seed
+from socialexp.core.stages import Stage
+from socialexp.core.usage import Calls
+from socialexp.core.work import each
+from socialexp.dialogue.casting import player_for, teacher_for
+from socialexp.dialogue.data import DialogueData
+from socialexp.dialogue.episodes import EndRules, Episode, run_episode
+from socialexp.dialogue.parties import Player
+from socialexp.dialogue.sizes import agent_prompt_tokens
+from socialexp.dialogue.state import Task
+from socialexp.dialogue.tasks import TaskSet
+from socialexp.models.roles import SelfPlay
+from socialexp.questions.data import QuestionData
+
+T = TypeVar("T")
+
+FILE = "episodes.jsonl"
+BOTH = (0, 1)
+
+
+def _refuse_questions(data: Any) -> Any:
+    if isinstance(data, QuestionData):
+        raise UserError(
+            f"data={data.name} holds questions, and this method trains on dialogues. "
+            "Use data=sotopia_pi, data=scenarios or data=bargain. Any benchmark can still evaluate it."
+        )
+    return data
+
+
+Dialogues = Annotated[DialogueData, pydantic.BeforeValidator(_refuse_questions)]
+"""The type of a dialogue method's `data`."""
+
+
+@dataclass(frozen=True)
+class Side:
+    """An episode as one of its seats played it."""
+
+    episode: Episode
+    seat: int
+
+    @property
+    def turns(self) -> list[int]:
+        """Where this seat's actions stand among the episode's turns."""
+        return [index for index, turn in enumerate(self.episode.turns) if turn.seat == self.seat]
+
+
+@component
+class Demonstrations(Stage):
+    """Episodes to clone: the data's own, or else the teacher's self-play."""
+
+    name = "demonstrations"
+
+    tasks: TaskSet
+    teacher: Player | None
+    """None takes the episodes that come with the tasks."""
+    rules: EndRules
+    count: Count | None = None
+    """None is all of the data's own, or one per task."""
+    seed: int
+
+    @classmethod
+    def of(cls, data: DialogueData, seed: int, count: int | None = None) -> "Demonstrations":
+        teacher = None if data.demonstrations() else teacher_for(data.teacher, data.max_tokens)
+        return cls(tasks=data.task_set, teacher=teacher, rules=data.rules, count=count, seed=seed)
+
+    async def build(self, folder: Path) -> Mapping[str, Any]:
+        if teacher := self.teacher:
+
+            async def play(planned: tuple[int, Task]) -> Episode:
+                name = f"{planned[1].id}/demonstration/{planned[0]}"
+                seed = derive_seed(self.seed, name)
+                return await run_episode(name, planned[1], (teacher, teacher), None, self.rules, seed)
+
+            episodes = await each(self.name, self._planned(), play)
+        else:
+            episodes = _shuffled(self.tasks.demonstrations(), self.seed)[: self.count]
+        return _store(self, folder, [episode.record() for episode in episodes]) | {
+            "notes": self.tasks.notes()
+        }
+
+    def calls(self) -> Sequence[Calls]:
+        if not self.teacher:
+            return []
+        tokens = agent_prompt_tokens(self.tasks.tasks(), self.rules.max_turns)
+        return self.teacher.calls(len(self._planned()) * self.rules.max_turns, tokens)
+
+    def episodes(self) -> list[Episode]:
+        """Those that did not fail."""
+        return [Episode.from_record(row) for row in load_jsonl(self.folder / FILE) if not row["error"]]
+
+    def _planned(self) -> list[tuple[int, Task]]:
+        return _in_rounds(self.tasks.tasks(), self.count, derive_seed(self.seed, self.name))
+
+
+@component
+class Episodes(Stage):
+    """A player against the training partner. They are not judged: each method asks for what it needs."""
+
+    name = "episodes"
+
+    tasks: TaskSet
+    player: Player
+    partner: Player | None
+    """None is self-play, where both seats are the player's."""
+    rules: EndRules
+    count: Count | None = None
+    """None is one per task and seat, or per task in self-play."""
+    seed: int
+
+    @classmethod
+    def of(cls, data: DialogueData, player: Player, seed: int, count: int | None = None) -> "Episodes":
+        partner = (
+            None if isinstance(data.partner, SelfPlay) else player_for(data.partner, None, data.max_tokens)
+        )
+        return cls(
+            tasks=data.task_set, player=player, partner=partner, rules=data.rules, count=count, seed=seed
+        )
+
+    async def build(self, folder: Path) -> Mapping[str, Any]:
+        async def play(planned: tuple[int, tuple[Task, tuple[int, ...]]]) -> dict[str, Any]:
+            number, (task, seats) = planned
+            name = f"{task.id}/{'self' if seats == BOTH else seats[0]}/{number}"
+            players = [self.player if seat in seats else self.partner or self.player for seat in BOTH]
+            episode = await run_episode(name, task, players, None, self.rules, derive_seed(self.seed, name))
+            return episode.record() | {"seats": list(seats)}
+
+        return _store(self, folder, await each(self.name, self._planned(), play))
+
+    def calls(self) -> Sequence[Calls]:
+        tokens = agent_prompt_tokens(self.tasks.tasks(), self.rules.max_turns)
+        own = sum(most_turns(self.rules, seat) for seat in self.planned_seats())
+        others = len(self._planned()) * self.rules.max_turns - own
+        return self.player.calls(own, tokens) + (self.partner.calls(others, tokens) if self.partner else [])
+
+    def planned_seats(self) -> list[int]:
+        """The seat of each side that it will play."""
+        return [seat for _, (_, seats) in self._planned() for seat in seats]
+
+    def sides(self, utterances: int | None = None) -> list[Side]:
+        """The player's sides of the episodes that did not fail, until they hold so many of its actions."""
+        sides, held = [], 0
+        for side in self._sides():
+            if side.turns and (utterances is None or held < utterances):
+                sides.append(side)
+                held += len(side.turns)
+        return sides
+
+    def _sides(self) -> Iterator[Side]:
+        for row in load_jsonl(self.folder / FILE):
+            if not row["error"]:
+                yield from (Side(Episode.from_record(row), seat) for seat in row["seats"])
+
+    def _planned(self) -> list[tuple[int, tuple[Task, tuple[int, ...]]]]:
+        seatings: list[tuple[int, ...]] = [(0,), (1,)] if self.partner else [BOTH]
+        matches = list(itertools.product(self.tasks.tasks(), seatings))
+        return _in_rounds(matches, self.count, derive_seed(self.seed, self.name))
+
+
+def most_turns(rules: EndRules, seat: int) -> int:
+    """A seat's actions in an episode that runs to the cap."""
+    return (rules.max_turns + 1 - seat) // 2
+
+
+def _shuffled(items: Sequence[T], seed: int) -> list[T]:
+    return random.Random(seed).sample(items, len(items))
+
+
+def _in_rounds(items: Sequence[T], count: int | None, seed: int) -> list[tuple[int, T]]:
+    """`count` items, each with its round: all come once before any comes again. More only adds to the end."""
+    order = _shuffled(items, seed)
+    return [(place // len(order), order[place % len(order)]) for place in range(count or len(order))]
+
+
+def _store(stage: Stage, folder: Path, records: list[dict[str, Any]]) -> dict[str, Any]:
+    errors = [record["error"] for record in records if record["error"]]
+    if len(errors) == len(records):
+        raise UserError(
+            f"All {len(records)} {stage.name} failed, so there is nothing to learn from: {errors[0]}"
+        )
+    if runtime.current().ranks.is_main:
+        write_jsonl(folder / FILE, records)
+    return {"episodes": len(records), "failed": len(errors)}
