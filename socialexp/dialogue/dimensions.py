@@ -30,7 +30,7 @@ DIMENSIONS: dict[Dimension, Scale] = {
         5,
     ),
     "knowledge": Scale(
-        "How much did {name} learn that was both new and important to them? 0 is nothing, 10 is a great deal.",
+        "How much did {name} learn that was new and important to them? 0 is nothing, 10 is a great deal.",
         0,
         10,
     ),

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from socialexp.core.component import Count, component
-from socialexp.core.errors import Failure
+from socialexp.core.errors import Failure, Unreadable
 from socialexp.core.hashing import derive_seed
 from socialexp.dialogue.bargain.game import replay
 from socialexp.dialogue.parties import Judge, Player, Scores
@@ -66,6 +66,8 @@ class Episode:
     """None if it failed, or was not judged."""
     error: str | None = None
     """Why it failed; `turns` then holds as much as was played."""
+    unparsed: bool = False
+    """It failed because a model's replies could not be read."""
 
     @property
     def dialogue(self) -> Dialogue:
@@ -80,6 +82,7 @@ class Episode:
             "turns": [asdict(turn) for turn in self.turns],
             "scores": self.scores and [{k: asdict(v) for k, v in seat.items()} for seat in self.scores],
             "error": self.error,
+            "unparsed": self.unparsed,
         }
 
     @classmethod
@@ -96,6 +99,7 @@ class Episode:
             tuple(Turn(**turn) for turn in record["turns"]),
             scores,
             record["error"],
+            record.get("unparsed", False),
         )
 
 
@@ -106,8 +110,11 @@ async def run_episode(
     try:
         dialogue = await play(Dialogue(task), players, rules, seed)
     except BrokenOff as failure:
-        return Episode(episode_id, task, failure.dialogue.turns, error=str(failure))
+        unparsed = isinstance(failure.__cause__, Unreadable)
+        return Episode(episode_id, task, failure.dialogue.turns, None, str(failure), unparsed)
     try:
         return Episode(episode_id, task, dialogue.turns, await judge.score(dialogue) if judge else None)
     except Failure as failure:
-        return Episode(episode_id, task, dialogue.turns, error=f"judge: {failure}")
+        return Episode(
+            episode_id, task, dialogue.turns, None, f"judge: {failure}", isinstance(failure, Unreadable)
+        )

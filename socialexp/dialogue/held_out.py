@@ -12,25 +12,51 @@ from socialexp.core.hashing import digest
 from socialexp.dialogue.state import Task
 
 
-def fingerprint(text: str) -> str:
+def _fingerprint(text: str) -> str:
     """A short hash that ignores case, spacing and punctuation."""
     return digest(re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold()))[:12]
 
 
+def text_fingerprints(task: Task) -> set[str]:
+    """Of its scenario, also without the characters' names: another cast makes no other scenario."""
+    text = nameless = f"{task.scenario} {task.judge_notes}"
+    for character in task.characters:
+        nameless = nameless.replace(character.name, "")
+    return {_fingerprint(text), _fingerprint(nameless)}
+
+
+def fingerprints(task: Task) -> set[str]:
+    """Of its scenario's id, its text and its two goals. Any one of them identifies a SOTOPIA scenario."""
+    goals = sorted(map(_fingerprint, task.goals))
+    return {_fingerprint(task.scenario_id), _fingerprint("".join(goals)), *text_fingerprints(task)}
+
+
 @functools.cache
 def sotopia_fingerprints() -> frozenset[str]:
-    """Of the ids and texts of SOTOPIA's 90 scenarios, so that the check needs no download."""
+    """The `fingerprints` of SOTOPIA's 450 tasks, shipped so that the check needs no download."""
     return frozenset(read_json(Path(__file__).with_name("held_out.json")))
 
 
 def is_test_scenario(task: Task) -> bool:
-    return not sotopia_fingerprints().isdisjoint(map(fingerprint, (task.scenario_id, task.scenario)))
+    return not sotopia_fingerprints().isdisjoint(fingerprints(task))
 
 
 def refuse_test_scenarios(tasks: Iterable[Task]) -> None:
     for task in tasks:
         if is_test_scenario(task):
-            raise UserError(
-                f"Training scenario {task.scenario_id} ({task.scenario[:60]!r}) is one of SOTOPIA's test "
-                "scenarios, and training on it would void the benchmark. Take it out of the data."
-            )
+            raise _refusal(task, "one of SOTOPIA's test scenarios")
+
+
+def refuse_shared_scenarios(training: Iterable[Task], test: Iterable[Task], benchmark: str) -> None:
+    """By text alone: two files of a user's may well both number their scenarios from 1."""
+    held_out = {mark for task in test for mark in text_fingerprints(task)}
+    for task in training:
+        if not held_out.isdisjoint(text_fingerprints(task)):
+            raise _refusal(task, f"also in benchmark={benchmark}")
+
+
+def _refusal(task: Task, finding: str) -> UserError:
+    return UserError(
+        f"Training scenario {task.scenario_id} ({task.scenario[:60]!r}) is {finding}, "
+        "and a test that was trained on says nothing. Take it out of the training data."
+    )

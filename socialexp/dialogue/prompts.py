@@ -7,14 +7,6 @@ from socialexp.dialogue.actions import TAGS, write_action
 from socialexp.dialogue.state import ActionKind, Character, Dialogue, Task, Turn
 from socialexp.models.messages import Message, assistant, system, user
 
-RELATIONSHIPS = (
-    "strangers",
-    "people who know each other by name",
-    "acquaintances",
-    "friends",
-    "romantic partners",
-    "family",
-)
 OPENING = "(You begin.)"
 SILENCE = "(No answer.)"
 HOW_TO_ACT = (
@@ -103,7 +95,6 @@ def judge_view(dialogue: Dialogue) -> str:
     setting = _lines(
         ("Situation", task.scenario),
         ("Known to you alone", task.judge_notes),
-        ("The two are", RELATIONSHIPS[task.relationship]),
         *people,
     )
     return f"{setting}\n\nThe conversation:\n{transcript(dialogue) or '(Nothing has been said yet.)'}"

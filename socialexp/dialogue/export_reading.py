@@ -1,0 +1,196 @@
+"""Reading SOTOPIA's episode exports: with raw messages, with a text transcript alone, or as shown to raters."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from socialexp.core.errors import UserError
+from socialexp.core.files import check_format, numbered_jsonl
+from socialexp.core.hashing import digest
+from socialexp.dialogue.dimensions import DIMENSIONS
+from socialexp.dialogue.episodes import Episode
+from socialexp.dialogue.export import ENVIRONMENT, LEFT, PASSED, PERSONALITY, SECRETS
+from socialexp.dialogue.markup import marked_up_task
+from socialexp.dialogue.parties import Scores
+from socialexp.dialogue.records import checked
+from socialexp.dialogue.state import ActionKind, Character, Turn
+from socialexp.models.rating import Rating
+
+_FORMS: dict[ActionKind, re.Pattern[str]] = {
+    "speak": re.compile(r'(?:said: )?"(.*)"', re.DOTALL),
+    "none": re.compile(rf"{PASSED}()"),
+    "leave": re.compile(rf'{LEFT}(?:\.|: "(.*)")?', re.DOTALL),
+    "non-verbal communication": re.compile(r"\[non-verbal communication\] ?(.*)", re.DOTALL),
+    "action": re.compile(r"(?:\[action\] ?)?(.*)", re.DOTALL),  # Also whatever else an agent did.
+}
+
+
+class _Export(BaseModel, defer_build=True):
+    episode_id: str = ""
+    environment_id: str = ""
+    task_id: str = ""
+    scenario: str
+    agents_background: Annotated[dict[str, str], Field(min_length=2, max_length=2)]
+    social_goals: dict[str, str]
+    relationship: Annotated[int, Field(ge=0, le=5)] | None = None
+    experiment_model_name_pairs: list[str] | None = None
+    raw_messages: list[list[tuple[str, str, str]]] | None = None
+    social_interactions: str | None = None
+    reasoning: str | None = None
+    rewards: list[Any] | None = None
+    error: str | None = None
+
+
+class _Utterance(BaseModel, defer_build=True):
+    speaker: str
+    dialogue: str
+
+
+class _Shown(BaseModel, defer_build=True):
+    """The `data` column of SOTOPIA-pi's human ratings."""
+
+    scenario: str
+    names: tuple[str, str]
+    personal_info: dict[str, dict[str, str]]
+    social_goal: dict[str, str]
+    parsed_conversation: list[_Utterance]
+
+
+def read_export(path: Path) -> list[Episode]:
+    episodes = []
+    for number, record in numbered_jsonl(path):
+        if "format" in record:
+            check_format(record, path)
+        episodes.append(exported_episode(record, f"{path}, line {number}"))
+    return episodes
+
+
+def exported_episode(record: Mapping[str, Any], place: str) -> Episode:
+    """One record in any of the shapes. `place` says where it is, in error messages."""
+    if "parsed_conversation" in record:
+        export = _as_export(checked(_Shown, record, place))
+    else:
+        export = checked(_Export, record, place)
+    names = list(export.agents_background)
+    if set(names) != set(export.social_goals):
+        raise UserError(f"{place}: social_goals must name the same two agents as agents_background.")
+    first, second = (_character(name, export.agents_background[name]) for name in names)
+    scenario_id = export.environment_id or digest(export.scenario)[:10]
+    task = marked_up_task(
+        export.task_id or f"{scenario_id}-{digest(names)[:8]}",
+        scenario_id,
+        export.scenario,
+        (first, second),
+        (export.social_goals[names[0]], export.social_goals[names[1]]),
+        _relationship(export, second),
+    )
+    if export.raw_messages:
+        turns = _turns_from_rounds(export.raw_messages, names, place)
+    elif export.social_interactions is not None:
+        turns = _turns_from_text(export.social_interactions, names, place)
+    else:
+        raise UserError(f"{place}: an episode needs raw_messages or social_interactions.")
+    scores = _scores(export)
+    error = export.error or (
+        "judge: the export holds no valid scores" if export.rewards and not scores else None
+    )
+    return Episode(export.episode_id or digest(record)[:16], task, tuple(turns), scores, error)
+
+
+def _as_export(shown: _Shown) -> _Export:
+    def background(name: str) -> str:
+        info = shown.personal_info.get(name, {})
+        public = "; ".join(info[k] for k in ("age", "profession", "pronouns", "interests") if info.get(k))
+        return f"{public} {PERSONALITY} {info.get('personality', '')} One{SECRETS} {info.get('secrets', '')}"
+
+    return _Export.model_construct(
+        scenario=shown.scenario,
+        agents_background={name: background(name) for name in shown.names},
+        social_goals=shown.social_goal,
+        social_interactions="",
+        raw_messages=[
+            [(said.speaker, ENVIRONMENT, said.dialogue.removeprefix(f"{said.speaker} "))]
+            for said in shown.parsed_conversation
+        ],
+    )
+
+
+def _character(name: str, background: str) -> Character:
+    known, *secret = re.split(rf"(?<!\S)\S+{SECRETS}", background, maxsplit=1)
+    public, _, personality = known.partition(PERSONALITY)
+    return Character(name, public.strip(), personality.strip(), "".join(secret).strip())
+
+
+def _relationship(export: _Export, second: Character) -> int:
+    """Upstream does not record it, but its first message shows how much seat 0 knew of seat 1."""
+    if export.relationship is not None:
+        return export.relationship
+    told = export.raw_messages[0][0][2] if export.raw_messages and export.raw_messages[0] else ""
+    known = told.partition(f"{second.name}'s background:")[2].partition("\n")[0]
+    signs = {3: second.personality, 2: second.public, 1: second.name}
+    return next((level for level, sign in signs.items() if sign and sign in known), 0)
+
+
+def _turn(seat: int, action: str) -> Turn:
+    kind, found = next((kind, found) for kind, form in _FORMS.items() if (found := form.fullmatch(action)))
+    return Turn(seat, kind, found[1] or "")
+
+
+def _pass_after(turns: Sequence[Turn]) -> Turn:
+    return Turn(1 - turns[-1].seat if turns else 0, "none")
+
+
+def _turns_from_rounds(rounds: list[list[tuple[str, str, str]]], names: list[str], place: str) -> list[Turn]:
+    turns: list[Turn] = []
+    for messages in rounds:
+        actions = [(sender, text) for sender, _, text in messages if sender != ENVIRONMENT]
+        if strangers := [sender for sender, _ in actions if sender not in names]:
+            raise UserError(
+                f"{place}: {strangers[0]!r} takes a turn, but the agents are {' and '.join(names)}."
+            )
+        if actions:
+            taken = [_turn(names.index(sender), text) for sender, text in actions if text != PASSED]
+            turns += taken or [_pass_after(turns)]
+    return turns
+
+
+def _turns_from_text(text: str, names: list[str], place: str) -> list[Turn]:
+    """Blank lines separate turns, a pass is an empty one, and speech may have blank lines of its own."""
+    start = re.compile(rf"({'|'.join(map(re.escape, names))})(?::? (?=said: |\[|{LEFT}|{PASSED})|: )")
+    written: list[tuple[str | None, str]] = []
+    for block in text.replace("\r\n", "\n").split("\n\n") if text else ():
+        speaker, last = written[-1] if written else (None, "")
+        in_speech = last.startswith('said: "') and not last[7:].endswith('"')
+        if found := start.match(block):
+            written.append((found[1], block[found.end() :]))
+        elif not block.strip() and not in_speech:
+            written.append((None, ""))
+        elif speaker:
+            written[-1] = speaker, f"{last}\n\n{block}"
+        else:
+            raise UserError(f"{place}: in social_interactions, {block[:40]!r} starts with no agent's name.")
+    turns: list[Turn] = []
+    for speaker, action in written:
+        turns.append(_turn(names.index(speaker), action.strip()) if speaker else _pass_after(turns))
+    return turns
+
+
+def _scores(export: _Export) -> tuple[Scores, Scores] | None:
+    """A seat's entry is a dict or an (overall, dict) pair. A bare number is upstream's failed call."""
+    entries = [entry[-1] if isinstance(entry, list) and entry else entry for entry in export.rewards or ()]
+    if len(entries) != 2 or not all(isinstance(entry, dict) for entry in entries):
+        return None
+    comments = re.split(r"^Agent [12] comments:", export.reasoning or "", flags=re.MULTILINE)[1:]
+    seats: list[dict[str, Rating]] = [{}, {}]
+    for ratings, entry, comment in zip(seats, entries, [*comments, "", ""], strict=False):
+        parts = re.split(rf"^({'|'.join(DIMENSIONS)}):", comment, flags=re.MULTILINE)
+        reasons = dict(zip(parts[1::2], parts[2::2], strict=True))
+        for name, scale in DIMENSIONS.items():
+            if name in entry:
+                if type(entry[name]) not in (int, float) or not scale.low <= entry[name] <= scale.high:
+                    return None
+                ratings[name] = Rating(float(entry[name]), reasons.get(name, "").strip())
+    return (seats[0], seats[1]) if any(seats) else None

@@ -1,0 +1,138 @@
+"""SOTOPIA's test tasks (Zhou et al., arXiv 2310.11667) and SOTOPIA-pi's episodes (Wang et al., 2403.08715)."""
+
+import functools
+import os
+from pathlib import Path
+
+from socialexp.core.component import component
+from socialexp.core.downloads import data_file
+from socialexp.core.errors import UserError
+from socialexp.core.files import numbered_jsonl
+from socialexp.dialogue.episodes import Episode
+from socialexp.dialogue.export_reading import exported_episode
+from socialexp.dialogue.held_out import is_test_scenario
+from socialexp.dialogue.scenarios import PROFILES, cast_tasks, read_casts, read_scenarios
+from socialexp.dialogue.state import Task
+from socialexp.dialogue.tasks import TaskSet
+
+HARD_SEATS = {
+    "01H7VFHNV13MHN97GAH73E3KM8": (0,),
+    "01H7VFHN5WVC5HKKVBHZBA553R": (0,),
+    "01H7VFHPDZVVCDZR3AARA547CY": (0,),
+    "01H7VFHN7WJK7VWVRZZTQ6DX9T": (0,),
+    "01H7VFHNNYH3W0VRWVY178K2TK": (0,),
+    "01H7VFHN9W0WAFZCBT09PKJJNK": (1,),
+    "01H7VFHNF4G18PC9JHGRC8A1R6": (1,),
+    "01H7VFHP8AN5643B0NR0NP00VE": (1,),
+    "01H7VFHNN7XTR99319DS8KZCQM": (0, 1),
+    "01H7VFHN7A1ZX5KSMT2YN9RXC4": (0, 1),
+    "01H7VFHPQQQY6H4DNC6NBQ8XTG": (0, 1),
+    "01H7VFHPS5WJW2694R1MNC8JFY": (0, 1),
+    "01H7VFHPSWGDGEYRP63H2DJKV0": (0, 1),
+    "01H7VFHQ11NAMZS4A2RDGDB01V": (0, 1),
+}
+"""SOTOPIA-Hard: each scenario with the seats from which it is hard."""
+
+FILES = ("environment_profiles.jsonl", "env_agent_combo_storages.jsonl", PROFILES)
+PI_REPOSITORY, PI_FILE = "cmu-lti/sotopia-pi", "sotopia_pi_episodes.jsonl"
+
+
+@component
+class Sotopia(TaskSet):
+    hard: bool = False
+    path: Path | None = None
+    """A folder with SOTOPIA's three files, in place of the download."""
+
+    def tasks(self) -> list[Task]:
+        return self._tasks
+
+    def listed_seats(self, task: Task) -> tuple[int, ...]:
+        return HARD_SEATS[task.scenario_id] if self.hard else (0, 1)
+
+    def contents(self) -> list[Path]:
+        return [self.path / name if self.path else data_file(f"sotopia/{name}") for name in FILES]
+
+    @functools.cached_property
+    def _tasks(self) -> list[Task]:
+        environments, combos, profiles = self.contents()
+        scenarios = read_scenarios(environments)
+        casts = read_casts(combos, profiles, scenarios)
+        if missing := sorted((HARD_SEATS.keys() if self.hard else scenarios.keys()) - casts.keys()):
+            raise UserError(
+                f"{combos} has no characters for scenario {missing[0]}. Use SOTOPIA's whole files."
+            )
+        return [
+            task for task in cast_tasks(scenarios, casts) if not self.hard or task.scenario_id in HARD_SEATS
+        ]
+
+
+@component
+class SotopiaPi(TaskSet):
+    """The tasks of an episode export, less those on test scenarios."""
+
+    path: Path | None = None
+    demonstrator: str = "gpt-4"
+    """Episodes are cloned if the names of both agents' models start with this."""
+
+    def tasks(self) -> list[Task]:
+        return list({episode.task.id: episode.task for episode, _ in self._kept}.values())
+
+    def demonstrations(self) -> list[Episode]:
+        return [
+            episode
+            for episode, agents in self._kept
+            if episode.turns and agents and all(name.startswith(self.demonstrator) for name in agents)
+        ]
+
+    def notes(self) -> list[str]:
+        dropped = len(self._episodes) - len(self._kept)
+        return (
+            [f"{dropped} episodes on SOTOPIA's test scenarios were left out of training."] if dropped else []
+        )
+
+    def contents(self) -> Path:
+        if self.path:
+            return self.path
+        if not os.environ.get("SOCIALEXP_DATA"):
+            return _from_hub()
+        try:
+            return data_file(f"sotopia_pi/{PI_FILE}")
+        except UserError as error:
+            raise UserError(f"{error} {_PI_REMEDY}") from None
+
+    @functools.cached_property
+    def _episodes(self) -> list[tuple[Episode, list[str]]]:
+        """Each with its agents' models; the export names the judge's first."""
+        path = self.contents()
+        return [
+            (
+                exported_episode(record, f"{path}, line {number}"),
+                [str(name) for name in record.get("experiment_model_name_pairs") or ()][1:],
+            )
+            for number, record in numbered_jsonl(path)
+        ]
+
+    @functools.cached_property
+    def _kept(self) -> list[tuple[Episode, list[str]]]:
+        kept = [(episode, agents) for episode, agents in self._episodes if not is_test_scenario(episode.task)]
+        if not kept:
+            raise UserError(
+                f"{self.contents()} holds no episode outside SOTOPIA's test scenarios to train on."
+            )
+        return kept
+
+
+_PI_REMEDY = (
+    f"The file is {PI_FILE} in the Hugging Face data set {PI_REPOSITORY}: set data.path to a copy, "
+    "or train on data=scenarios or data=bargain."
+)
+
+
+@functools.cache
+def _from_hub() -> Path:
+    import huggingface_hub
+
+    try:
+        return Path(huggingface_hub.hf_hub_download(PI_REPOSITORY, PI_FILE, repo_type="dataset"))
+    except OSError as error:
+        raise UserError(f"Cannot download SOTOPIA-pi ({type(error).__name__}). {_PI_REMEDY}") from None

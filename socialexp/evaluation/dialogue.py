@@ -1,0 +1,198 @@
+"""Scoring a model on a set of dialogue tasks, against a partner or itself."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any, ClassVar
+
+from socialexp.core import runtime
+from socialexp.core.component import Count, component, unkeyed
+from socialexp.core.errors import UserError
+from socialexp.core.files import write_jsonl
+from socialexp.core.hashing import derive_seed, digest, seeded_sample
+from socialexp.core.stages import Stage
+from socialexp.core.usage import Calls
+from socialexp.core.work import each
+from socialexp.dialogue.casting import judge_for, player_for
+from socialexp.dialogue.data import DialogueData
+from socialexp.dialogue.dimensions import with_overall
+from socialexp.dialogue.episodes import EndRules, Episode, Stale, run_episode
+from socialexp.dialogue.export import export_record
+from socialexp.dialogue.held_out import refuse_shared_scenarios
+from socialexp.dialogue.parties import DialoguePolicy, ModelPlayer, Player
+from socialexp.dialogue.policy import MAX_TOKENS
+from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens
+from socialexp.dialogue.state import Task
+from socialexp.dialogue.tasks import Seats, TaskSet, check_rules_apply
+from socialexp.evaluation.benchmark import Benchmark, Policy
+from socialexp.evaluation.statistics import summarise
+from socialexp.models.chat import ChatModel
+from socialexp.models.roles import Role, SelfPlay
+
+
+@dataclass(frozen=True)
+class Match:
+    """One planned episode."""
+
+    id: str
+    task: Task
+    seats: tuple[int, ...]
+    """Those that are scored."""
+
+
+@component
+class DialogueBenchmark(Benchmark):
+    source: TaskSet
+    partner: Role
+    judge: Role
+    path: Path | None = unkeyed(None)
+    """Config passes it on to `source`."""
+    limit: Count | None = None
+    sample_seed: int = 0
+    """Picks the `limit` episodes, so that every model and run seed plays the same ones."""
+    seats: Seats = "listed"
+    max_turns: Count = 20
+    stale: Stale = "second_agent_passes"
+    max_tokens: Count = MAX_TOKENS
+    """Of a turn by the partner."""
+
+    @property
+    def self_play(self) -> bool:
+        return isinstance(self.partner, SelfPlay)
+
+    def evaluation(self, model: ChatModel, policy: Policy, seed: int) -> Stage:
+        return DialogueEvaluation(benchmark=self, model=model, policy=policy.dialogue, seed=seed)
+
+    def matches(self) -> list[Match]:
+        """In self-play, one episode serves all of a task's seats."""
+        pairs = self.source.pairs(self.seats)
+        if self.self_play:
+            seats: dict[Task, tuple[int, ...]] = {}
+            for task, seat in pairs:
+                seats[task] = (*seats.get(task, ()), seat)
+            matches = [Match(f"{task.id}/self", task, scored) for task, scored in seats.items()]
+        else:
+            matches = [Match(f"{task.id}/{seat}", task, (seat,)) for task, seat in pairs]
+        return seeded_sample(matches, self.limit, self.sample_seed)
+
+    def protocol(self) -> dict[str, Any]:
+        return {
+            "benchmark": self.name,
+            "tasks": digest([[m.id, m.seats, asdict(m.task)] for m in self.matches()])[:12],
+            "limit": self.limit,
+            "seats": self.seats,
+            "partner": self.partner.label(),
+            "judge": self.judge.label(),
+            "max_turns": self.max_turns,
+            "stale": self.stale,
+            "max_tokens": self.max_tokens,
+        }
+
+    def check(self) -> None:
+        check_rules_apply(self.source, self.partner, self.judge)
+        judge_for(self.judge)
+
+    def refuse_overlap(self, data: Any) -> None:
+        if isinstance(data, DialogueData):
+            refuse_shared_scenarios(data.source.tasks(), self.source.tasks(), self.name)
+
+
+@component
+class DialogueEvaluation(Stage):
+    name: ClassVar[str] = "evaluation"
+    exports: ClassVar[tuple[str, ...]] = ("episodes.jsonl", "sotopia_episodes.jsonl")
+
+    benchmark: DialogueBenchmark
+    model: ChatModel
+    policy: DialoguePolicy
+    seed: int
+
+    async def build(self, folder: Path) -> Mapping[str, Any]:
+        benchmark, matches = self.benchmark, self.benchmark.matches()
+        agent, partner = self._players()
+        judge = judge_for(benchmark.judge)
+        rules = EndRules(max_turns=benchmark.max_turns, stale=benchmark.stale)
+
+        async def play(match: Match) -> Episode:
+            players = [agent if seat in match.seats else partner for seat in (0, 1)]
+            return await run_episode(
+                match.id, match.task, players, judge, rules, derive_seed(self.seed, match.id)
+            )
+
+        episodes = await each("Playing and judging", matches, play)
+        played = list(zip(matches, episodes, strict=True))
+        rows = [_row(match, episode, rules) for match, episode in played]
+        if runtime.current().ranks.is_main:
+            write_jsonl(folder / "episodes.jsonl", rows)
+            exported = (export_record(episode, self._labels(match)) for match, episode in played)
+            write_jsonl(folder / "sotopia_episodes.jsonl", exported)
+
+        errors = [episode.error for episode in episodes if episode.error]
+        if len(errors) == len(episodes):
+            raise UserError(
+                f"None of the {len(episodes)} episodes could be scored. The first failed at {errors[0]}. "
+                f"What was played is in {folder / 'episodes.jsonl'}."
+            )
+        notes = [*benchmark.source.notes(), *benchmark.judge.notes()]
+        if errors:
+            notes.append(
+                f"{len(errors)} of {len(episodes)} episodes failed and are in no mean. First: {errors[0]}"
+            )
+        return {
+            "counts": {
+                "planned": len(episodes),
+                "scored": len(episodes) - len(errors),
+                "failed": len(errors),
+                "unparsed": sum(episode.unparsed for episode in episodes),
+            },
+            "metrics": summarise(rows),
+            "headline": "goal",
+            "protocol": benchmark.protocol(),
+            "notes": notes,
+        }
+
+    def calls(self) -> Sequence[Calls]:
+        matches, cap = self.benchmark.matches(), self.benchmark.max_turns
+        tasks = [match.task for match in matches]
+        agent, partner = self._players()
+        turns_by_seat = ((cap + 1) // 2, cap // 2)
+        own = sum(turns_by_seat[seat] for match in matches for seat in match.seats)
+        if self.benchmark.self_play:
+            own = cap * len(matches)
+        prompt = agent_prompt_tokens(tasks, cap)
+        planned = [
+            *agent.calls(own, prompt),
+            *partner.calls(cap * len(matches) - own, prompt),
+            *judge_for(self.benchmark.judge).calls(len(matches), judge_prompt_tokens(tasks, cap)),
+        ]
+        return [calls for calls in planned if calls.count]
+
+    def _players(self) -> tuple[Player, Player]:
+        agent = ModelPlayer(model=self.model, policy=self.policy)
+        return agent, player_for(self.benchmark.partner, agent, self.benchmark.max_tokens)
+
+    def _labels(self, match: Match) -> list[str]:
+        own = self.model.label()
+        other = own if self.benchmark.self_play else self.benchmark.partner.label()
+        return [self.benchmark.judge.label(), *(own if seat in match.seats else other for seat in (0, 1))]
+
+
+def _row(match: Match, episode: Episode, rules: EndRules) -> dict[str, Any]:
+    return episode.record() | {
+        "cluster": match.task.scenario_id,
+        "seats": list(match.seats),
+        "ending": rules.ending(episode.dialogue),
+        "metrics": _metrics(episode, match.seats),
+    }
+
+
+def _metrics(episode: Episode, seats: tuple[int, ...]) -> dict[str, float]:
+    """Means over the scored seats. An episode in which they never spoke has no reply length."""
+    if episode.scores is None:
+        return {}
+    scores = [with_overall(episode.scores[seat]) for seat in seats]
+    metrics = {name: fmean(seat[name] for seat in scores) for name in scores[0]}
+    if words := [len(t.text.split()) for t in episode.turns if t.seat in seats and t.kind == "speak"]:
+        metrics["reply_words"] = fmean(words)
+    return metrics | {"turns": len(episode.turns)}
