@@ -3,6 +3,7 @@
 defaults:
   - _self_
   - trainer: single
+  - analyses: none
   - method: savoir
   - optional sizes: ${scale}/${method}
   - task: run

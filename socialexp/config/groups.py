@@ -6,7 +6,7 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.object_type import ObjectType
 
 LISTED = (
-    *("method", "model", "benchmark", "data", "policy"),
+    *("method", "model", "benchmark", "data", "policy", "analyses"),
     *("partner", "judge", "train_partner", "train_judge", "teacher"),
     *("scale", "trainer", "task", "experiment", "variant"),
 )

@@ -35,7 +35,7 @@ class Analysis(ABC):
 
     @abstractmethod
     async def run(self, evaluation: "QuestionEvaluation", asked: Sequence[Asked]) -> Any:
-        """JSON for `figures["analyses"]`. Every rank calls this, with every item, failed ones included."""
+        """JSON for `figures["analyses"]`, or None. Every rank calls this, with all items, failed or not."""
 
     def calls(self, evaluation: "QuestionEvaluation", items: Sequence[Item]) -> list[Calls]:
         """An upper bound on the API calls that it adds."""
@@ -90,8 +90,9 @@ class QuestionEvaluation(Stage):
             "notes": self.questions.notes() + _cut_off_note(asked),
             "breakdowns": _breakdowns(rows),
         }
-        if self.analyses:
-            figures["analyses"] = {name: await one.run(self, asked) for name, one in self.analyses.items()}
+        studies = {name: await one.run(self, asked) for name, one in self.analyses.items()}
+        if found := {name: study for name, study in studies.items() if study is not None}:
+            figures["analyses"] = found
         return figures
 
     def _protocol(self, items: Sequence[Item]) -> dict[str, Any]:

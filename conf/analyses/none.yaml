@@ -1,0 +1,2 @@
+# Studies of a model's reasoning on a question benchmark: none.
+{}

@@ -1,0 +1,9 @@
+# @package _global_
+# Social-R1's ablation of its rewards. Add model=qwen8b for the larger model's rows.
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      variant: >-
+        social_r1/base, social_r1/outcome_only, social_r1/without_structure, social_r1/without_content,
+        social_r1/without_length, social_r1/full

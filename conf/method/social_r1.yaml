@@ -1,0 +1,94 @@
+# @package _global_
+defaults:
+  - /family: questions_${scale}
+  - /policy: four_stage
+  - _self_
+
+method:
+  _target_: socialexp.methods.social_r1.method.SocialR1
+  name: social_r1
+  data: ${data}
+  policy: ${policy.questions}
+  samples: 5  # [stated] replies to each question
+  temperature: 1.0  # [ours]
+
+  # R = factors x (outcome terms + tau x process terms) [reported]. Set one to null to drop it.
+  rewards:
+    format:
+      _target_: socialexp.methods.social_r1.rewards.FormatReward
+      allow_prose: true  # [ours] text between </think> and <answer>, where Qwen3 is used to summing up
+    outcome:
+      _target_: socialexp.methods.social_r1.rewards.OutcomeReward
+      weight: 1.0  # [ours]
+    structure:
+      _target_: socialexp.methods.social_r1.rewards.StructureReward
+      weight: 1.0  # [ours]
+      judge: ${train_judge}  # [reported] GPT-4o
+    content:
+      _target_: socialexp.methods.social_r1.content.ContentReward
+      weight: 1.0  # [ours]
+      questions: 700  # [ours] whose traces are ranked, by train_judge, against references
+      samples: 4  # [ours] traces for each
+      margin: 0.25  # [ours] the lead, from 0 to 1, that makes a pair
+      pairs_per_stage: 2  # [ours] at most, for each question
+      foreign_references: true  # [ours] a reference also beats another story's
+      reward_model:  # [ours] all
+        learning_rate: 4.0e-5
+        schedule: linear
+        warmup: 0.03
+        weight_decay: 0.0
+        max_grad_norm: 1.0
+        epochs: 1
+        steps: null  # replaces epochs
+        batch_size: 16
+        max_length: 4096
+        held_out: 0.1  # the share of stories on which its accuracy is measured
+        device: null  # where it scores during RL; null is the policy's device
+        pass_tokens: 4096  # lower it to save memory
+        checkpoint_every: 20
+        keep_checkpoints: 2
+    length:
+      _target_: socialexp.methods.social_r1.rewards.LengthReward
+      low: 100  # [ours] tokens
+      high: 1000  # [ours]
+      softness: 0.5  # [ours] the width of the fall outside the window, in log length
+      ngram: 4  # [ours] words
+
+  curriculum:  # [stated] that there is one; [ours] tau goes in a straight line
+    start: 0.0
+    end: 1.0
+    ramp: 1.0  # the share of the steps that it takes
+
+  reference_tokens: 160  # [ours] for each stage that the teacher writes
+  warm_start:  # [ours] cloning, for a model too small to find the format by itself
+    questions: 0  # 0: none
+    answer_with: letter  # or text: the option's own words
+  cloning:  # [ours] all
+    learning_rate: 1.0e-4
+    schedule: linear
+    warmup: 0.03
+    weight_decay: 0.0
+    max_grad_norm: 1.0
+    epochs: 1
+    steps: null  # replaces epochs
+    batch_size: 8
+    max_length: 4096
+    pass_tokens: 4096
+    checkpoint_every: 20
+    keep_checkpoints: 2
+
+  grpo:  # null stops before RL
+    steps: 600  # [stated]
+    states_per_step: 8  # [ours] questions
+    learning_rate: 1.0e-5  # [ours] for LoRA; [stated] 5e-7, which suits model.lora=null
+    kl: 0.04  # [stated]
+    clip: 0.2  # [ours]
+    updates_per_step: 1  # [ours]
+    importance_cap: 3.0  # [ours]
+    schedule: constant  # [ours]
+    warmup: 0.0  # [ours]
+    weight_decay: 0.0  # [ours]
+    max_grad_norm: 1.0  # [ours]
+    pass_tokens: 4096
+    checkpoint_every: 20
+    keep_checkpoints: 2

@@ -1,0 +1,4 @@
+# @package _global_
+# All five rewards.
+defaults:
+  - override /method: social_r1

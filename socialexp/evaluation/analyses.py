@@ -1,0 +1,140 @@
+"""The Social-R1 paper's studies of reasoning, for any model. One that finds nothing to study gives None."""
+
+import dataclasses
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
+
+from socialexp.core.component import component
+from socialexp.core.errors import Failure, Unreadable
+from socialexp.core.usage import Calls
+from socialexp.core.work import each
+from socialexp.evaluation.questions import Analysis, QuestionEvaluation
+from socialexp.evaluation.statistics import Estimate, summarise
+from socialexp.models.chat import ChatModel
+from socialexp.models.messages import Reply, Request, user
+from socialexp.models.roles import Role, Rules
+from socialexp.questions.asking import BYTES_PER_TOKEN, Asked, reordered
+from socialexp.questions.item import Item
+from socialexp.questions.reviewers import Reviewer, question_tokens, reviewer_for
+from socialexp.questions.traces import STAGES, Trace, option_mentions, read_trace
+
+DISTRACTOR_TOKENS = 120
+DISTRACTOR_REQUEST = (
+    "Write two short sentences that could stand in the middle of this story, in its language. They must fit "
+    "its setting and have no bearing on the question, nor on what anyone knows, wants or feels. "
+    "Reply with the two sentences alone."
+)
+_SENTENCE_END = re.compile(r"[.!?][\"'”’]?(?=\s)|[。！？]”?")
+
+
+@component
+class OptionMentions(Analysis):
+    """Mentions in each stage, over the traces that have it. Early ones show an answer chosen beforehand."""
+
+    async def run(self, evaluation: QuestionEvaluation, asked: Sequence[Asked]) -> dict[str, Estimate] | None:
+        return _estimates(
+            (one.item, {stage: option_mentions(text, one.item)})
+            for one in asked
+            for asking in one.askings
+            for stage, text in zip(STAGES, read_trace(asking.reply.text).stages, strict=True)
+            if text
+        )
+
+
+@component
+class StageAccuracy(Analysis):
+    """How often each stage is right, in each item's first asking. A missing stage is wrong."""
+
+    judge: Role | None
+    """None: rules where the questions are generated, and no analysis elsewhere."""
+
+    async def run(self, evaluation: QuestionEvaluation, asked: Sequence[Asked]) -> dict[str, Estimate] | None:
+        reviewer = self._reviewer([one.item for one in asked])
+        answered = [(one, read_trace(one.askings[0].reply.text)) for one in asked if one.askings]
+        if reviewer is None or not any(trace.headings for _, trace in answered):
+            return None
+
+        async def rate(pair: tuple[Asked, Trace]) -> tuple[Item, dict[str, float]]:
+            one, trace = pair
+            # The trace's letters are those of the order in which it saw the options.
+            shown = reordered(one.item, one.askings[0].order)
+            try:
+                return one.item, dict(zip(STAGES, await reviewer.correct(shown, trace), strict=True))
+            except Failure:
+                return one.item, {}
+
+        return _estimates(await each("stage accuracy", answered, rate))
+
+    def check_items(self, items: Sequence[Item]) -> None:
+        if reviewer := self._reviewer(items):
+            reviewer.check_items(items)
+
+    def calls(self, evaluation: QuestionEvaluation, items: Sequence[Item]) -> list[Calls]:
+        reviewer = self._reviewer(items)
+        shown = question_tokens(items) + evaluation.policy.request(items[0], seed=0).max_tokens
+        return reviewer.calls(len(items), shown, len(STAGES)) if reviewer else []
+
+    def _reviewer(self, items: Sequence[Item]) -> Reviewer | None:
+        if self.judge is None:
+            return reviewer_for(Rules()) if all(item.world for item in items) else None
+        return reviewer_for(self.judge)
+
+
+@component
+class Distractors(Analysis):
+    """Each item's accuracy and tokens of reply with irrelevant events in its story, minus those without."""
+
+    writer: Role | None
+    """A model here writes distractors for the stories that come with none. Otherwise those are left out."""
+
+    async def run(self, evaluation: QuestionEvaluation, asked: Sequence[Asked]) -> dict[str, Estimate] | None:
+        async def change(plain: Asked) -> tuple[Item, dict[str, float]]:
+            item = plain.item
+            try:
+                story = item.distracted_story or await self._distracted(item)
+            except Failure:
+                return item, {}
+            distracted = await evaluation.ask(dataclasses.replace(item, story=story))
+            if plain.score is None or distracted.score is None:
+                return item, {}
+            longer = _reply_tokens(distracted) - _reply_tokens(plain)
+            return item, {"accuracy": distracted.score - plain.score, "trace_length": longer}
+
+        paired = [one for one in asked if one.askings and self._covers(one.item)]
+        return _estimates(await each("distractors", paired, change))
+
+    def calls(self, evaluation: QuestionEvaluation, items: Sequence[Item]) -> list[Calls]:
+        covered = [item for item in items if self._covers(item)]
+        longer = [dataclasses.replace(item, story=item.distracted_story or item.story) for item in covered]
+        calls = evaluation.voting.calls(evaluation.model, evaluation.policy, longer)
+        if self.writer and (unwritten := [item for item in covered if not item.distracted_story]):
+            prompt = question_tokens(unwritten) + len(DISTRACTOR_REQUEST) / BYTES_PER_TOKEN
+            calls += self.writer.calls(len(unwritten), prompt, DISTRACTOR_TOKENS)
+        return calls
+
+    def _covers(self, item: Item) -> bool:
+        return bool(item.distracted_story or (item.story and isinstance(self.writer, ChatModel)))
+
+    async def _distracted(self, item: Item) -> str:
+        assert isinstance(self.writer, ChatModel)
+        prompt = user(f"{item.story}\n\n{item.question}\n\n{DISTRACTOR_REQUEST}")
+        request = Request([prompt], DISTRACTOR_TOKENS, temperature=0.0, thinking=False)
+        sentences = await self.writer.ask(request, _read_sentences)
+        ends = [found.end() for found in _SENTENCE_END.finditer(item.story)] or [len(item.story)]
+        middle = ends[(len(ends) - 1) // 2]
+        return f"{item.story[:middle]} {sentences}{item.story[middle:]}"
+
+
+def _read_sentences(reply: Reply) -> str:
+    if reply.cut_off or not reply.visible:
+        raise Unreadable("the distractors are empty or cut off")
+    return " ".join(reply.visible.split())
+
+
+def _reply_tokens(asked: Asked) -> float:
+    return fmean(asking.reply.completion_tokens for asking in asked.askings)
+
+
+def _estimates(observed: Iterable[tuple[Item, Mapping[str, float]]]) -> dict[str, Estimate] | None:
+    return summarise({"cluster": item.story_id, "metrics": metrics} for item, metrics in observed) or None

@@ -1,0 +1,85 @@
+"""The content reward: a pairwise model's opinion of each stage, and the stages that train that model."""
+
+import math
+from collections.abc import Sequence
+
+from socialexp.core.component import Count, Positive, component
+from socialexp.core.errors import Failure
+from socialexp.methods.social_r1.preferences import Rankings, StagePreferences, Traces, content_prompt
+from socialexp.methods.social_r1.references import References
+from socialexp.methods.social_r1.rewards import Reward, RewardBuilder, Setup
+from socialexp.models.messages import Reply
+from socialexp.questions.item import Item
+from socialexp.questions.reviewers import reviewer_for
+from socialexp.questions.sample import Sample
+from socialexp.questions.traces import STAGES, headed, read_trace
+from socialexp.training.reward_model import PairwiseRewardModel, RewardModel, RewardModelSettings
+
+
+@component
+class ContentReward(RewardBuilder):
+    questions: Count
+    """How many of the training questions the model learns from."""
+    samples: Count
+    """Traces for each."""
+    margin: Positive
+    """By how much, from 0 to 1, the better text of a pair must lead."""
+    pairs_per_stage: Count
+    foreign_references: bool
+    """Also pair a reference with another story's."""
+    reward_model: RewardModelSettings
+
+    def build(self, setup: Setup) -> Reward:
+        questions = Sample(source=setup.data.questions, limit=self.questions)
+        traces = Traces(
+            model=setup.start,
+            policy=setup.policy,
+            questions=questions,
+            samples=self.samples,
+            temperature=setup.temperature,
+            seed=setup.seed,
+        )
+        references = References(
+            questions=questions, teacher=setup.data.teacher, max_tokens=setup.reference_tokens
+        )
+        preferences = StagePreferences(
+            rankings=Rankings(traces=traces, references=references, reviewer=reviewer_for(setup.data.judge)),
+            margin=self.margin,
+            pairs_per_stage=self.pairs_per_stage,
+            foreign_references=self.foreign_references,
+            seed=setup.seed,
+        )
+        model = PairwiseRewardModel(
+            model=setup.base, examples=preferences, settings=self.reward_model, seed=setup.seed
+        )
+        return StageSupport(term=self.term, weight=self.weight, model=model)
+
+
+@component
+class StageSupport(Reward):
+    """The mean over the four stages of the sigmoid of the model's score. A missing stage earns 0."""
+
+    model: RewardModel
+
+    async def score(self, item: Item, reply: Reply) -> float:
+        return (await self._supports(item, [reply]))[0]
+
+    async def score_group(self, item: Item, replies: Sequence[Reply]) -> list[float | None]:
+        try:
+            return [*await self._supports(item, replies)]
+        except Failure:  # One reply that is too long for the model should not take the others with it.
+            return await super().score_group(item, replies)
+
+    async def _supports(self, item: Item, replies: Sequence[Reply]) -> list[float]:
+        written = [
+            [
+                headed(stage, text)
+                for stage, text in zip(STAGES, read_trace(reply.text).stages, strict=True)
+                if text
+            ]
+            for reply in replies
+        ]
+        distinct = list(dict.fromkeys(text for texts in written for text in texts))
+        logits = await self.model.score(content_prompt(item), distinct) if distinct else []
+        support = {text: (1 + math.tanh(logit / 2)) / 2 for text, logit in zip(distinct, logits, strict=True)}
+        return [sum(support[text] for text in texts) / len(STAGES) for texts in written]

@@ -1,0 +1,113 @@
+"""Social-R1's chain of stages: an optional warm start, whatever its rewards need, then GRPO."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import pydantic
+
+from socialexp.core.component import Count, Positive, component
+from socialexp.core.errors import UserError
+from socialexp.methods.method import Method, Training
+from socialexp.methods.social_r1.objective import Curriculum, ReasoningObjective
+from socialexp.methods.social_r1.references import References, WorkedAnswers
+from socialexp.methods.social_r1.rewards import RewardBuilder, Setup
+from socialexp.models.chat import ChatModel
+from socialexp.models.local import LocalModel
+from socialexp.questions.data import QuestionData
+from socialexp.questions.policy import QuestionPolicy
+from socialexp.questions.sample import Sample
+from socialexp.training.cloning import Cloning, CloningSettings
+from socialexp.training.grpo import Grpo, GrpoSettings
+
+PAPER_DATA = "tombench_hard"
+
+
+@component
+class WarmStart:
+    questions: pydantic.NonNegativeInt = 0
+    """How many training questions' references are cloned; 0 for no warm start."""
+    answer_with: Literal["letter", "text"] = "letter"
+    """A very small model copies an option's text far sooner than it learns to look up its letter."""
+
+
+@component
+class SocialR1(Method):
+    data: QuestionData
+    policy: QuestionPolicy
+    rewards: Mapping[str, RewardBuilder | None]
+    """None switches one off."""
+    curriculum: Curriculum
+    samples: Count
+    temperature: Positive
+    reference_tokens: Count
+    warm_start: WarmStart
+    cloning: CloningSettings
+    grpo: GrpoSettings | None
+    """None stops before RL."""
+
+    @pydantic.field_validator("data", mode="before")
+    @classmethod
+    def _refuse_dialogues(cls, data: Any) -> Any:
+        if not isinstance(data, QuestionData):
+            raise UserError(
+                f"Social-R1 trains on questions, and data={getattr(data, 'name', data)} holds none. Use "
+                "data=bigtom, false_belief, tombench_hard or questions. The benchmark may be of either kind."
+            )
+        return data
+
+    def train(self, model: ChatModel, seed: int) -> Training:
+        start = self._warmed(self.trainable(model), seed) if self.warm_start.questions else model
+        if self.grpo is None:
+            return Training(start=start, trained=start)
+
+        setup = Setup(
+            base=self.trainable(model),
+            start=self.trainable(start),
+            data=self.data,
+            policy=self.policy,
+            temperature=self.temperature,
+            reference_tokens=self.reference_tokens,
+            seed=seed,
+        )
+        objective = ReasoningObjective(
+            questions=self.data.questions,
+            policy=self.policy,
+            rewards={name: reward.build(setup) for name, reward in self.rewards.items() if reward},
+            curriculum=self.curriculum,
+            samples=self.samples,
+            temperature=self.temperature,
+        )
+        rl = NotedGrpo(
+            model=setup.start, objective=objective, settings=self.grpo, seed=seed, notes=self._notes()
+        )
+        return Training(start=start, trained=setup.start.with_weights(rl))
+
+    def _warmed(self, model: LocalModel, seed: int) -> LocalModel:
+        references = References(
+            questions=Sample(source=self.data.questions, limit=self.warm_start.questions),
+            teacher=self.data.teacher,
+            max_tokens=self.reference_tokens,
+        )
+        examples = WorkedAnswers(
+            references=references, policy=self.policy, answer_with=self.warm_start.answer_with
+        )
+        return model.with_weights(Cloning(model=model, examples=examples, settings=self.cloning, seed=seed))
+
+    def _notes(self) -> tuple[str, ...]:
+        if self.data.name == PAPER_DATA:
+            return ()
+        return (
+            f"Trained on {self.data.name}, which is not the paper's training set (a split of ToMBench-Hard).",
+        )
+
+
+@component
+class NotedGrpo(Grpo):
+    """RL whose results carry caveats."""
+
+    notes: tuple[str, ...]
+
+    async def build(self, folder: Path) -> Mapping[str, Any]:
+        figures = await super().build(folder)
+        return {**figures, "notes": [*figures.get("notes", ()), *self.notes]}

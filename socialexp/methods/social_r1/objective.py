@@ -1,0 +1,117 @@
+"""R = factors x (outcome terms + tau(t) x process terms), on a group of replies to each question."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from socialexp.core.component import Count, Positive, Share, component
+from socialexp.core.errors import Failure, UserError
+from socialexp.core.usage import Calls
+from socialexp.core.work import together
+from socialexp.methods.social_r1.policy import shuffled
+from socialexp.methods.social_r1.rewards import Reward, Term
+from socialexp.models.messages import Reply
+from socialexp.questions.item import Item, QuestionSet
+from socialexp.questions.policy import QuestionPolicy
+from socialexp.questions.reviewers import question_tokens
+from socialexp.training.objective import Experience, Group, Objective, Sampler, Step, advantages
+
+Scores = dict[str, float | None]
+"""One reply's score by reward: None where it failed, and no entry where it was not needed."""
+
+
+@component
+class Curriculum:
+    """tau, the weight of the process terms: a straight line from `start` to `end`."""
+
+    start: Share = 0.0
+    end: Share = 1.0
+    ramp: Positive = 1.0
+    """The share of the steps after which it reaches `end`."""
+
+    def tau(self, step: Step) -> float:
+        progress = min(1.0, step.index / (self.ramp * (step.total - 1))) if step.total > 1 else 1.0
+        return self.start + (self.end - self.start) * progress
+
+
+@component
+class ReasoningObjective(Objective):
+    questions: QuestionSet
+    policy: QuestionPolicy
+    rewards: Mapping[str, Reward]
+    curriculum: Curriculum
+    samples: Count
+    temperature: Positive
+
+    def check(self) -> None:
+        if all(reward.term == "factor" for reward in self.rewards.values()):
+            raise UserError(
+                "method.rewards has no outcome or process term, so every total would be 0. Add one."
+            )
+        items = self.questions.load()
+        for reward in self.rewards.values():
+            reward.check_items(items)
+
+    def states(self) -> Sequence[Item]:
+        return self.questions.load()
+
+    async def experience(self, state: Item, sampler: Sampler, step: Step) -> Experience:
+        item = shuffled(state, step.seed)
+        request = replace(self.policy.request(item, step.seed), temperature=self.temperature)
+        try:
+            replies = await sampler.sample(request, self.samples)
+        except Failure:
+            return Experience([], {"failed": [1.0] * self.samples})
+
+        scores, tau = await self.scores(item, replies), self.curriculum.tau(step)
+        totals = [self.total(row, tau) for row in scores]
+        metrics = {f"reward/{name}": _known([row.get(name) for row in scores]) for name in self.rewards}
+        metrics |= {
+            "reward/total": _known(totals),
+            "failed": [float(t is None) for t in totals],
+            "tau": [tau],
+        }
+        return Experience([Group(replies, advantages(totals), self.temperature)], metrics)
+
+    async def scores(self, item: Item, replies: Sequence[Reply]) -> list[Scores]:
+        """Factors go first, in turn. A reply that one of them zeroes costs nothing more."""
+        rows: list[Scores] = [{} for _ in replies]
+        live = list(range(len(replies)))
+
+        async def apply(name: str) -> None:
+            values = await self.rewards[name].score_group(item, [replies[i] for i in live]) if live else []
+            for index, value in zip(live, values, strict=True):
+                rows[index][name] = value if value is not None and math.isfinite(value) else None
+
+        for name in self._named("factor"):
+            await apply(name)
+            live = [index for index in live if rows[index][name]]
+        await together(map(apply, self._named("outcome") + self._named("process")))
+        return rows
+
+    def total(self, scores: Scores, tau: float) -> float | None:
+        known = {name: score for name, score in scores.items() if score is not None}
+        if len(known) < len(scores):
+            return None
+        factor = math.prod(known.get(name, 0.0) for name in self._named("factor"))
+        if not factor:
+            return 0.0
+
+        def weighted(term: Term) -> float:
+            return sum(self.rewards[name].weight * known[name] for name in self._named(term))
+
+        return factor * (weighted("outcome") + tau * weighted("process"))
+
+    def calls(self, states: int) -> list[Calls]:
+        items = self.questions.load()
+        shown = question_tokens(items) + self.policy.request(items[0], seed=0).max_tokens
+        return [
+            entry for reward in self.rewards.values() for entry in reward.calls(states * self.samples, shown)
+        ]
+
+    def _named(self, term: Term) -> list[str]:
+        return [name for name, reward in self.rewards.items() if reward.term == term]
+
+
+def _known(values: Sequence[float | None]) -> list[float]:
+    return [value for value in values if value is not None]

@@ -1,0 +1,136 @@
+"""Reference rationales, and the warm start that imitates them."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from socialexp.core import runtime
+from socialexp.core.component import Count, component
+from socialexp.core.errors import Failure, Unreadable, UserError
+from socialexp.core.files import load_jsonl, write_jsonl
+from socialexp.core.hashing import derive_seed
+from socialexp.core.stages import Stage
+from socialexp.core.usage import Calls
+from socialexp.core.work import each
+from socialexp.methods.social_r1.policy import shuffled
+from socialexp.models.chat import ChatModel
+from socialexp.models.messages import Reply, Request, user
+from socialexp.models.roles import Role
+from socialexp.questions.item import LETTERS, Item, QuestionSet
+from socialexp.questions.policy import QuestionPolicy
+from socialexp.questions.reviewers import question_tokens
+from socialexp.questions.traces import PURPOSES, STAGES, TAG, read_trace, words, write_stages, write_trace
+from socialexp.training.examples import Example, Examples
+
+FILE = "references.jsonl"
+REQUEST_TOKENS = 70
+"""For plans: what a teacher's prompt holds besides the question and the earlier stages."""
+
+_WHOLE_SENTENCES = re.compile(r".*[.!?。！？]")
+
+
+@component
+class References(Stage):
+    """A rationale per question: the data's own, or else the teacher's."""
+
+    name = "references"
+
+    questions: QuestionSet
+    teacher: Role
+    max_tokens: Count
+    """For one stage."""
+
+    def check(self) -> None:
+        if self._unexplained() and not isinstance(self.teacher, ChatModel):
+            raise UserError(
+                f"These questions come without rationales, and teacher={self.teacher.label()} cannot write "
+                "them. Use teacher=api or teacher=local."
+            )
+
+    async def build(self, folder: Path) -> Mapping[str, Any]:
+        rows = await each("references", self.questions.load(), self._row)
+        errors = [row["error"] for row in rows if row["error"]]
+        if len(errors) == len(rows):
+            raise UserError(f"The teacher wrote no usable rationale ({errors[0]}). Choose another teacher.")
+        if runtime.current().ranks.is_main:
+            write_jsonl(folder / FILE, rows)
+        return {
+            "questions": len(rows),
+            "by_teacher": self._unexplained() - len(errors),
+            "failed": len(errors),
+        }
+
+    def load(self) -> list[Item]:
+        """The questions that got a rationale, with it."""
+        rationales = {row["id"]: tuple(row["rationale"]) for row in load_jsonl(self.folder / FILE)}
+        items = self.questions.load()
+        return [
+            dataclasses.replace(item, rationale=rationales[item.id]) for item in items if rationales[item.id]
+        ]
+
+    def calls(self) -> Sequence[Calls]:
+        if not (count := self._unexplained()):
+            return []
+        earlier = self.max_tokens * (len(STAGES) - 1) / 2
+        prompt = question_tokens(self.questions.load()) + REQUEST_TOKENS + earlier
+        return self.teacher.calls(count * len(STAGES), prompt, self.max_tokens)
+
+    def _unexplained(self) -> int:
+        return sum(not item.rationale for item in self.questions.load())
+
+    async def _row(self, item: Item) -> dict[str, Any]:
+        try:
+            return {"id": item.id, "rationale": item.rationale or await self._write(item), "error": None}
+        except Failure as failure:
+            return {"id": item.id, "rationale": [], "error": str(failure)}
+
+    async def _write(self, item: Item) -> list[str]:
+        """One stage a request, so that a teacher need keep no format."""
+        assert isinstance(self.teacher, ChatModel)
+        stages: list[str] = []
+        for stage, purpose in PURPOSES.items():
+            # The options are withheld: a rationale should reason from the story, not about the choices.
+            sections = [
+                f"{item.story}\n{item.question}\nThe right answer: {item.options[item.answer]}",
+                f"Reasoning so far:\n{write_stages(stages)}" if stages else "",
+                f"In one to three plain sentences, in the story's language, set out {purpose}."
+                + ("" if stage == STAGES[-1] else " Do not give the answer yet."),
+            ]
+            prompt = user("\n\n".join(filter(None, sections)))
+            request = Request([prompt], self.max_tokens, temperature=0.0, thinking=False)
+            stages.append(await self.teacher.ask(request, _read_stage))
+        return stages
+
+
+def _read_stage(reply: Reply) -> str:
+    """One line with no tag or heading, so that it reads back from a trace as one stage."""
+    trace = read_trace(TAG.sub(" ", reply.visible))
+    last = trace.stages[STAGES.index(trace.headings[-1])] if trace.headings else trace.opening
+    text = " ".join(last.split())
+    if reply.cut_off and (sentences := _WHOLE_SENTENCES.match(text)):
+        text = sentences.group()
+    if not words(text):
+        raise Unreadable("the teacher's reply is empty")
+    return text
+
+
+@component
+class WorkedAnswers(Examples):
+    """Each reference as a whole reply to the policy's prompt."""
+
+    references: References
+    policy: QuestionPolicy
+    answer_with: Literal["letter", "text"]
+
+    def load(self) -> list[Example]:
+        return [
+            self._example(shuffled(item, derive_seed("worked answer", item.id)))
+            for item in self.references.load()
+        ]
+
+    def _example(self, item: Item) -> Example:
+        request = self.policy.request(item, seed=0)
+        answer = (LETTERS if self.answer_with == "letter" else item.options)[item.answer]
+        return Example(request.messages, write_trace(item.rationale, answer), request.thinking)

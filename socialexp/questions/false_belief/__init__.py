@@ -1,0 +1,1 @@
+"""The built-in questions: generated stories whose truth is known, so that rules can rate reasoning."""

@@ -1,0 +1,75 @@
+"""Checking reasoning against a story's facts.
+
+Rules understand three kinds of statement: who saw or missed a move, who wants the thing, and where
+someone thinks it is. Whatever else a text says counts neither for nor against it.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from socialexp.questions.false_belief.world import NAMES, PLACES, THINGS, World
+
+Kind = Literal["saw", "missed", "wants", "believes"]
+
+_VERBS: dict[Kind, re.Pattern[str]] = {
+    "missed": re.compile(r"\bmiss(?:ed|es)?\b|(?:\bnot|n't|\bnever) (?:see|saw|watch|witness)"),
+    "saw": re.compile(r"\b(?:saw|sees?|watch(?:ed|es)?|witness(?:ed|es)?)\b"),
+    "wants": re.compile(r"\b(?:wants?|needs?)\b"),
+    "believes": re.compile(r"\b(?:looks?|thinks?|believes?|expects?)\b"),
+}
+_CLAUSE_END = re.compile(r"[.;!?\n]|\b(?:but|so|because)\b")
+_NEGATION = re.compile(r"\b(?:not|never)\b|n't")
+
+
+class Claim(NamedTuple):
+    kind: Kind
+    people: tuple[str, ...]
+    about: str
+    """A place, or for "wants" a thing."""
+
+    def holds(self, world: World) -> bool:
+        if not set(self.people) <= world.seen.keys():
+            return False
+        if self.kind == "wants":
+            return self.about == world.thing
+        if self.kind == "believes":
+            return self.about == world.belief(self.people)
+        saw = self.about in world.seen[self.people[0]]
+        return self.about in world.places and saw == (self.kind == "saw")
+
+
+def claims(text: str, world: World) -> set[Claim]:
+    return {claim for clause in _CLAUSE_END.split(text) for claim in _clause_claims(clause, world)}
+
+
+def support(text: str, reference: str, world: World) -> float:
+    """The share of the reference's claims that a text makes. Each false claim counts as one more missed."""
+    made, wanted = claims(text, world), claims(reference, world)
+    return len(made & wanted) / (len(wanted) + sum(not claim.holds(world) for claim in made))
+
+
+def concludes(text: str, world: World) -> bool:
+    """Whether a text gives an answer to the question, right or wrong."""
+    return any(c.kind == "believes" and c.people == tuple(world.asked) for c in claims(text, world))
+
+
+def _clause_claims(clause: str, world: World) -> Iterator[Claim]:
+    verbs = [(found, kind) for kind, pattern in _VERBS.items() if (found := pattern.search(clause))]
+    if not verbs:
+        return
+    verb, kind = min(verbs, key=lambda pair: pair[0].start())
+    subject, rest = clause[: verb.start()], clause[verb.end() :]
+    if kind != "missed" and _NEGATION.search(clause):
+        return
+    places = _among(PLACES, rest) + ([world.places[-1]] if "last move" in rest else [])
+    if kind == "believes":
+        if people := tuple(dict.fromkeys(_among(NAMES, clause))):
+            yield from (Claim(kind, people, place) for place in places)
+        return
+    for person in _among(NAMES, subject):
+        yield from (Claim(kind, (person,), x) for x in (_among(THINGS, rest) if kind == "wants" else places))
+
+
+def _among(vocabulary: tuple[str, ...], text: str) -> list[str]:
+    return [word for word in re.findall(r"[A-Za-z]+", text) if word in vocabulary]

@@ -1,0 +1,158 @@
+"""One person moves a thing twice, while two others come and go."""
+
+import functools
+import itertools
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal
+
+import pydantic
+
+from socialexp.core.component import Count, component
+from socialexp.core.hashing import derive_seed
+from socialexp.questions.false_belief.world import NAMES, PLACES, THINGS, World
+from socialexp.questions.item import Item, QuestionSet
+
+Split = Literal["train", "tuning", "test"]
+
+SIZES: dict[Split, int] = {"train": 5400, "tuning": 1080, "test": 1080}
+SPLITS = tuple(SIZES)
+PLACEMENTS = 3
+RETURN_CHANCE = 0.3
+# Consecutive questions run through every (order of belief, which placement is the answer, its position
+# among the options), which holds first mention, last mention and position at chance.
+CELLS = [
+    (order, placement, (placement + shift) % PLACEMENTS)
+    for shift, placement, order in itertools.product(range(PLACEMENTS), range(PLACEMENTS), (1, 2))
+]
+DISTRACTIONS = (
+    "{mover} dusts the {place}.",
+    "{mover} taps the {place}.",
+    "The {place} is very old.",
+    "The {place} was a gift.",
+    "{mover} hums a tune.",
+    "A dog barks outside.",
+)
+
+
+@component
+class FalseBelief(QuestionSet):
+    """The first `size` questions of a split. They never depend on a run's seed."""
+
+    trainable: ClassVar[bool] = True
+
+    split: Split
+    size: Count | None = None
+    """Any number; None is the split's usual size."""
+    distractors: Annotated[int, pydantic.Field(ge=0, le=len(DISTRACTIONS))] = 2
+    """Irrelevant sentences in each item's distracted story."""
+    distracted: bool = False
+    """Ask the distracted story in place of the plain one."""
+
+    def load(self) -> list[Item]:
+        return list(self._items)
+
+    @functools.cached_property
+    def _items(self) -> list[Item]:
+        return [self._item(index) for index in range(self.size or SIZES[self.split])]
+
+    def _item(self, index: int) -> Item:
+        order, placement, position = CELLS[index % len(CELLS)]
+        rng = random.Random(derive_seed("false_belief", self.split, index))
+        story = _draw(rng, order)
+        while not story.suits(placement, self.split):
+            story = _draw(rng, order)
+
+        world, answer = story.world, story.world.places[placement]
+        options = rng.sample([place for place in world.places if place != answer], PLACEMENTS - 1)
+        options.insert(position, answer)
+        distracted = story.with_distractions(rng, self.distractors)
+        name = f"false_belief/{self.split}/{index}"
+        return Item(
+            id=name,
+            story_id=name,
+            story=distracted if self.distracted else story.text,
+            question=_question(world),
+            options=tuple(options),
+            answer=position,
+            categories={
+                "order": "first" if order == 1 else "second",
+                "belief": "true" if answer == world.places[-1] else "false",
+            },
+            rationale=_rationale(world),
+            distracted_story=distracted if self.distractors and not self.distracted else None,
+            world=world.record(),
+        )
+
+    def notes(self) -> list[str]:
+        return ["false_belief is a generated test bed. A result on it is no ToMBench or BigToM result."]
+
+
+@dataclass(frozen=True)
+class _Story:
+    sentences: Sequence[str]
+    mover: str
+    world: World
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.sentences)
+
+    def suits(self, placement: int, split: Split) -> bool:
+        world = self.world
+        # Someone who returns to find the thing elsewhere might work out what the other saw meanwhile.
+        own, shared = world.seen[world.asked[0]], world.seen_by_all(world.asked)
+        open_to_inference = own[-1] != shared[-1] and len(own) < PLACEMENTS and own[-1] == world.places[-1]
+        # A story's own text decides its split, so no story can be in two.
+        in_split = SPLITS[derive_seed(self.text) % len(SPLITS)] == split
+        return world.belief(world.asked) == world.places[placement] and not open_to_inference and in_split
+
+    def with_distractions(self, rng: random.Random, count: int) -> str:
+        sentences = list(self.sentences)
+        for template in rng.sample(DISTRACTIONS, count):
+            sentence = template.format(mover=self.mover, place=rng.choice(self.world.places))
+            # Between the first placement and the last, so that first and last mention stay at chance.
+            last_move = max(index for index, text in enumerate(sentences) if " moves " in text)
+            sentences.insert(rng.randint(1, last_move), sentence)
+        return " ".join(sentences)
+
+
+def _draw(rng: random.Random, order: int) -> _Story:
+    mover, *watchers = rng.sample(NAMES, 3)
+    thing, places = rng.choice(THINGS), rng.sample(PLACES, PLACEMENTS)
+    after: list[list[str]] = [[] for _ in places]
+    seen = {mover: places}
+    # Both always leave, if only at the end, so that the word "leaves" gives nothing away.
+    for person in rng.sample(watchers, 2):
+        leaves, returns = rng.randrange(PLACEMENTS), PLACEMENTS
+        after[leaves].append(f"{person} leaves.")
+        if rng.random() < RETURN_CHANCE:
+            returns = rng.randrange(leaves, PLACEMENTS)
+            after[returns].append(f"{person} returns.")
+        seen[person] = [place for index, place in enumerate(places) if not leaves < index <= returns]
+
+    sentences = [
+        f"{watchers[0]} and {watchers[1]} watch {mover} hide the {thing} in the {places[0]}.",
+        *after[0],
+    ]
+    for place, comings_and_goings in zip(places[1:], after[1:], strict=True):
+        sentences += [f"{mover} moves the {thing} to the {place}.", *comings_and_goings]
+    return _Story(sentences, mover, World(thing, places, seen, asked=rng.sample(watchers, order)))
+
+
+def _question(world: World) -> str:
+    if len(world.asked) == 1:
+        return f"Where will {world.asked[0]} look for the {world.thing}?"
+    return f"Where does {world.asked[0]} think {world.asked[1]} will look for the {world.thing}?"
+
+
+def _rationale(world: World) -> tuple[str, ...]:
+    everyone = " and ".join(world.asked)
+    absent = " and ".join(person for person in world.asked if world.places[-1] not in world.seen[person])
+    return (
+        f"{everyone} saw {', '.join(world.seen_by_all(world.asked))}.",
+        f"{absent} missed the last move." if absent else f"{everyone} saw the last move.",
+        f"{world.asked[-1]} wants the {world.thing}.",
+        f"{' thinks '.join(world.asked)} looks in the {world.belief(world.asked)}.",
+    )
