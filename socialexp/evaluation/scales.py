@@ -1,9 +1,13 @@
 """The lowest and highest value of each bounded metric, which its intervals stay within."""
 
-Scale = tuple[float, float]
+from statistics import fmean
 
-_SCALES: dict[str, Scale] = {"accuracy": (0, 1)}
+from socialexp.dialogue.dimensions import DIMENSIONS
 
+Bounds = tuple[float, float]
 
-def scale_of(metric: str) -> Scale | None:
-    return _SCALES.get(metric)
+BOUNDS: dict[str, Bounds] = {
+    "accuracy": (0, 1),
+    "overall": (fmean(s.low for s in DIMENSIONS.values()), fmean(s.high for s in DIMENSIONS.values())),
+    **{name: (scale.low, scale.high) for name, scale in DIMENSIONS.items()},
+}

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple, TypedDict
 
-from socialexp.evaluation.scales import Scale, scale_of
+from socialexp.evaluation.scales import BOUNDS, Bounds
 
 Rows = Iterable[Mapping[str, Any]]
 """The rows of one evaluation, each with "id", "cluster" and "metrics"."""
@@ -30,7 +30,7 @@ class _Point(NamedTuple):
     id: Hashable = None
 
 
-def estimate(values: Sequence[float], clusters: Sequence[Hashable], scale: Scale | None = None) -> Estimate:
+def estimate(values: Sequence[float], clusters: Sequence[Hashable], scale: Bounds | None = None) -> Estimate:
     """The mean of one run's values. Without a `scale`, values that are all 0 or 1 count as a share."""
     if scale is None and set(values) <= {0, 1}:
         scale = (0, 1)
@@ -43,13 +43,13 @@ def summarise(rows: Rows) -> dict[str, Estimate]:
     for row in rows:
         for name, value in row["metrics"].items():
             observed[name].append(_Point(value, row["cluster"]))
-    return {name: _estimate(points, scale_of(name)) for name, points in observed.items()}
+    return {name: _estimate(points, BOUNDS.get(name)) for name, points in observed.items()}
 
 
 def pooled(by_seed: Mapping[int, Rows], metric: str) -> Estimate | None:
     """The mean over runs that differ in their seed alone. None if no row has the metric."""
     points = _points(by_seed, metric)
-    return _estimate(points, scale_of(metric), _seed_margin(points)) if points else None
+    return _estimate(points, BOUNDS.get(metric), _seed_margin(points)) if points else None
 
 
 def paired(ours: Mapping[int, Rows], theirs: Mapping[int, Rows], metric: str) -> Estimate | None:
@@ -67,7 +67,7 @@ def paired(ours: Mapping[int, Rows], theirs: Mapping[int, Rows], metric: str) ->
         seed_margin = math.hypot(*(_seed_margin([p for p in s if p.id in shared]) for s in (first, second)))
     if not gaps:
         return None
-    scale = scale_of(metric)
+    scale = BOUNDS.get(metric)
     return _estimate(gaps, scale and (scale[0] - scale[1], scale[1] - scale[0]), seed_margin)
 
 
@@ -85,7 +85,7 @@ def _points(by_seed: Mapping[int, Rows], metric: str) -> list[_Point]:
     ]
 
 
-def _estimate(points: Sequence[_Point], scale: Scale | None, seed_margin: float = 0.0) -> Estimate:
+def _estimate(points: Sequence[_Point], scale: Bounds | None, seed_margin: float = 0.0) -> Estimate:
     mean = fmean(point.value for point in points)
     sizes = Counter(point.cluster for point in points).values()
     if len(sizes) < 2:
@@ -96,10 +96,16 @@ def _estimate(points: Sequence[_Point], scale: Scale | None, seed_margin: float 
     low, high = mean - margin, mean + margin
     if scale and all(scale[0] <= point.value <= scale[1] for point in points):
         low, high = _within(scale, mean, margin, len(sizes))
-    return {"mean": mean, "low": min(low, mean), "high": max(high, mean), "n": len(points), "clusters": len(sizes)}
+    return {
+        "mean": mean,
+        "low": min(low, mean),
+        "high": max(high, mean),
+        "n": len(points),
+        "clusters": len(sizes),
+    }
 
 
-def _within(scale: Scale, mean: float, margin: float, clusters: int) -> tuple[float, float]:
+def _within(scale: Bounds, mean: float, margin: float, clusters: int) -> tuple[float, float]:
     """Wilson's interval at the effective sample size: it stays on the scale, and leans away from its ends."""
     bottom, width = scale[0], scale[1] - scale[0]
     share, margin = (mean - bottom) / width, margin / width
@@ -123,7 +129,9 @@ def _seed_margin(points: Sequence[_Point]) -> float:
     mean = fmean(point.value for point in points)
     cells: dict[Hashable, float] = defaultdict(float)
     for point in points:
-        cells[point.seed, point.cluster] += point.value - by_seed[point.seed] - by_cluster[point.cluster] + mean
+        cells[point.seed, point.cluster] += (
+            point.value - by_seed[point.seed] - by_cluster[point.cluster] + mean
+        )
     noise = sum(cell**2 for cell in cells.values()) / len(points) ** 2 / (1 - 1 / seeds) / (1 - 1 / clusters)
     return _t(seeds - 1) * math.sqrt(max(_variance(points, "seed") - noise, 0))
 

@@ -1,6 +1,8 @@
 """What a method that learns from questions trains on."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, Literal
 
 from socialexp.core.component import Count, component, unkeyed
 from socialexp.core.downloads import manifest
@@ -29,7 +31,10 @@ class QuestionData:
     name: str
     source: QuestionSet
     path: Path | None = unkeyed(None)
-    """The user's file, which the config hands on to `source`."""
+    """The user's file, which the config hands on to `source`, as it does the next three."""
+    test_path: Path | None = unkeyed(None)
+    language: Literal["en", "zh"] = unkeyed("en")
+    columns: Mapping[str, Any] | None = unkeyed(None)
     limit: Count | None = None
     judge: Role
     teacher: Role

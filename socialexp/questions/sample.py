@@ -40,8 +40,9 @@ def wording(item: Item) -> str:
 
 
 def refuse_shared(training: Sequence[Item], test: Sequence[Item], benchmark: str) -> None:
-    held_out = {wording(item) for item in test}
-    if shared := [item.id for item in training if wording(item) in held_out]:
+    """Raise `UserError` if a training question is a test question, or asks the same of the same story retold."""
+    wordings, asked = {wording(item) for item in test}, {(item.story_id, item.question) for item in test}
+    if shared := [i.id for i in training if wording(i) in wordings or (i.story_id, i.question) in asked]:
         raise UserError(
             f"{len(shared)} of the training questions are test questions of {benchmark} "
             f"({', '.join(shared[:5])}{', ...' if len(shared) > 5 else ''}). "

@@ -1,1 +1,1 @@
-"""Tables, the report page and W&B."""
+"""Run folders as tables, as one web page, and in W&B."""

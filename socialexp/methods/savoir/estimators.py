@@ -46,6 +46,10 @@ class Estimator(ABC):
     def estimate(self, players: int, seed: int, worths: Mapping[Coalition, Worth]) -> Values:
         """`worths` has an entry for each of `coalitions(players, seed)`."""
 
+    def kept(self, players: int) -> int:
+        """The least that its coalitions' sizes add up to, whatever the seed."""
+        return sum(map(len, self.coalitions(players, seed=0)))
+
 
 @component
 class InOrder(Estimator):
@@ -72,6 +76,11 @@ class KernelShap(Estimator):
     def count(self, players: int) -> int:
         # Below 2n + 2 the regression has too few rows to tell the players apart.
         return min(2**players, max(min(self.per_player * players + 2, self.most), 2 * players + 2))
+
+    def kept(self, players: int) -> int:
+        # Coalitions come with their complements, except perhaps the last that is drawn.
+        count = self.count(players)
+        return (count - (count < 2**players)) * players // 2
 
     def coalitions(self, players: int, seed: int) -> list[Coalition]:
         if self.count(players) == 2**players:

@@ -1,0 +1,13 @@
+# @package _global_
+# BigToM's held-out templates: 200 questions. A path is bigtom.csv.
+defaults:
+  - _questions
+  - _self_
+
+benchmark:
+  name: bigtom
+  source:
+    _target_: socialexp.questions.sets.bigtom.BigToM
+    split: test  # or all, for a model that was not trained on BigToM
+    test_share: 0.25  # [ours] of the templates; the same ones for every seed
+    state_belief: false  # [ours] true keeps the sentence that gives the false belief away

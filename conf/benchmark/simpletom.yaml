@@ -1,0 +1,10 @@
+# @package _global_
+# SimpleToM, from the Hugging Face Hub. A path is a copy of the data set allenai/SimpleToM.
+defaults:
+  - _questions
+  - _self_
+
+benchmark:
+  name: simpletom
+  source:
+    _target_: socialexp.questions.sets.simpletom.SimpleToM

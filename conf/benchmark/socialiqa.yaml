@@ -1,0 +1,10 @@
+# @package _global_
+# Social IQa's development split: 1,954 questions. A path is the folder of dev.jsonl and dev-labels.lst.
+defaults:
+  - _questions
+  - _self_
+
+benchmark:
+  name: socialiqa
+  source:
+    _target_: socialexp.questions.sets.socialiqa.SocialIQA

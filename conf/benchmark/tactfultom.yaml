@@ -1,0 +1,10 @@
+# @package _global_
+# TactfulToM's multiple-choice part. It needs a path: your clone of github.com/nii-cl/tactful-tom.
+defaults:
+  - _questions
+  - _self_
+
+benchmark:
+  name: tactfultom
+  source:
+    _target_: socialexp.questions.sets.tactfultom.TactfulToM

@@ -1,0 +1,7 @@
+# @package method.credit
+# [stated] G A / sum(A).
+defaults:
+  - direct
+  - _self_
+
+attribution: scaled

@@ -1,0 +1,7 @@
+# @package method.credit
+# [ours] Shapley values of the judge's score for each history as it stands.
+defaults:
+  - shapley
+  - _self_
+
+rollouts: 0

@@ -1,0 +1,4 @@
+# @package _global_
+# As in the paper's tables, both seats of SOTOPIA-Hard's 14 scenarios.
+benchmark:
+  seats: both

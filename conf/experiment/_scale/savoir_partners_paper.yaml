@@ -1,0 +1,9 @@
+# @package _global_
+# [reported] GPT-4o and Gemini-3-Pro.
+benchmark:
+  seats: both
+
+hydra:
+  sweeper:
+    params:
+      variant: savoir/full,savoir/against_gemini_3_pro

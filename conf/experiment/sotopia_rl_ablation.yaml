@@ -1,0 +1,8 @@
+# @package _global_
+# Sotopia-RL's ablation: four ways to divide the goal score, then three dimensions.
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      variant: >-
+        sotopia_rl/cloning,sotopia_rl/uniform,sotopia_rl/singular,sotopia_rl/scaled,sotopia_rl/direct,sotopia_rl/full

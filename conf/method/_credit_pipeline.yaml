@@ -1,0 +1,52 @@
+# @package _global_
+# What savoir and sotopia_rl share: everything but the credit. [stated] here means by Sotopia-RL.
+defaults:
+  - cloning
+  - _self_
+
+method:
+  _target_: socialexp.methods.credit_pipeline.CreditPipeline
+  policy: ${policy.dialogue}
+  episodes: 1000  # [ours] that the clone plays against train_partner; null: one per task and seat
+  utterances: 7500  # [reported] SAVOIR's training examples, which we read as utterances; null: all
+  rescale: dataset  # [ours] min-max to 0..10 over the dataset, or over each episode
+
+  reward_model:
+    learning_rate: 4.0e-5  # [stated]
+    epochs: 3  # [ours]
+    steps: null  # replaces epochs
+    batch_size: 8  # [ours]
+    max_length: 4096  # [stated]
+    held_out: 0.1  # [ours] the share of scenarios on which its error is measured
+    schedule: linear  # [ours]
+    warmup: 0.03  # [ours]
+    weight_decay: 0.0  # [ours]
+    max_grad_norm: 1.0  # [ours]
+    device: null  # where it scores during RL; null is the policy's device
+    pass_tokens: 4096  # lower it to save memory
+    checkpoint_every: 20
+    keep_checkpoints: 2
+
+  rewards:  # summed by weight, and each logged as reward/<name>. Add your own; null removes one
+    reward_model:
+      _target_: socialexp.methods.rewards.LearnedReward
+      weight: 1.0
+  samples: 16  # [stated] replies to each state
+  malformed_penalty: 1.0  # [ours] how far a malformed or cut-off reply falls below the worst of its group
+  shuffle_rewards: false  # true is a control, which should learn nothing
+
+  grpo:
+    learning_rate: 5.0e-6  # [stated]
+    kl: 0.04  # [stated]
+    steps: 1000  # [ours] about one pass over the utterances
+    states_per_step: 8  # [ours]
+    clip: 0.2  # [ours]
+    updates_per_step: 1  # [ours]
+    importance_cap: 3.0  # [ours]
+    schedule: constant  # [ours]
+    warmup: 0.0  # [ours]
+    weight_decay: 0.0  # [ours]
+    max_grad_norm: 1.0  # [ours]
+    pass_tokens: 4096  # lower it to save memory
+    checkpoint_every: 20
+    keep_checkpoints: 2

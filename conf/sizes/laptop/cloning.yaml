@@ -1,0 +1,12 @@
+# @package _global_
+# [ours] all. Enough for SmolLM2-135M to learn bargain's form.
+policy:
+  dialogue:
+    max_tokens: 24
+
+benchmark:
+  limit: 24
+
+method:
+  demonstrations: 32
+  cloning: {learning_rate: 3.0e-3, steps: null, batch_size: 2, warmup: 0.05}

@@ -1,0 +1,4 @@
+# @package _global_
+# SAVOIR as it is.
+defaults:
+  - override /method: savoir

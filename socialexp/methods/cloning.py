@@ -1,0 +1,42 @@
+"""Behaviour cloning on dialogues: a baseline, and the first step of the credit pipeline."""
+
+from socialexp.core.component import Count, component
+from socialexp.dialogue.actions import write_action
+from socialexp.dialogue.prompts import agent_messages
+from socialexp.methods.dialogue_stages import Demonstrations, Dialogues
+from socialexp.methods.method import Method, Training
+from socialexp.models.chat import ChatModel
+from socialexp.models.local import LocalModel
+from socialexp.training.cloning import Cloning, CloningSettings
+from socialexp.training.examples import Example, Examples
+
+
+@component
+class DemonstratedTurns(Examples):
+    """Every turn of both seats, as the reply to what its speaker could see."""
+
+    demonstrations: Demonstrations
+
+    def load(self) -> list[Example]:
+        return [
+            Example(agent_messages(episode.dialogue.before(index), turn.seat), write_action(turn))
+            for episode in self.demonstrations.episodes()
+            for index, turn in enumerate(episode.turns)
+        ]
+
+
+@component
+class BehaviourCloning(Method):
+    data: Dialogues
+    demonstrations: Count | None = None
+    """Episodes to clone. None is all that the data has, or one by the teacher per task."""
+    cloning: CloningSettings
+
+    def train(self, model: ChatModel, seed: int) -> Training:
+        clone = self.clone(model, seed)
+        return Training(start=clone, trained=clone)
+
+    def clone(self, model: ChatModel, seed: int) -> LocalModel:
+        base = self.trainable(model)
+        examples = DemonstratedTurns(demonstrations=Demonstrations.of(self.data, seed, self.demonstrations))
+        return base.with_weights(Cloning(model=base, examples=examples, settings=self.cloning, seed=seed))

@@ -1,0 +1,89 @@
+"""What a rule that divides an episode's outcome among one seat's utterances must offer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from socialexp.core.component import NonNegative, component
+from socialexp.core.errors import UserError
+from socialexp.core.usage import Calls
+from socialexp.dialogue.data import DialogueData
+from socialexp.dialogue.dimensions import Dimension
+from socialexp.dialogue.episodes import EndRules
+from socialexp.dialogue.parties import Player
+from socialexp.dialogue.state import Task
+from socialexp.methods.dialogue_stages import Side
+from socialexp.models.roles import Role, Rules
+
+RULE_DIMENSIONS = ("goal", "relationship")
+
+
+@component
+class Cast:
+    """Those whom a credit rule calls on."""
+
+    judge: Role
+    rules: EndRules
+    players: tuple[Player, Player] | None = None
+    """For a rule that plays dialogues on: who takes the credited seat, and who the other."""
+
+
+@dataclass(frozen=True)
+class Earned:
+    """One utterance's credit."""
+
+    turn: int
+    """Its index among the episode's turns."""
+    parts: Mapping[str, float]
+    """Each is rescaled on its own before they are combined."""
+    stderr: float | None = None
+    """Of the combined value; None if it is not known."""
+
+
+@component
+class CreditRule(ABC):
+    at_once: ClassVar[int] = 256
+    """How many sides may be assessed at the same time."""
+
+    weights: Mapping[Dimension, NonNegative]
+    """Of the judge's dimensions. Only their ratios count, and one with weight 0 is not asked for."""
+
+    def __post_init__(self) -> None:
+        if not self.dimensions:
+            raise UserError("method.credit.weights are all 0. Give at least one dimension a weight.")
+
+    @property
+    def dimensions(self) -> tuple[Dimension, ...]:
+        return tuple(sorted(name for name, weight in self.weights.items() if weight))
+
+    def weighted(self, by_dimension: Mapping[Any, float]) -> float:
+        total = sum(self.weights[name] * by_dimension[name] for name in self.dimensions)
+        return total / sum(self.weights.values())
+
+    def cast(self, agent: Player, data: DialogueData) -> Cast:
+        """Only those whom it needs, since they become part of the credit stage's key."""
+        unscored = [name for name in self.dimensions if name not in RULE_DIMENSIONS]
+        if unscored and isinstance(data.judge, Rules):
+            raise UserError(
+                f"train_judge=rules scores only {' and '.join(RULE_DIMENSIONS)}. "
+                f"Set method.credit.weights.{unscored[0]}=0, or choose train_judge=api or local."
+            )
+        return Cast(judge=data.judge, rules=data.rules)
+
+    @abstractmethod
+    async def assess(self, side: Side, cast: Cast, seed: int) -> list[Earned]:
+        """The credit of each of the side's turns. Raises `Failure` rather than guess at any."""
+
+    def combine(self, parts: Mapping[str, float]) -> float:
+        """One number from an utterance's parts: a weighted mean. By default the parts are dimensions."""
+        return self.weighted(parts)
+
+    def calls(self, cast: Cast, tasks: Sequence[Task], seat: int, utterances: int) -> list[Calls]:
+        """The most API calls for one side of this length: always the same entries, in the same order."""
+        return []
+
+    def entry(self, earned: Earned) -> dict[str, Any]:
+        """As it is stored under "credit"."""
+        value = self.combine(earned.parts)
+        return {"turn": earned.turn, "value": value, "stderr": earned.stderr, "parts": dict(earned.parts)}

@@ -1,0 +1,135 @@
+"""Credit for every utterance, and its rescaling into targets for the reward model."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from socialexp.core import runtime
+from socialexp.core.component import Count, component
+from socialexp.core.errors import Failure, UserError
+from socialexp.core.files import load_jsonl, write_jsonl
+from socialexp.core.hashing import derive_seed
+from socialexp.core.stages import Stage
+from socialexp.core.usage import Calls
+from socialexp.core.work import each
+from socialexp.dialogue.actions import write_action
+from socialexp.dialogue.episodes import Episode
+from socialexp.dialogue.prompts import agent_messages
+from socialexp.methods.credit import Cast, CreditRule
+from socialexp.methods.dialogue_stages import Episodes, Side, most_turns
+from socialexp.training.examples import Examples, ScoredExample
+
+FILE = "credit.jsonl"
+TOP = 10.0
+
+Scope = Literal["dataset", "episode"]
+
+
+async def credit_row(side: Side, rule: CreditRule, cast: Cast, seed: int) -> dict[str, Any]:
+    """The episode's record with "seat" and "credit". A failure leaves no credit, and its cause in "error"."""
+    runtime.current().check_stop()
+    row = side.episode.record() | {"seat": side.seat}
+    try:
+        earned = await rule.assess(side, cast, derive_seed(seed, "credit", side.episode.id, side.seat))
+    except Failure as failure:
+        return row | {"credit": [], "error": f"credit: {failure}"}
+    return row | {"credit": [rule.entry(one) for one in earned], "error": None}
+
+
+@component
+class Credit(Stage):
+    name = "credit"
+
+    episodes: Episodes
+    utterances: Count | None = None
+    """Stop at the side that reaches this many."""
+    rule: CreditRule
+    cast: Cast
+    seed: int
+
+    async def build(self, folder: Path) -> Mapping[str, Any]:
+        sides = self.episodes.sides(self.utterances)
+        rows = await each(
+            self.name, sides, lambda side: credit_row(side, self.rule, self.cast, self.seed), self.rule.at_once
+        )
+        errors = [row["error"] for row in rows if row["error"]]
+        if len(errors) == len(rows):
+            cause = errors[0] if errors else "the agent never had a turn"
+            raise UserError(f"No episode could be given credit: {cause}")
+        if runtime.current().ranks.is_main:
+            write_jsonl(folder / FILE, rows)
+
+        credited, notes = sum(len(row["credit"]) for row in rows), self.cast.judge.notes()
+        if errors:
+            notes = [*notes, f"Credit failed for {len(errors)} of {len(rows)} episodes, which were not trained on."]
+        if self.utterances and credited < self.utterances:
+            notes = [*notes, f"Only {credited} of {self.utterances} utterances got credit. Raise method.episodes."]
+        return {"sides": len(rows), "failed": len(errors), "utterances": credited, "notes": notes}
+
+    def calls(self) -> Sequence[Calls]:
+        seats, tasks = self.episodes.planned_seats(), self.episodes.tasks.tasks()
+        by_length = {
+            (seat, length): self.rule.calls(self.cast, tasks, seat, length)
+            for seat in sorted(set(seats))
+            for length in range(1, most_turns(self.cast.rules, seat) + 1)
+        }
+        bounds = []
+        # A shorter side can cost more than a longer one, since its rollouts have further to go.
+        for entries in zip(*by_length.values(), strict=True):
+            cost = dict(zip(by_length, (entry.count for entry in entries), strict=True))
+            worst = [max((n for (at, _), n in cost.items() if at == seat), default=0) for seat in (0, 1)]
+            count = sum(worst[seat] for seat in seats)
+            if self.utterances:
+                rate = max(n / length for (_, length), n in cost.items())
+                count = min(count, math.ceil(rate * (self.utterances - 1)) + max(worst))
+            bounds.append(dataclasses.replace(entries[-1], count=count))
+        return bounds
+
+
+@component
+class Rescale(Stage):
+    """Adds to each utterance's credit its "reward", from 0 to 10. The raw values stay beside it."""
+
+    name = "rescale"
+    exports = (FILE,)
+
+    credit: Credit
+    scope: Scope
+
+    async def build(self, folder: Path) -> None:
+        rows = load_jsonl(self.credit.folder / FILE)
+        sides = [row["credit"] for row in rows if row["credit"]]
+        for entries in sides if self.scope == "episode" else [[entry for side in sides for entry in side]]:
+            for entry, parts in zip(entries, min_max([entry["parts"] for entry in entries]), strict=True):
+                entry["reward"] = TOP * self.credit.rule.combine(parts)
+        if runtime.current().ranks.is_main:
+            write_jsonl(folder / FILE, rows)
+
+
+def min_max(rows: Sequence[Mapping[str, float]]) -> list[dict[str, float]]:
+    """Each column moved to 0..1. One that never varies says nothing, and goes to the middle."""
+    ranges = {name: (min(row[name] for row in rows), max(row[name] for row in rows)) for name in rows[0]}
+
+    def moved(value: float, low: float, high: float) -> float:
+        return 0.5 if math.isclose(low, high, abs_tol=1e-9) else (value - low) / (high - low)
+
+    return [{name: moved(row[name], *ranges[name]) for name in ranges} for row in rows]
+
+
+@component
+class RewardedTurns(Examples):
+    """Each credited utterance after its history, grouped by scenario."""
+
+    rescaled: Rescale
+
+    def load(self) -> list[ScoredExample]:
+        examples = []
+        for row in load_jsonl(self.rescaled.folder / FILE):
+            dialogue = Episode.from_record(row).dialogue
+            for entry in row["credit"]:
+                messages = agent_messages(dialogue.before(entry["turn"]), row["seat"])
+                reply = write_action(dialogue.turns[entry["turn"]])
+                examples.append(ScoredExample(messages, reply, entry["reward"], dialogue.task.scenario_id))
+        return examples

@@ -1,0 +1,87 @@
+"""The replies sampled from one prompt, and their ratings."""
+
+import statistics
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from socialexp.core.errors import Failure, Unreadable
+from socialexp.core.work import together
+from socialexp.dialogue.state import Turn
+from socialexp.methods.lhrl_vgr.rewards import GoalProgress, ReplyReward
+from socialexp.methods.lhrl_vgr.states import State
+from socialexp.models.messages import Reply
+
+T = TypeVar("T")
+
+LOWEST = 0.0
+"""The reward of a malformed sample, for which no rating is asked."""
+
+
+async def unless_failed(work: Awaitable[T]) -> T | None:
+    try:
+        return await work
+    except Failure:
+        return None
+
+
+def known(values: Sequence[float | None]) -> list[float]:
+    return [value for value in values if value is not None]
+
+
+class Branch:
+    """Lists hold an entry per reply, which is None where its rating failed.
+
+    Goal scores are asked for when first needed, and only once. `metrics` gathers whatever was rated.
+    """
+
+    def __init__(
+        self, state: State, replies: Sequence[Reply], read: Callable[[Reply], Turn], goal: GoalProgress
+    ) -> None:
+        self.state, self.replies, self.goal = state, replies, goal
+        self.turns = [_turn(reply, read) for reply in replies]
+        self.metrics = {"well_formed/reply": [float(turn is not None) for turn in self.turns]}
+        self._scores: list[float | None] | None = None
+
+    async def variance(self) -> float | None:
+        """The population variance of the goal scores that the well-formed replies lead to."""
+        scores = known(await self._goal_scores())
+        return statistics.pvariance(scores) if scores else None
+
+    async def goal_rewards(self) -> list[float | None]:
+        return self._with_lowest(self._scaled(await self._goal_scores()))
+
+    async def rewards(self, name: str, reward: ReplyReward) -> list[float | None]:
+        ratings = await _rated(self.turns, lambda turn: reward.rate(self.state.dialogue, turn))
+        self.metrics[f"reward/{name}"] = known(ratings)
+        return self._with_lowest(ratings)
+
+    async def _goal_scores(self) -> list[float | None]:
+        if self._scores is None:
+            dialogue = self.state.dialogue
+            self._scores = await _rated(self.turns, lambda t: self.goal.score(dialogue.add(t), t.seat))
+            if scores := known(self._scores):
+                self.metrics["goal_variance"] = [statistics.pvariance(scores)]
+                self.metrics["reward/goal"] = known(self._scaled(scores))
+        return self._scores
+
+    def _scaled(self, scores: Sequence[float | None]) -> list[float | None]:
+        return [None if score is None else self.goal.reward(self.state.score, score) for score in scores]
+
+    def _with_lowest(self, rewards: Sequence[float | None]) -> list[float | None]:
+        return [LOWEST if turn is None else reward for turn, reward in zip(self.turns, rewards, strict=True)]
+
+
+def _turn(reply: Reply, read: Callable[[Reply], Turn]) -> Turn | None:
+    try:
+        return read(reply)
+    except Unreadable:
+        return None
+
+
+async def _rated(
+    turns: Sequence[Turn | None], rate: Callable[[Turn], Awaitable[float]]
+) -> list[float | None]:
+    async def rating(turn: Turn | None) -> float | None:
+        return None if turn is None else await unless_failed(rate(turn))
+
+    return await together(rating(turn) for turn in turns)

@@ -1,0 +1,169 @@
+"""From a state to advantages: M plans by K replies, or one stage alone."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from socialexp.core.component import Count, Share, component
+from socialexp.core.errors import Unreadable
+from socialexp.core.hashing import derive_seed
+from socialexp.core.usage import Calls
+from socialexp.core.work import together
+from socialexp.dialogue.state import Turn
+from socialexp.methods.lhrl_vgr.branch import LOWEST, Branch, known, unless_failed
+from socialexp.methods.lhrl_vgr.plans import Plan
+from socialexp.methods.lhrl_vgr.policy import SingleStagePolicy, TsrPolicy
+from socialexp.methods.lhrl_vgr.rewards import GoalProgress, Rewards
+from socialexp.methods.lhrl_vgr.routers import Router
+from socialexp.methods.lhrl_vgr.states import State, TrainingStates
+from socialexp.models.messages import Reply
+from socialexp.training.objective import Experience, Group, Objective, Sampler, Step, advantages
+
+Level = Literal["plan", "reply"]
+
+
+@component
+class Schedule:
+    order: Literal["joint", "plan_then_reply", "reply_then_plan"] = "joint"
+    first_share: Share = 0.5
+    """Of the steps, for the level that goes first."""
+
+    def levels(self, step: Step) -> tuple[Level, ...]:
+        """Those that this step updates."""
+        if self.order == "joint":
+            return ("plan", "reply")
+        first = step.index < self.first_share * step.total
+        return ("plan",) if first == (self.order == "plan_then_reply") else ("reply",)
+
+
+@dataclass
+class _Outcome:
+    """What came of one plan. A reward that is not asked for stays the lowest, where it weighs nothing."""
+
+    content: float | None = LOWEST
+    transferred: float | None = LOWEST
+    group: Group | None = None
+    metrics: dict[str, list[float]] = field(default_factory=dict)
+
+
+@component
+class TwoStage(Objective):
+    source: TrainingStates
+    policy: TsrPolicy
+    rewards: Rewards
+    router: Router
+    schedule: Schedule
+    plans: Count
+    replies: Count
+    alpha: Share
+
+    def states(self) -> Sequence[State]:
+        return self.source.load()
+
+    async def experience(self, state: State, sampler: Sampler, step: Step) -> Experience:
+        levels = self.schedule.levels(step)
+        samples = await sampler.sample(self.policy.plan_request(state.dialogue, step.seed), self.plans)
+        plans = [self.policy.well_formed_plan(sample) for sample in samples]
+        outcomes = await together(
+            self._outcome(state, plan, sampler, derive_seed(step.seed, "replies", index), levels)
+            for index, plan in enumerate(plans)
+        )
+        groups = [outcome.group for outcome in outcomes if outcome.group]
+        if "plan" in levels:
+            groups.insert(0, Group(samples, self._plan_advantages(outcomes), self.policy.temperature))
+        metrics = defaultdict(list, {"well_formed/plan": [float(plan is not None) for plan in plans]})
+        for outcome in outcomes:
+            for name, values in outcome.metrics.items():
+                metrics[name] += values
+        return Experience(groups, {name: values for name, values in metrics.items() if values})
+
+    async def _outcome(
+        self, state: State, plan: Plan | None, sampler: Sampler, seed: int, levels: tuple[Level, ...]
+    ) -> _Outcome:
+        outcome = _Outcome()
+        if plan is None:
+            return outcome
+        if "plan" in levels and self.alpha > 0:
+            outcome.content = await unless_failed(self.rewards.content.rate(state.dialogue, plan.strategy))
+            outcome.metrics["reward/content"] = known([outcome.content])
+        transfers = "plan" in levels and self.alpha < 1
+        if not transfers and "reply" not in levels:
+            return outcome
+
+        request, seat = self.policy.reply_request(state.dialogue, plan.strategy, seed), state.seat
+        if (replies := await unless_failed(sampler.sample(request, self.replies))) is None:
+            outcome.transferred = None
+            return outcome
+        branch = Branch(state, replies, lambda r: self.policy.read_turn(r, seat, plan), self.rewards.goal)
+        if transfers:
+            rewards = known(await branch.goal_rewards())
+            outcome.transferred = statistics.fmean(rewards) if rewards else None
+            outcome.metrics["reward/transferred"] = known([outcome.transferred])
+        if "reply" in levels:
+            outcome.group = await self._reply_group(branch, plan)
+        outcome.metrics |= branch.metrics
+        return outcome
+
+    async def _reply_group(self, branch: Branch, plan: Plan) -> Group | None:
+        side = await unless_failed(self.router.side(branch.state.dialogue, plan, branch.variance))
+        if side is None:
+            return None
+        branch.metrics |= {"gate/goal": [float(side == "goal")], "gate/follow": [float(side == "follow")]}
+        chosen = await (branch.goal_rewards() if side == "goal" else branch.rewards(side, self.rewards.follow))
+        fresh = await branch.rewards("fresh", self.rewards.fresh)
+        rewards = [None if r is None or f is None else r * f for r, f in zip(chosen, fresh, strict=True)]
+        branch.metrics["reward/reply"] = known(rewards)
+        return Group(branch.replies, advantages(rewards), self.policy.temperature)
+
+    def _plan_advantages(self, outcomes: Sequence[_Outcome]) -> list[float | None]:
+        """A plan with a failed rating is left out of both normalisations."""
+        failed = [outcome.content is None or outcome.transferred is None for outcome in outcomes]
+        content = advantages([None if f else o.content for o, f in zip(outcomes, failed, strict=True)])
+        goal = advantages([None if f else o.transferred for o, f in zip(outcomes, failed, strict=True)])
+        return [
+            None if c is None or g is None else self.alpha * c + (1 - self.alpha) * g
+            for c, g in zip(content, goal, strict=True)
+        ]
+
+    def calls(self, states: int) -> list[Calls]:
+        """As if every step updated both levels, and every group took the dearer side."""
+        tokens, rewards = self.source.prompt_tokens(), self.rewards
+        sides, replies = self.router.sides(), states * self.plans * self.replies
+        calls = [
+            *rewards.goal.calls(replies * (self.alpha < 1 or "goal" in sides), tokens),
+            *rewards.follow.calls(replies * ("follow" in sides), tokens),
+            *rewards.fresh.calls(replies, tokens),
+            *rewards.content.calls(states * self.plans * (self.alpha > 0), tokens),
+            *self.router.calls(states, tokens),
+        ]
+        return [entry for entry in calls if entry.count]
+
+
+@component
+class SingleStage(Objective):
+    """Plan and reply in one completion, which earns the reply's goal reward."""
+
+    source: TrainingStates
+    policy: SingleStagePolicy
+    goal: GoalProgress
+    samples: Count
+
+    def states(self) -> Sequence[State]:
+        return self.source.load()
+
+    async def experience(self, state: State, sampler: Sampler, step: Step) -> Experience:
+        def read(reply: Reply) -> Turn:
+            turn = self.policy.read(reply, state.seat)
+            if not (turn.thinking and turn.strategy):
+                raise Unreadable("the reply holds no plan")
+            return turn
+
+        replies = await sampler.sample(self.policy.request(state.dialogue, step.seed), self.samples)
+        branch = Branch(state, replies, read, self.goal)
+        group = Group(replies, advantages(await branch.goal_rewards()), self.policy.temperature)
+        return Experience([group], branch.metrics)
+
+    def calls(self, states: int) -> list[Calls]:
+        return self.goal.calls(states * self.samples, self.source.prompt_tokens())

@@ -1,0 +1,50 @@
+"""A plan as a model writes it. Plain labels mark its parts, since `<think>` belongs to Qwen3's template."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+Mode = Literal["goal", "relationship"]
+
+_LABEL = re.compile(
+    r"(?:^[ \t#>*_-]*|(?<=[.!?] )[*_]*(?-i:(?=[A-Z])))(thinking|strategy|response)[*_]*[ \t]*[:：][*_]*",
+    re.IGNORECASE | re.MULTILINE,
+)
+_MODE = re.compile(r"\[(goal|relationship)\]")
+
+
+@dataclass(frozen=True)
+class Plan:
+    thinking: str
+    strategy: str
+
+    @property
+    def mode(self) -> Mode | None:
+        """The mode that the strategy opens with, if any."""
+        if found := _MODE.match(self.strategy.lower()):
+            return "goal" if found[1] == "goal" else "relationship"
+        return None
+
+    def in_mode(self, mode: Mode) -> "Plan":
+        return Plan(self.thinking, f"[{mode}] {self.strategy}")
+
+    def text(self) -> str:
+        return f"Thinking: {self.thinking}\nStrategy: {self.strategy}"
+
+
+def sections(text: str) -> dict[str, str]:
+    """The text under each label, by the label in lower case; under "" is what precedes them all.
+
+    Where a label comes twice, its first text counts.
+    """
+    opening, *rest = _LABEL.split(text)
+    found = {"": opening.strip()}
+    for label, body in zip(rest[::2], rest[1::2], strict=True):
+        found.setdefault(label.casefold(), body.strip())
+    return found
+
+
+def loose_plan(text: str) -> Plan:
+    """As much of a plan as the text holds. One without labels marks nothing as thinking: it is a strategy."""
+    found = sections(text)
+    return Plan(found.get("thinking", ""), found.get("strategy", "" if "thinking" in found else found[""]))

@@ -1,0 +1,116 @@
+"""The four rewards, each from 0 to 1. One that raises `Failure` leaves its sample out of the group."""
+
+import re
+from abc import ABC, abstractmethod
+from typing import Literal
+
+from socialexp.core.component import Count, component
+from socialexp.core.usage import Calls
+from socialexp.dialogue.casting import judge_for
+from socialexp.dialogue.dimensions import DIMENSIONS
+from socialexp.dialogue.judge import QUESTION_TOKENS, RATING_TOKENS
+from socialexp.dialogue.state import Dialogue, Turn
+from socialexp.methods.lhrl_vgr.policy import PLAN_TOKENS
+from socialexp.methods.lhrl_vgr.raters import rater_for
+from socialexp.models.roles import Role
+
+# Chinese and Japanese are written without spaces, so each of their characters counts as a word.
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
+
+
+@component
+class ReplyReward(ABC):
+    @abstractmethod
+    async def rate(self, dialogue: Dialogue, turn: Turn) -> float:
+        """Of a turn, which holds its strategy, taken after this dialogue."""
+
+    def calls(self, replies: int, prompt_tokens: float) -> list[Calls]:
+        return []
+
+
+@component
+class PlanReward(ABC):
+    @abstractmethod
+    async def rate(self, dialogue: Dialogue, strategy: str) -> float: ...
+
+    def calls(self, plans: int, prompt_tokens: float) -> list[Calls]:
+        return []
+
+
+@component
+class GoalProgress:
+    """The change in the goal score, as a share of the change that was possible in its direction."""
+
+    judge: Role
+
+    async def score(self, dialogue: Dialogue, seat: int) -> float:
+        """The seat's goal score for the dialogue as it stands."""
+        rated: Literal[0, 1] = 1 if seat else 0
+        return (await judge_for(self.judge, ("goal",), rated).score(dialogue))[seat]["goal"].score
+
+    def reward(self, before: float, after: float) -> float:
+        change = after - before
+        room = DIMENSIONS["goal"].high - before if change > 0 else before
+        return (change / room + 1) / 2 if change else 0.5
+
+    def calls(self, scores: int, prompt_tokens: float) -> list[Calls]:
+        return judge_for(self.judge, ("goal",), 0).calls(scores, prompt_tokens)
+
+
+@component
+class StrategyFollowing(ReplyReward):
+    judge: Role
+
+    async def rate(self, dialogue: Dialogue, turn: Turn) -> float:
+        return await rater_for(self.judge).following(dialogue, turn)
+
+    def calls(self, replies: int, prompt_tokens: float) -> list[Calls]:
+        return rating_calls(self.judge, replies, prompt_tokens)
+
+
+@component
+class Freshness(ReplyReward):
+    """One minus the largest share of the reply's word n-grams found in one earlier turn of its speaker."""
+
+    ngram: Count = 3
+
+    async def rate(self, dialogue: Dialogue, turn: Turn) -> float:
+        size = min(self.ngram, len(_words(turn.text)))
+        if size == 0:
+            return 1.0
+        own = _ngrams(turn.text, size)
+        earlier = [_ngrams(old.text, size) for old in dialogue.turns if old.seat == turn.seat]
+        return 1 - max((len(own & old) / len(own) for old in earlier), default=0.0)
+
+
+@component
+class StrategyCompleteness(PlanReward):
+    judge: Role
+
+    async def rate(self, dialogue: Dialogue, strategy: str) -> float:
+        return await rater_for(self.judge).completeness(dialogue, strategy)
+
+    def calls(self, plans: int, prompt_tokens: float) -> list[Calls]:
+        return rating_calls(self.judge, plans, prompt_tokens)
+
+
+@component
+class Rewards:
+    goal: GoalProgress
+    follow: ReplyReward
+    fresh: ReplyReward
+    content: PlanReward
+
+
+def rating_calls(judge: Role, count: int, prompt_tokens: float) -> list[Calls]:
+    """For so many ratings on one scale, of a dialogue of this size with a strategy."""
+    return judge.calls(count, prompt_tokens + QUESTION_TOKENS + PLAN_TOKENS / 2, RATING_TOKENS)
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
+def _ngrams(text: str, size: int) -> set[tuple[str, ...]]:
+    words = _words(text)
+    return {tuple(words[start : start + size]) for start in range(len(words) - size + 1)}

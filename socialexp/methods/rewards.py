@@ -1,0 +1,49 @@
+"""Rewards for one sampled turn. Your own is a subclass of `Reward`, named under `method.rewards`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from socialexp.core.component import component
+from socialexp.core.usage import Calls
+from socialexp.dialogue.actions import write_action
+from socialexp.dialogue.prompts import agent_messages
+from socialexp.dialogue.state import Dialogue, Turn
+from socialexp.training.reward_model import RewardModel
+
+
+@component
+class Reward(ABC):
+    weight: float = 1.0
+    """In the sum. With 0 it is only logged."""
+
+    @abstractmethod
+    async def score(self, dialogue: Dialogue, turns: Sequence[Turn]) -> Sequence[float | None]:
+        """A number for each of these candidates for the next turn.
+
+        None leaves that candidate out of the update, and raising `Failure` leaves out all of them.
+        """
+
+    def bound_to(self, reward_model: RewardModel) -> "Reward":
+        """Itself, holding the run's reward model if it uses it. If no reward does, none is trained."""
+        return self
+
+    def calls(self, groups: int, samples: int) -> list[Calls]:
+        """The most API calls that so many groups of `samples` candidates take."""
+        return []
+
+
+@component
+class LearnedReward(Reward):
+    """The reward model's prediction of an utterance's rescaled credit."""
+
+    model: RewardModel | None = None
+
+    def bound_to(self, reward_model: RewardModel) -> Reward:
+        return LearnedReward(weight=self.weight, model=reward_model)
+
+    async def score(self, dialogue: Dialogue, turns: Sequence[Turn]) -> Sequence[float | None]:
+        assert self.model, "The method binds it to its reward model."
+        replies = [write_action(turn) for turn in turns]
+        distinct = list(dict.fromkeys(replies))
+        scores = await self.model.score(agent_messages(dialogue, dialogue.next_seat), distinct)
+        return [scores[distinct.index(reply)] for reply in replies]

@@ -1,0 +1,130 @@
+"""Cheaper Shapley values: fit a Gaussian process to v, and read the values off its posterior.
+
+Two coalitions' worths correlate by the product of rho_i over the players i on whom they differ. A player
+who does not matter is fitted a rho near 1, and then all coalitions that differ only in it share evidence.
+"""
+
+import functools
+import random
+from collections.abc import Mapping
+
+import numpy as np
+
+from socialexp.core.component import Count, component
+from socialexp.methods.savoir.estimators import Coalition, Estimator, Values, Worth, columns, membership
+
+CANDIDATES = 1500
+"""Coalitions among which the design chooses."""
+PRIOR_GAP = 0.15
+"""-log rho before any worth is seen."""
+PRIOR_NOISE = 0.1
+"""The variance of one observation, as a share of v's."""
+SPREAD = 1.0
+"""The prior standard deviation of each hyperparameter's logarithm."""
+JITTER = 1e-6
+
+
+@component
+class Surrogate(Estimator):
+    """It estimates the noise itself, so one rollout per coalition is enough."""
+
+    per_player: Count = 6
+    most: Count = 200
+
+    def count(self, players: int) -> int:
+        return min(2**players, self.per_player * players + 2, max(self.most, 2))
+
+    def coalitions(self, players: int, seed: int) -> list[Coalition]:
+        names = random.Random(seed).sample(range(players), players)
+        return [frozenset(names[each] for each in chosen) for chosen in _design(players, self.count(players))]
+
+    def estimate(self, players: int, seed: int, worths: Mapping[Coalition, Worth]) -> Values:
+        coalitions = self.coalitions(players, seed)
+        members, (means, variances) = membership(players, coalitions), columns(coalitions, worths)
+        if not (unit := means.std()):
+            return Values(np.zeros(players), np.full(players, np.sqrt(variances.mean())))
+        scaled, variances = (means - means.mean()) / unit, variances / unit**2
+        gaps, signal, noise = _fit(members, scaled, variances)
+
+        observed = signal * _kernel(members, gaps) + np.diag(_noise(variances, noise)) + 1
+        cross = signal * _shapley_of_kernel(members, gaps)
+        weights = np.linalg.solve(observed, cross.T).T
+        left = signal * _prior_variance(gaps) - (weights * cross).sum(axis=1)
+        return Values(unit * weights @ scaled, unit * np.sqrt(left.clip(min=0)))
+
+
+@functools.cache
+def _design(players: int, count: int) -> list[Coalition]:
+    """Coalitions taken one at a time, each the one that most lowers the values' variance under the prior."""
+    rng = random.Random(0)
+    drawn = (frozenset(rng.sample(range(players), rng.randint(0, players))) for _ in range(20 * CANDIDATES))
+    pool = list(dict.fromkeys([frozenset(), frozenset(range(players)), *drawn]))[: max(CANDIDATES, count)]
+    members, gaps = membership(players, pool), np.full(players, PRIOR_GAP)
+    kernel, cross = _kernel(members, gaps), _shapley_of_kernel(members, gaps)
+    chosen: list[int] = []
+    while len(chosen) < min(count, len(pool)):
+        spread = kernel.diagonal() + PRIOR_NOISE
+        gains = (cross**2).sum(axis=0) / spread
+        gains[chosen] = -1
+        chosen.append(best := len(chosen) if len(chosen) < 2 else int(gains.round(12).argmax()))
+        cross = cross - np.outer(cross[:, best], kernel[best]) / spread[best]
+        kernel = kernel - np.outer(kernel[best], kernel[best]) / spread[best]
+    return [pool[index] for index in chosen]
+
+
+def _fit(members: np.ndarray, worths: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """The most probable -log rho of each player, variance of v, and noise where it is not known."""
+    from scipy.optimize import minimize
+
+    differ = np.abs(members[:, None] - members[None])
+    centre = np.log([*[PRIOR_GAP] * members.shape[1], 1.0, PRIOR_NOISE])
+
+    def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
+        gaps, (signal, noise) = np.exp(logs[:-2]), np.exp(logs[-2:])
+        kernel = signal * _kernel(members, gaps)
+        observed = kernel + np.diag(_noise(variances, noise)) + 1  # The 1 allows for an unknown mean.
+        inverse = np.linalg.inv(observed)
+        pull, straying = inverse @ worths, (logs - centre) / SPREAD
+        slope = inverse - np.outer(pull, pull)
+        by_gap = -gaps * np.einsum("st,sti->i", slope * kernel, differ)
+        gradient = [*by_gap, (slope * kernel).sum(), noise * slope.diagonal()[np.isnan(variances)].sum()]
+        value = worths @ pull + np.linalg.slogdet(observed)[1] + straying @ straying
+        return value / 2, np.array(gradient) / 2 + straying / SPREAD
+
+    best = np.exp(minimize(loss, centre, jac=True, method="L-BFGS-B", bounds=[(-12, 6)] * len(centre)).x)
+    return best[:-2], best[-2], best[-1]
+
+
+def _noise(variances: np.ndarray, unknown: float) -> np.ndarray:
+    return np.where(np.isnan(variances), unknown, variances) + JITTER
+
+
+def _kernel(members: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    apart = (members * gaps) @ (1 - members).T
+    return np.exp(-apart - apart.T)
+
+
+# A Shapley value is the integral over t of a player's contribution when each other joins with chance t.
+# For this kernel that is a polynomial in t, which Gauss-Legendre quadrature integrates exactly.
+
+
+def _chances(players: int) -> tuple[np.ndarray, np.ndarray]:
+    nodes, weights = np.polynomial.legendre.leggauss(players // 2 + 1)
+    return (nodes + 1) / 2, weights / 2
+
+
+def _shapley_of_kernel(members: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """The covariance of each player's value (rows) with each coalition's worth (columns)."""
+    chances, weights = _chances(len(gaps))
+    joined, absent = np.exp(-gaps * (1 - members)), np.exp(-gaps * members)
+    factors = absent + chances[:, None, None] * (joined - absent)
+    others = factors.prod(axis=2, keepdims=True) / factors
+    return ((joined - absent) * np.tensordot(weights, others, 1)).T
+
+
+def _prior_variance(gaps: np.ndarray) -> np.ndarray:
+    chances, weights = _chances(len(gaps))
+    differ = np.outer(chances, 1 - chances) + np.outer(1 - chances, chances)
+    factors = 1 - differ[:, :, None] * (1 - np.exp(-gaps))
+    others = factors.prod(axis=2, keepdims=True) / factors
+    return 2 * (1 - np.exp(-gaps)) * np.einsum("s,t,sti->i", weights, weights, others)

@@ -1,0 +1,54 @@
+"""Sotopia-RL's credit: the episode's score G on a dimension, divided by a judge's rating A of each utterance."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from socialexp.core.component import component
+from socialexp.core.usage import Calls
+from socialexp.core.work import together
+from socialexp.dialogue.casting import judge_for
+from socialexp.dialogue.dimensions import Dimension
+from socialexp.dialogue.parties import Judge
+from socialexp.dialogue.sizes import judge_prompt_tokens
+from socialexp.dialogue.state import Task
+from socialexp.methods.credit import Cast, CreditRule, Earned
+from socialexp.methods.dialogue_stages import Side
+from socialexp.methods.sotopia_rl.raters import TOP_RATING, rate_utterances, rating_calls
+
+Attribution = Literal["direct", "scaled", "singular", "uniform"]
+
+
+@component
+class RatedCredit(CreditRule):
+    attribution: Attribution = "direct"
+
+    async def assess(self, side: Side, cast: Cast, seed: int) -> list[Earned]:
+        scores = (await self._judge(cast, side.seat).score(side.episode.dialogue))[side.seat]
+
+        async def divided(dimension: Dimension) -> list[float]:
+            score = scores[dimension].score
+            if self.attribution == "uniform":
+                return [score] * len(side.turns)
+            return divide(self.attribution, score, await rate_utterances(cast.judge, side, dimension, score))
+
+        rows = zip(side.turns, *await together(map(divided, self.dimensions)), strict=True)
+        return [Earned(turn, dict(zip(self.dimensions, shares, strict=True))) for turn, *shares in rows]
+
+    def _judge(self, cast: Cast, seat: int) -> Judge:
+        return judge_for(cast.judge, self.dimensions, 1 if seat else 0)
+
+    def calls(self, cast: Cast, tasks: Sequence[Task], seat: int, utterances: int) -> list[Calls]:
+        tokens = judge_prompt_tokens(tasks, cast.rules.max_turns)
+        calls = self._judge(cast, seat).calls(1, tokens)
+        if self.attribution != "uniform":
+            calls += rating_calls(cast.judge, len(self.dimensions), utterances, tokens)
+        return calls
+
+
+def divide(attribution: Attribution, score: float, ratings: Sequence[float]) -> list[float]:
+    """Each utterance's part of the score, under an attribution that uses ratings."""
+    if attribution == "singular":
+        chosen = max(range(len(ratings)), key=lambda index: (ratings[index], index))
+        return [score if index == chosen else 0.0 for index in range(len(ratings))]
+    whole = TOP_RATING if attribution == "direct" else sum(ratings)
+    return [score * rating / whole if whole else 0.0 for rating in ratings]

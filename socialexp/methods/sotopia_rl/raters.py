@@ -1,0 +1,48 @@
+"""How much each utterance did to bring about an episode's score, from 0 to 3, seen with hindsight."""
+
+from socialexp.core.usage import Calls
+from socialexp.dialogue.bargain.game import STEPS, replay
+from socialexp.dialogue.bargain.judge import REGARD
+from socialexp.dialogue.dimensions import DIMENSIONS, Dimension
+from socialexp.dialogue.judge import QUESTION_TOKENS, RATING_TOKENS
+from socialexp.dialogue.prompts import judge_messages
+from socialexp.methods.dialogue_stages import Side
+from socialexp.models.chat import ChatModel
+from socialexp.models.messages import user
+from socialexp.models.rating import Scale
+from socialexp.models.roles import Role
+
+TOP_RATING = 3
+
+
+async def rate_utterances(judge: Role, side: Side, dimension: Dimension, score: float) -> list[float]:
+    """A rating for each of the side's turns. `score` is the episode's on this dimension."""
+    if not isinstance(judge, ChatModel):
+        return [_by_rules(side, turn, dimension, score) for turn in side.turns]
+    name = side.episode.task.characters[side.seat].name
+    *opening, view = judge_messages(side.episode.dialogue)
+    outcome = f"{DIMENSIONS[dimension].question.format(name=name)} This conversation was given {score:g}."
+    scales = {
+        f"turn_{turn + 1}": Scale(
+            f"How much did turn {turn + 1}, by {name}, do to bring about that result? "
+            f"0 is nothing, {TOP_RATING} is decisive.",
+            0,
+            TOP_RATING,
+        )
+        for turn in side.turns
+    }
+    ratings = await judge.rate([*opening, user(f"{view['content']}\n\n{outcome}")], scales)
+    return [ratings[key].score for key in scales]
+
+
+def rating_calls(judge: Role, count: int, utterances: int, prompt_tokens: float) -> list[Calls]:
+    return judge.calls(count, prompt_tokens + QUESTION_TOKENS * utterances, RATING_TOKENS * utterances)
+
+
+def _by_rules(side: Side, turn: int, dimension: Dimension, score: float) -> float:
+    """In bargain: the points of what the turn did, in the direction of the score, and one for closing a deal."""
+    before, after = (replay(side.episode.dialogue.before(index)) for index in (turn, turn + 1))
+    deeds = after.sides[side.seat].deeds[len(before.sides[side.seat].deeds) :]
+    worth = STEPS if dimension == "goal" else REGARD
+    points = sum(worth.get(deed, 0) for deed, _ in deeds) + (before.deal != after.deal)
+    return float(min(max(-points if score < 0 else points, 0), TOP_RATING))

@@ -1,0 +1,1 @@
+"""The public question sets, and files of a user's own, each read into items."""

@@ -1,0 +1,112 @@
+"""Finding the story, question, options and answer in a table whose columns somebody else named."""
+
+import ast
+import json
+import math
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from socialexp.core.component import component
+from socialexp.core.sheets import column_name
+from socialexp.questions.item import LETTERS
+from socialexp.questions.sets.options import split_lettered, without_letters
+
+USUAL = {
+    "story": ("story", "context", "scenario", "passage"),
+    "question": ("question",),
+    "options": ("options", "choices"),
+    "answer": ("answer", "correct_answer", "answer_key", "answerkey", "答案_answer", "label"),
+    "category": ("category", "ability", "能力_ability", "dimension"),
+}
+OPTION_PREFIXES = ("", "option_", "option", "choice_", "answer_", "answer")
+MAX_LIST_CHARACTERS = 100_000
+
+Record = Mapping[str, Any]
+"""One row, by `column_name`."""
+
+
+@component
+class Columns:
+    """The columns whose names are not among the usual ones. Its readers raise `ValueError` with the cause."""
+
+    story: str | None = None
+    question: str | None = None
+    options: str | tuple[str, ...] | None = None
+    """One column that holds a list, or a column for each option."""
+    answer: str | None = None
+    category: str | None = None
+
+    def find(self, what: str, names: Collection[str]) -> str | None:
+        chosen = getattr(self, what)
+        return next((name for name in ([column_name(chosen)] if chosen else USUAL[what]) if name in names), None)
+
+    def is_header(self, names: Collection[str]) -> bool:
+        return bool(self.find("question", names) and self.find("answer", names))
+
+    def text(self, what: str, record: Record) -> str:
+        if (name := self.find(what, record)) is None:
+            raise ValueError(self._missing(what, record))
+        return text_of(record[name], name)
+
+    def read_options(self, record: Record) -> tuple[str, ...]:
+        options = [text_of(value, "an option") for value in self._option_values(record)]
+        while options and not options[-1]:
+            options.pop()
+        if not 2 <= len(options) <= len(LETTERS):
+            raise ValueError(f"a question needs 2 to {len(LETTERS)} options, and this has {len(options)}")
+        if "" in options:
+            raise ValueError(f"option {LETTERS[options.index('')]} is empty, though a later one is not")
+        return without_letters(options)
+
+    def _option_values(self, record: Record) -> list[Any]:
+        if isinstance(self.options, tuple):
+            names = [column_name(name) for name in self.options]
+            if not set(names[:2]) <= record.keys():
+                raise ValueError(self._missing("options", record))
+            return [record.get(name) for name in names]
+        if name := self.find("options", record):
+            return _listed(record[name])
+        for prefix in () if self.options else OPTION_PREFIXES:
+            values = [record.get(prefix + letter) for letter in LETTERS.lower()]
+            if f"{prefix}a" in record:
+                return values
+        raise ValueError(self._missing("options", record))
+
+    def _missing(self, what: str, record: Record) -> str:
+        wanted = getattr(self, what) or ("`options`, or `A`, `B`, ..." if what == "options" else f"`{what}`")
+        return (
+            f"there is no column {wanted} among {', '.join(list(record)[:30])}. "
+            f"Name the right one with benchmark.columns.{what} (for training, data.columns.{what})"
+        )
+
+
+def text_of(value: Any, what: str) -> str:
+    """JSON and Parquet have numbers, and write a missing value as null or NaN."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, list | dict):
+        raise ValueError(f"{what} should be text, not a {'list' if isinstance(value, list) else 'mapping'}")
+    return str(value).strip()
+
+
+def _listed(value: Any) -> list[Any]:
+    """Options as a list, as {"A": ...} or {"text": [...]}, or as any of these or "A. ... B. ..." in a cell."""
+    if isinstance(value, str):
+        value = list(split_lettered(value)) or _literal(value)
+    if isinstance(value, dict):
+        by_name = {column_name(str(key)): option for key, option in value.items()}
+        value = by_name.get("text") or [by_name.get(letter) for letter in LETTERS.lower()]
+    if not isinstance(value, list):
+        raise ValueError('the options should be a list such as ["yes", "no"], or lettered as in "A. yes B. no"')
+    return value
+
+
+def _literal(cell: str) -> Any:
+    if len(cell) > MAX_LIST_CHARACTERS:
+        raise ValueError(f"the options are over the limit of {MAX_LIST_CHARACTERS:,} characters")
+    for parse in (json.loads, ast.literal_eval):  # pandas writes a list as Python does.
+        try:
+            return parse(cell)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return None

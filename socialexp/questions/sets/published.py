@@ -1,0 +1,96 @@
+"""Where a public set's files come from: a pinned address, the Hugging Face Hub, or the user's copy."""
+
+import functools
+import os
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import ClassVar
+
+from socialexp.core.component import component, unkeyed
+from socialexp.core.downloads import data_file, manifest
+from socialexp.core.errors import UserError
+from socialexp.questions.item import QuestionSet
+
+HUB_SECONDS = 10
+
+
+class Unavailable(UserError):
+    """A set's files are not to be had. A suite goes on without it; a file that is wrong stops the suite."""
+
+
+@component
+class Published(QuestionSet):
+    path: Path | None = unkeyed(None)
+    """The user's copy. `contents` keys the files that are read, wherever they lie."""
+
+    @abstractmethod
+    def files(self) -> list[Path]:
+        """All that `load` reads. Raises `Unavailable`, with how to get them."""
+
+    def contents(self) -> list[Path]:
+        return self.files()
+
+
+@component
+class Pinned(Published):
+    """A set whose files are listed, with their addresses and hashes, in core/downloads.json."""
+
+    folder: ClassVar[str]
+
+    def files(self) -> list[Path]:
+        names = [name for name in manifest() if name.startswith(f"{self.folder}/")]
+        if self.path is None:
+            try:
+                return [data_file(name) for name in names]
+            except UserError as error:
+                raise Unavailable(str(error)) from None
+        if len(names) == 1 and not self.path.is_dir():
+            return [self.path]
+        return in_folder(self.path, [Path(name).name for name in names])
+
+
+def in_folder(folder: Path, names: list[str]) -> list[Path]:
+    for name in names:
+        if not (folder / name).is_file():
+            raise UserError(f"{folder} should be a folder that holds {name}, as the set was published.")
+    return [folder / name for name in names]
+
+
+def hub_copy(repository: str, remedy: str) -> Path:
+    """The folder of a data set from the Hugging Face Hub, or of an earlier download if the Hub is silent."""
+    if folder := _snapshot(repository):
+        return folder
+    raise Unavailable(f"The data set {repository} could not be fetched from the Hugging Face Hub. {remedy}")
+
+
+@functools.cache
+def _snapshot(repository: str) -> Path | None:
+    import huggingface_hub
+
+    download = functools.partial(huggingface_hub.snapshot_download, repository, repo_type="dataset")
+    try:
+        if os.environ.get("HF_DATASETS_OFFLINE") != "1":
+            # The download itself would wait for ever on a firewall that drops packets.
+            huggingface_hub.HfApi().dataset_info(repository, timeout=HUB_SECONDS)
+            return Path(download())
+    except Exception:  # The client passes on its HTTP library's errors, which share no base class.
+        pass
+    try:
+        return Path(download(local_files_only=True))
+    except OSError:
+        return None
+
+
+@contextmanager
+def as_published(place: object) -> Iterator[None]:
+    """Turn a record that lacks what its set is known to hold into a message that says where."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        problem = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+        raise UserError(
+            f"{place} is not laid out as the set was published: {problem}. "
+            "For questions of your own, use benchmark=questions."
+        ) from None

@@ -1,0 +1,106 @@
+"""Where the page's lines and marks go, as percentages of a chart's width and height."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from socialexp.report import grid
+from socialexp.report.table import Column, Table
+
+MAX_POINTS = 100
+
+Points = list[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Axis:
+    ticks: list[float]
+
+    @classmethod
+    def over(cls, values: Sequence[float]) -> "Axis":
+        """With round ticks that enclose the values."""
+        low, high = min(values), max(values)
+        if math.isclose(low, high, rel_tol=1e-4, abs_tol=1e-12):
+            low, high = low - (abs(low) or 1) / 10, high + (abs(high) or 1) / 10
+        unit = 10 ** math.floor(math.log10((high - low) / 4))
+        step = next(unit * factor for factor in (1, 2, 5, 10) if (high - low) / (unit * factor) <= 4)
+        return cls([index * step for index in range(math.floor(low / step), math.ceil(high / step) + 1)])
+
+    def at(self, value: float) -> float:
+        return round(100 * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 1)
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    colour: int
+    points: Points
+
+
+@dataclass(frozen=True)
+class Chart:
+    metric: str
+    lines: list[Line]
+    y: Axis
+    x: Axis
+
+
+def curves(table: Table) -> dict[str, list[Chart]]:
+    """By stage, the last first: a chart per metric, with a line per row and seed."""
+    series: dict[tuple[str, str], dict[tuple[str, int], dict[int, float]]] = defaultdict(dict)
+    for row, _, cell in table.cells():
+        for run in cell.runs:
+            for point in run.records("curves.jsonl"):
+                for metric, value in point["metrics"].items():
+                    if value is not None and math.isfinite(value):
+                        # Runs on several benchmarks share one training, and so one line.
+                        series[point["stage"], metric].setdefault((row, run.seed), {})[point["step"]] = value
+
+    by_stage: dict[str, list[Chart]] = defaultdict(list)
+    for (stage, metric), by_run in series.items():
+        lines = [
+            Line(f"{row}, seed {seed}", table.rows.index(row), _thinned(sorted(points.items())))
+            for (row, seed), points in by_run.items()
+        ]
+        steps, values = zip(*(point for line in lines for point in line.points), strict=True)
+        y = Axis([0, 0.5, 1]) if metric.startswith("gate/") else Axis.over(values)
+        by_stage[stage].append(Chart(metric, lines, y, Axis([0, max(*steps, 1)])))
+    return {stage: sorted(by_stage[stage], key=_interest) for stage in reversed(by_stage)}
+
+
+def _interest(chart: Chart) -> int:
+    order = ("reward", "gate/", "goal_variance", "kl", "loss", "")
+    return next(index for index, start in enumerate(order) if chart.metric.startswith(start))
+
+
+def _thinned(points: Sequence[tuple[int, float]]) -> Points:
+    """Long curves as the means of neighbouring steps."""
+    size = math.ceil(len(points) / MAX_POINTS)
+    chunks = (points[start : start + size] for start in range(0, len(points), size))
+    return [(chunk[-1][0], fmean(value for _, value in chunk)) for chunk in chunks]
+
+
+@dataclass(frozen=True)
+class Whisker:
+    row: str
+    colour: int
+    low: float
+    mean: float
+    high: float
+    entry: grid.Entry
+
+
+def whiskers(table: Table, column: Column) -> tuple[Axis, list[Whisker]] | None:
+    """The headline metric of each row, if there are two to compare."""
+    marks = []
+    for colour, row in enumerate(table.rows):
+        if row in column.cells and (found := column.cells[row].estimates.get(column.headline)):
+            low, high = (found["mean"] if end is None else end for end in (found["low"], found["high"]))
+            marks.append(
+                Whisker(row, colour, low, found["mean"], high, grid.interval(found, column.headline))
+            )
+    if len(marks) < 2:
+        return None
+    return Axis.over([end for mark in marks for end in (mark.low, mark.high)]), marks

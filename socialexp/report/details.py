@@ -1,0 +1,146 @@
+"""The page's smaller tables: every metric, breakdowns, analyses, calibration and usage."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from socialexp.core.usage import Usage
+from socialexp.report import grid
+from socialexp.report.grid import Entry, heading, interval
+from socialexp.report.runs import Run
+from socialexp.report.table import Column, Table
+
+ANALYSES = {
+    "option_mentions": "How much each reasoning stage mentions the options. Early mentions suggest reasoning "
+    "filled in behind an answer that was already chosen.",
+    "stage_accuracy": "The share of traces in which a judge finds the stage correct.",
+    "distractors": "The change when irrelevant events are added to the story.",
+}
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    rows: Mapping[str, Mapping[str, Entry]]
+    caption: str = ""
+
+    @property
+    def headings(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self.rows.values() for name in row))
+
+
+def named_runs(table: Table, column: Column) -> Iterator[tuple[str, Run]]:
+    for row in table.rows:
+        runs = column.cells[row].runs if row in column.cells else []
+        yield from ((f"{row}, seed {run.seed}" if len(runs) > 1 else row, run) for run in runs)
+
+
+def metrics(table: Table) -> list[Panel]:
+    """Every metric of every benchmark, then the headline by category."""
+    panels = []
+    for column in table.columns:
+        everything: dict[str, dict[str, Entry]] = defaultdict(dict)
+        for row in filter(column.cells.__contains__, table.rows):
+            for metric, estimate in column.cells[row].estimates.items():
+                everything[heading(metric)][row] = interval(estimate, metric)
+        panels += [Panel(f"{column.name}: all metrics", everything)] * bool(everything)
+
+        split: dict[str, dict[str, dict[str, Entry]]] = defaultdict(lambda: defaultdict(dict))
+        for name, run in named_runs(table, column):
+            for category, values in run.results.get("breakdowns", {}).items():
+                for value, estimates in values.items():
+                    split[category][value][name] = interval(estimates.get(column.headline), column.headline)
+        for category, rows in split.items():
+            panels.append(Panel(f"{column.name}: {column.headline} by {category.replace('_', ' ')}", rows))
+    return panels
+
+
+def analyses(table: Table) -> list[Panel]:
+    panels = []
+    for column in table.columns:
+        found: dict[str, dict[str, dict[str, Entry]]] = defaultdict(dict)
+        for name, run in named_runs(table, column):
+            for analysis, parts in run.results.get("analyses", {}).items():
+                sign = "+" if analysis == "distractors" else ""
+                named = parts.items() if isinstance(parts, Mapping) else [("value", parts)]
+                found[analysis][name] = {heading(part): _figure(value, part, sign) for part, value in named}
+        for analysis, rows in found.items():
+            panels.append(Panel(f"{heading(analysis)} on {column.name}", rows, ANALYSES.get(analysis, "")))
+    return panels
+
+
+def _figure(value: Any, metric: str, sign: str) -> Entry:
+    """A user's own analysis may hold anything."""
+    if value is None or (isinstance(value, Mapping) and {"mean", "low", "high"} <= value.keys()):
+        return interval(value, metric, sign)
+    return Entry(grid.number(value) if isinstance(value, float) else str(value))
+
+
+def gate_shares(table: Table) -> dict[str, float]:
+    """By row, the share of reply groups that the gate gave to the goal reward, over steps and seeds."""
+    shares: dict[str, dict[int, float]] = defaultdict(dict)
+    for row, _, cell in table.cells():
+        for run in cell.runs:
+            steps = [point["metrics"] for point in run.records("curves.jsonl")]
+            if gated := [step["gate/goal"] for step in steps if step.get("gate/goal") is not None]:
+                shares[row][run.seed] = fmean(gated)
+    return {row: fmean(by_seed.values()) for row, by_seed in shares.items()}
+
+
+def calibrations(table: Table) -> list[Panel]:
+    """One per judge. It has no rows, and its caption says why, if the judge was not compared with people."""
+    by_judge: dict[str, Any] = {}
+    for column in table.columns:
+        for run in column.runs if "judge" in column.protocol else ():
+            judge = column.protocol["judge"]
+            by_judge[judge] = by_judge.get(judge) or run.results.get("calibration")
+    return [_calibration(judge, found) for judge, found in by_judge.items()]
+
+
+def _calibration(judge: str, found: Mapping[str, Any] | None) -> Panel:
+    if judge == "rules":
+        return Panel(judge, {}, "Fixed rules give these scores, so there is no calibration against people.")
+    if not found:
+        return Panel(
+            judge, {}, "There is no calibration of this judge. Run task=calibrate to compare it with people."
+        )
+    rows = {
+        heading(dimension): {
+            "Correlation with people": interval(figures.get("correlation")),
+            "Between two people": interval(figures.get("people")),
+            "Bias": interval(figures.get("bias"), sign="+"),
+        }
+        for dimension, figures in found["dimensions"].items()
+    }
+    caption = (
+        f"Against people's ratings of {found['episodes']} episodes. Bias is the judge's score minus theirs."
+    )
+    return Panel(judge, rows, caption)
+
+
+def usage(table: Table) -> list[Panel]:
+    """What it took to build the stages. One that several runs share counts once."""
+    runs = [run for column in table.columns for run in column.runs]
+    stages = {stage["key"]: stage for run in runs for stage in run.results.get("stages", ())}
+    spent, seconds = Usage(), defaultdict(list)
+    for stage in stages.values():
+        spent.add(stage["usage"])
+        seconds[stage["name"]].append(stage["seconds"])
+    roles = {
+        role: {
+            "Calls": Entry(f"{tally.calls:,}"),
+            "Cached": Entry(f"{tally.cached:,}"),
+            "Failed": Entry(f"{tally.failed:,}", alarming=tally.failed > 0),
+            "Tokens in": Entry(f"{tally.prompt_tokens:,}"),
+            "Tokens out": Entry(f"{tally.completion_tokens:,}"),
+            "Price": Entry(f"${tally.dollars:,.2f}" if tally.dollars else ""),
+        }
+        for role, tally in spent.items()
+    }
+    times = {
+        name: {"Built": Entry(str(len(each))), "Minutes": Entry(f"{sum(each) / 60:,.1f}")}
+        for name, each in seconds.items()
+    }
+    return [panel for panel in (Panel("Model calls", roles), Panel("Stages", times)) if panel.rows]

@@ -1,0 +1,93 @@
+"""A table for the terminal, Markdown and a spreadsheet. Names and notes stay plain text in each."""
+
+import re
+import unicodedata
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from socialexp.report import grid
+from socialexp.report.grid import Entry
+from socialexp.report.table import Table
+
+SHEET_HEADER = (
+    *("row", "benchmark", "metric", "mean", "low", "high", "seeds", "planned", "failed", "unparsed"),
+    *("failed_jobs", "unfinished_jobs", "baseline", "difference", "difference_low", "difference_high"),
+    *("rl_gain", "rl_gain_low", "rl_gain_high", "paper", "paper_source"),
+)
+
+
+def one_line(text: str) -> str:
+    """Without line breaks, or the control characters that would steer a terminal."""
+    return " ".join("".join(" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in text).split())
+
+
+def print_table(table: Table, console: Console) -> None:
+    for block in grid.blocks(table):
+        shown = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+        shown.add_column(Text(one_line(block.name)), overflow="fold")
+        for title in block.entries:
+            shown.add_column(Text(one_line(title)), justify="right", overflow="fold")
+        for row, *entries in zip(table.rows, *block.entries.values(), strict=True):
+            if any(entry.main for entry in entries):
+                shown.add_row(Text(one_line(row)), *map(_terminal_entry, entries))
+        console.print(Text(), shown)
+    console.print(Text("\n" + one_line(" ".join(grid.legend(table))), "dim"))
+    for note in grid.caveats(table):
+        console.print(Text(f"Note: {one_line(note)}"))
+
+
+def _terminal_entry(entry: Entry) -> Text:
+    style = "red" if entry.alarming else "bold" if entry.marked else ""
+    return Text.assemble((entry.main + "*" * entry.marked, style), "\n", (entry.detail, "dim"))
+
+
+def markdown(table: Table) -> str:
+    parts = []
+    for panel in grid.panels(table):
+        titles = [
+            f"{block.name}: {title}" if len(panel) > 1 else title
+            for block in panel
+            for title in block.entries
+        ]
+        lines = [[_escape(panel[0].name) if len(panel) == 1 else "", *map(_escape, titles)]]
+        lines.append([":--", *["--:"] * len(titles)])
+        columns = [entries for block in panel for entries in block.entries.values()]
+        for row, *entries in zip(table.rows, *columns, strict=True):
+            lines.append([_escape(row), *map(_markdown_entry, entries)])
+        parts.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
+    parts.append(_escape(" ".join(grid.legend(table))))
+    parts.append("\n".join(f"- Note: {_escape(note)}" for note in grid.caveats(table)))
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _markdown_entry(entry: Entry) -> str:
+    main = f"**{entry.main}**\\*" if entry.marked else entry.main
+    detail = entry.detail if entry.detail.startswith("[") else entry.detail and f"({entry.detail})"
+    return f"{main} {detail}".strip()
+
+
+def _escape(text: str) -> str:
+    # An underscore within a word is never emphasis, and most names have one.
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text))
+
+
+def sheet(table: Table) -> list[list[Any]]:
+    """A line under `SHEET_HEADER` for every metric of every cell, unrounded."""
+    lines = []
+    for row, column, cell in table.cells():
+        counts = [len(cell.runs), *map(cell.count, ("planned", "failed", "unparsed"))]
+        jobs = [cell.failed_jobs, len(cell.unfinished) - cell.failed_jobs]
+        for metric in dict.fromkeys([column.headline, *cell.estimates]):
+            mean, difference, gain = (
+                [found[metric][key] if metric in found else None for key in ("mean", "low", "high")]
+                for found in (cell.estimates, cell.differences, cell.gains)
+            )
+            paper = [figure.value, figure.source] if (figure := cell.paper.get(metric)) else [None, None]
+            lines.append(
+                [row, column.name, metric, *mean, *counts, *jobs, table.baseline, *difference, *gain, *paper]
+            )
+    return lines

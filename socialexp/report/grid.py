@@ -1,0 +1,149 @@
+"""A table laid out as text, the same for the terminal, Markdown, LaTeX and the page."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from socialexp.evaluation.statistics import Estimate, excludes_zero
+from socialexp.report.table import Cell, Column, Table
+
+BESIDE_HEADLINE = {"overall": "Overall", "secret": "Secret", "reply_words": "Reply words"}
+"""Training can raise the goal score by talking longer and giving secrets away, so these are shown too."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    main: str = ""
+    detail: str = ""
+    """A smaller second line."""
+    marked: bool = False
+    """A difference whose interval excludes zero."""
+    alarming: bool = False
+
+
+@dataclass(frozen=True)
+class Block:
+    """One benchmark and protocol: each heading with an entry per row."""
+
+    name: str
+    entries: dict[str, list[Entry]]
+
+
+def blocks(table: Table) -> list[Block]:
+    return [_block(table, column) for column in table.columns]
+
+
+def panels(table: Table, headings: int = 9) -> list[list[Block]]:
+    """The blocks, side by side as far as a page's width allows."""
+    packed: list[list[Block]] = []
+    for block in blocks(table):
+        if not packed or sum(len(b.entries) for b in (*packed[-1], block)) > headings:
+            packed.append([])
+        packed[-1].append(block)
+    return packed
+
+
+def _block(table: Table, column: Column) -> Block:
+    def down(show: Callable[..., Entry], *arguments: Any) -> list[Entry]:
+        return [show(column.cells[row], *arguments) if row in column.cells else Entry() for row in table.rows]
+
+    headline = column.headline
+    optional = {
+        "Δ baseline": down(lambda cell: change(cell.differences.get(headline), headline)),
+        "Δ by RL": down(lambda cell: change(cell.gains.get(headline), headline)),
+        **{title: down(_mean, metric) for metric, title in BESIDE_HEADLINE.items() if metric != headline},
+        "Runs": down(_runs),
+        "Paper": down(_paper, headline),
+    }
+    if any(entry.main for entry in optional["Δ baseline"]):
+        optional["Δ baseline"][table.rows.index(table.baseline)] = Entry("baseline")
+    shown = {title: entries for title, entries in optional.items() if any(entry.main for entry in entries)}
+    return Block(column.name, {heading(headline): down(_headline, headline), **shown})
+
+
+def heading(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def number(value: float, metric: str = "", sign: str = "") -> str:
+    digits = 3 if metric == "accuracy" else 1 if metric == "reply_words" or abs(value) >= 100 else 2
+    return f"{value:{sign}z.{digits}f}"
+
+
+def interval(estimate: Mapping[str, Any] | None, metric: str = "", sign: str = "") -> Entry:
+    if estimate is None or estimate["mean"] is None:
+        return Entry()
+    if estimate["low"] is None:
+        return Entry(number(estimate["mean"], metric, sign), "no interval")
+    mean, low, high = (number(estimate[key], metric, sign) for key in ("mean", "low", "high"))
+    return Entry(mean, f"[{low}, {high}]")
+
+
+def change(difference: Estimate | None, metric: str) -> Entry:
+    entry = interval(difference, metric, "+")
+    return Entry(entry.main, entry.detail, marked=difference is not None and excludes_zero(difference))
+
+
+def _mean(cell: Cell, metric: str) -> Entry:
+    return interval(cell.estimates.get(metric), metric)
+
+
+def _headline(cell: Cell, metric: str) -> Entry:
+    if metric in cell.estimates:
+        return _mean(cell, metric)
+    return Entry("failed" if cell.runs or cell.failed_jobs else "unfinished", alarming=True)
+
+
+def _runs(cell: Cell) -> Entry:
+    waiting = len(cell.unfinished) - cell.failed_jobs
+    parts = [f"{cell.count('failed')}/{cell.count('planned')} failed"] * bool(cell.runs)
+    parts += [f"{cell.count('unparsed')} unparsed"] * bool(cell.count("unparsed"))
+    parts += [f"{counted(cell.failed_jobs, 'job')} failed"] * bool(cell.failed_jobs)
+    parts += [f"{counted(waiting, 'job')} unfinished"] * bool(waiting)
+    alarming = bool(cell.count("failed") or cell.unfinished)
+    return Entry(counted(len(cell.runs), "seed"), ", ".join(parts), alarming=alarming)
+
+
+def _paper(cell: Cell, headline: str) -> Entry:
+    if headline not in cell.paper:
+        return Entry()
+    others = [
+        f"{name} {number(figure.value, name)}" for name, figure in cell.paper.items() if name != headline
+    ]
+    return Entry(number(cell.paper[headline].value, headline), ", ".join(others))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def legend(table: Table) -> list[str]:
+    """How to read the table, in as few sentences as it needs."""
+    cells = [cell for _, _, cell in table.cells()]
+    lines = ["Means with 95% intervals, which cover variation between scenarios or stories."]
+    if any(len(cell.runs) > 1 for cell in cells):
+        lines = [
+            "Means with 95% intervals over scenarios or stories, and over seeds where there are several."
+        ]
+    if any(cell.differences for cell in cells):
+        lines.append(f"Δ baseline: the paired difference from {table.baseline}.")
+    if any(cell.gains for cell in cells):
+        lines.append("Δ by RL: the paired difference from the model as RL found it.")
+    if any(cell.differences or cell.gains for cell in cells):
+        lines.append("* marks a difference whose interval excludes zero.")
+    if sources := dict.fromkeys(figure.source for cell in cells for figure in cell.paper.values()):
+        lines.append(f"Paper: not measured here, but from {'; '.join(sources)}.")
+    return lines
+
+
+def caveats(table: Table) -> list[str]:
+    """What the runs say of themselves, and why any job has no result."""
+    notes = [
+        note for _, _, cell in table.cells() for run in cell.runs for note in run.results.get("notes", ())
+    ]
+    for row, column, cell in table.cells():
+        for run in cell.unfinished:
+            outcome = "failed" if run.failed else "has not finished"
+            cause = f": {run.job['error']}" if run.job.get("error") else "."
+            notes.append(f"{table.title(row, column)}, seed {run.seed}, {outcome}{cause}")
+    return list(dict.fromkeys(notes + table.notes))

@@ -1,0 +1,74 @@
+"""A table to paste into a paper. It needs the booktabs package and nothing else."""
+
+import re
+
+from socialexp.report import grid
+from socialexp.report.formats import one_line
+from socialexp.report.grid import Block, Entry
+from socialexp.report.table import Table
+
+_SPECIAL = str.maketrans(
+    {
+        **{character: f"\\{character}" for character in "&%$#_{}"},
+        # After the \\ that ends a line, a bare [ or * would be read as its argument.
+        **{character: f"{{{character}}}" for character in "[]*"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "Δ": r"$\Delta$",
+    }
+)
+
+
+def latex(table: Table) -> str:
+    lines = [r"% \usepackage{booktabs}", *(f"% Note: {_escape(note)}" for note in grid.caveats(table))]
+    for panel in grid.panels(table):
+        lines += [r"\begin{table*}", r"\centering\small\setlength{\tabcolsep}{4pt}", *_tabular(table, panel)]
+        lines += [rf"\caption{{{_escape(' '.join(grid.legend(table)))}}}", r"\end{table*}"]
+    return "\n".join(lines) + "\n"
+
+
+def _tabular(table: Table, panel: list[Block]) -> list[str]:
+    names, rules, first = [], [], 2
+    for block in panel:
+        width = len(block.entries)
+        names.append(rf"\multicolumn{{{width}}}{{c}}{{{_escape(block.name)}}}")
+        rules.append(rf"\cmidrule(lr){{{first}-{first + width - 1}}}")
+        first += width
+    columns = [entries for block in panel for entries in block.entries.values()]
+    return [
+        rf"\begin{{tabular}}{{l{'c' * len(columns)}}}",
+        r"\toprule",
+        _line("", *names),
+        " ".join(rules),
+        _line("", *(_escape(title) for block in panel for title in block.entries)),
+        r"\midrule",
+        *(
+            _line(_escape(row), *map(_entry, entries))
+            for row, *entries in zip(table.rows, *columns, strict=True)
+        ),
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+
+
+def _line(*cells: str) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _entry(entry: Entry) -> str:
+    main, detail = (re.sub(r"-(?=\d)", "$-$", _escape(text)) for text in (entry.main, entry.detail))
+    if entry.marked:
+        main = rf"\textbf{{{main}}}$^*$"
+    return (
+        rf"\begin{{tabular}}[t]{{@{{}}c@{{}}}}{main}\\[-2pt]\scriptsize {detail}\end{{tabular}}"
+        if detail
+        else main
+    )
+
+
+def _escape(text: str) -> str:
+    return one_line(text).translate(_SPECIAL)

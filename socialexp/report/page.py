@@ -1,0 +1,44 @@
+"""report.html: one file that needs no network."""
+
+import jinja2
+
+from socialexp.report import browser, charts, details, grid
+from socialexp.report.table import Table
+
+
+def page(table: Table) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("socialexp.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    runs = [run for column in table.columns for run in column.runs]
+    return templates.get_template("report.html").render(
+        title=_title(table),
+        table=table,
+        runs=runs,
+        grid=grid,
+        whiskers=[(column, charts.whiskers(table, column)) for column in table.columns],
+        curves=charts.curves(table),
+        gate_shares=details.gate_shares(table),
+        metrics=details.metrics(table),
+        analyses=details.analyses(table),
+        calibrations=details.calibrations(table),
+        usage=details.usage(table),
+        sources=list(browser.sources(table)),
+    )
+
+
+def _title(table: Table) -> str:
+    jobs = [run.job for _, _, cell in table.cells() for run in cell.runs + cell.unfinished]
+    experiments = {job.get("experiment") for job in jobs}
+    benchmarks = list(dict.fromkeys(column.benchmark for column in table.columns))
+    subject = table.rows[0] if len(table.rows) == 1 else grid.counted(len(table.rows), "setting")
+    if len(table.rows) > 1 and len(experiments) == 1:
+        subject = experiments.pop() or subject
+    return (
+        f"{subject} on {' and '.join(benchmarks) if len(benchmarks) < 3 else f'{len(benchmarks)} benchmarks'}"
+    )

@@ -1,0 +1,107 @@
+"""Finding run folders, and reading what they hold."""
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from socialexp.core.errors import UserError
+from socialexp.core.files import load_json, load_jsonl
+
+ITEM_FILES = ("episodes.jsonl", "answers.jsonl")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    folder: Path
+    job: dict[str, Any]
+    """Its labels, seed and overrides; and its status and error if it has no results."""
+    results: dict[str, Any]
+    """Empty unless it finished."""
+
+    @property
+    def seed(self) -> int:
+        return self.job["seed"]
+
+    @property
+    def benchmark(self) -> str:
+        return self.job["labels"]["benchmark"]
+
+    @property
+    def failed(self) -> bool:
+        return not self.results and self.job["status"] == "failed"
+
+    def records(self, name: str) -> list[dict[str, Any]]:
+        """The rows of a file that a run may lack, such as "credit.jsonl"."""
+        return load_jsonl(self.folder / name) if (self.folder / name).exists() else []
+
+    def items(self, subfolder: str = "") -> list[dict[str, Any]]:
+        """Its episodes or answers, in full."""
+        for name in ITEM_FILES:
+            if (path := self.folder / subfolder / name).exists():
+                return load_jsonl(path)
+        raise UserError(
+            f"{self.folder / subfolder} has no {' or '.join(ITEM_FILES)}, though its run has results. "
+            "Copy the whole run folder, or run its command again."
+        )
+
+    @functools.cached_property
+    def scores(self) -> list[dict[str, Any]]:
+        return _scores(self.items())
+
+    @functools.cached_property
+    def scores_before(self) -> list[dict[str, Any]]:
+        """Of the model as RL found it, if that was evaluated."""
+        return _scores(self.items("before")) if self.results.get("before") else []
+
+
+def _scores(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Without the transcripts, so that a large sweep fits in memory."""
+    return [{key: item[key] for key in ("id", "cluster", "metrics")} for item in items]
+
+
+def find_runs(folders: Sequence[Path]) -> list[Run]:
+    """The runs in and under the folders, each once: in the order given, and a sweep's in its own order."""
+    runs: dict[Path, Run] = {}
+    for folder in folders:
+        if not folder.is_dir():
+            raise UserError(f"{folder} is not a folder. Name the folder of a run or of a sweep.")
+        for run in sorted(_runs_under(folder), key=_place):
+            runs.setdefault(run.folder.resolve(), run)
+    if not runs:
+        raise UserError(
+            f"There is no run in {', '.join(map(str, folders))}. A run's folder holds results.json or job.json."
+        )
+    return list(runs.values())
+
+
+def _runs_under(folder: Path) -> Iterator[Run]:
+    for found in {path.parent for name in ("job.json", "results.json") for path in folder.rglob(name)}:
+        job, results = (_read(found / name) for name in ("job.json", "results.json"))
+        # Other tasks, such as task=report itself, leave folders too.
+        other_task = any(item.startswith("task=") and item != "task=run" for item in job.get("overrides", ()))
+        if not other_task and (job or "headline" in results):
+            yield _checked(Run(found, job | results, results))
+
+
+def _read(path: Path) -> dict[str, Any]:
+    return load_json(path) if path.exists() else {}
+
+
+def _checked(run: Run) -> Run:
+    scored = ("counts", "metrics", "headline", "protocol") if run.results else ("status",)
+    if missing := [key for key in ("labels", "seed", "overrides", *scored) if key not in run.job]:
+        path = run.folder / ("results.json" if run.results else "job.json")
+        raise UserError(f"{path} has no {missing[0]!r}. Run its command again, or move the folder away.")
+    return run
+
+
+def _place(run: Run) -> tuple[list[Any], int, list[Any]]:
+    return _natural(str(run.folder.parent)), run.job.get("number") or 0, _natural(run.folder.name)
+
+
+def _natural(name: str) -> list[Any]:
+    """So that 2 sorts before 10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]

@@ -1,0 +1,136 @@
+"""Runs arranged for comparison: a row per trained model, a column per benchmark and protocol."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from socialexp.core.errors import UserError
+from socialexp.evaluation.statistics import Estimate, paired, pooled
+from socialexp.report import names
+from socialexp.report.names import Traits
+from socialexp.report.papers import Figure, paper_figures
+from socialexp.report.runs import Run
+
+
+@dataclass
+class Cell:
+    """The runs of one row under one protocol."""
+
+    runs: list[Run] = field(default_factory=list)
+    """Finished, and one per seed."""
+    unfinished: list[Run] = field(default_factory=list)
+    estimates: dict[str, Estimate] = field(default_factory=dict)
+    differences: dict[str, Estimate] = field(default_factory=dict)
+    """From the baseline's cell."""
+    gains: dict[str, Estimate] = field(default_factory=dict)
+    """From the model as RL found it."""
+    paper: dict[str, Figure] = field(default_factory=dict)
+
+    def count(self, what: str) -> int:
+        """Its "planned", "scored", "failed" or "unparsed" items."""
+        return sum(run.results["counts"].get(what, 0) for run in self.runs)
+
+    @property
+    def failed_jobs(self) -> int:
+        return sum(run.failed for run in self.unfinished)
+
+
+@dataclass
+class Column:
+    benchmark: str
+    protocol: Traits
+    name: str = ""
+    headline: str = "score"
+    cells: dict[str, Cell] = field(default_factory=dict)
+    """By the row's name."""
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for cell in self.cells.values() for run in cell.runs]
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: list[str]
+    columns: list[Column]
+    baseline: str
+    notes: list[str]
+
+    def cells(self) -> list[tuple[str, Column, Cell]]:
+        return [(row, c, c.cells[row]) for row in self.rows for c in self.columns if row in c.cells]
+
+    def title(self, row: str, column: Column) -> str:
+        return f"{row} on {column.name}" if len(self.columns) > 1 else row
+
+
+def build_table(runs: Sequence[Run], baseline: str | None = None) -> Table:
+    """`baseline` is a row's name, variant or method; by default, the first row."""
+    traits = {run: names.row_traits(run) for run in runs}
+    distinct = [dict(items) for items in {frozenset(t.items()): t for t in traits.values()}.values()]
+    rows = dict(zip(names.row_names(distinct), distinct, strict=True))
+    row_of = {run: next(name for name in rows if rows[name] == traits[run]) for run in runs}
+
+    columns: list[Column] = []
+    notes: list[str] = []
+    # Finished runs go first: only they know their protocol.
+    for run in sorted(runs, key=lambda run: not run.results):
+        cell = _column_for(run, row_of[run], columns).cells.setdefault(row_of[run], Cell())
+        twin = next((other for other in cell.runs + cell.unfinished if other.seed == run.seed), None)
+        if not twin:
+            (cell.runs if run.results else cell.unfinished).append(run)
+        elif run.results and run.results["metrics"] != twin.results["metrics"]:
+            notes.append(
+                f"{run.folder.name} is left out: it has the settings and seed of {twin.folder.name}, "
+                "and other scores."
+            )
+
+    base = _baseline(rows, baseline)
+    titles = names.column_names([c.benchmark for c in columns], [c.protocol for c in columns])
+    for column, title in zip(columns, titles, strict=True):
+        column.name = title
+        for row, cell in column.cells.items():
+            _measure(cell, column.cells.get(base) if row != base else None)
+            cell.paper = paper_figures(rows[row], column.benchmark, column.protocol) if cell.runs else {}
+    return Table(list(rows), columns, base, notes)
+
+
+def _column_for(run: Run, row: str, columns: list[Column]) -> Column:
+    same = [column for column in columns if column.benchmark == run.benchmark]
+    if run.results:
+        protocol = names.protocol_traits(run.results["protocol"])
+        fitting = [column for column in same if column.protocol == protocol]
+    else:
+        asked = names.evaluation_traits(run)
+        protocol = {key: value for key, value in asked.items() if key != "benchmark"}
+        fitting = [
+            column
+            for column in sorted(same, key=lambda column: row not in column.cells)
+            if asked in map(names.evaluation_traits, column.runs) or column.protocol == protocol
+        ]
+    if not fitting:
+        columns.append(Column(run.benchmark, protocol, headline=run.results.get("headline", "score")))
+    return fitting[0] if fitting else columns[-1]
+
+
+def _baseline(rows: dict[str, Traits], wanted: str | None) -> str:
+    if wanted is None:
+        return next(iter(rows))
+    if wanted in rows:
+        return wanted
+    found = [name for name, traits in rows.items() if wanted in (traits.get("variant"), traits["method"])]
+    if len(found) != 1:
+        problem = "several rows" if found else "no row"
+        raise UserError(f"report.baseline={wanted} names {problem}. The rows: {'; '.join(found or rows)}.")
+    return found[0]
+
+
+def _measure(cell: Cell, baseline: Cell | None) -> None:
+    scores = {run.seed: run.scores for run in cell.runs}
+    before = {run.seed: run.scores_before for run in cell.runs if run.scores_before}
+    theirs = {run.seed: run.scores for run in baseline.runs} if baseline else {}
+    for metric in dict.fromkeys(name for run in cell.runs for name in run.results["metrics"]):
+        if estimate := pooled(scores, metric):
+            cell.estimates[metric] = estimate
+        if difference := paired(scores, theirs, metric):
+            cell.differences[metric] = difference
+        if gain := paired({seed: scores[seed] for seed in before}, before, metric):
+            cell.gains[metric] = gain

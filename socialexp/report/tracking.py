@@ -1,0 +1,197 @@
+"""Sending a job's curves and results to W&B, which may be slow or down without the job noticing."""
+
+import os
+import queue
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from socialexp.core.component import Positive, component
+from socialexp.core.errors import UserError
+from socialexp.core.files import load_json, write_json
+from socialexp.core.progress import console
+
+if TYPE_CHECKING:
+    from socialexp.report.write import Report
+
+STATE = "wandb.json"
+
+_SECRET_NAME = re.compile(r"(^|[_-])(api.?key|password|authorization|token)$", re.I)
+_URL_SECRETS = re.compile(r"^(\w+://)(?:[^/]*@)?([^?]*).*", re.S)
+
+
+@component
+class Tracking:
+    mode: Literal["auto", "online", "offline", "disabled"] = "auto"
+    """auto follows WANDB_MODE; without that, it is online if the user is logged in and otherwise offline."""
+    project: str = "socialexp"
+    entity: str | None = None
+    tags: tuple[str, ...] = ()
+    timeout: Positive = 60.0
+    """Seconds that W&B gets to open a run, and again to take what is left of it at the end."""
+
+    @contextmanager
+    def start(
+        self, run_dir: Path, config: Mapping[str, Any], group: str | None = None, job_type: str = "run"
+    ) -> Iterator["Tracker"]:
+        """The W&B run of the job in `run_dir`. Use it on the main rank only."""
+        tracker = Tracker(self, run_dir)
+        if self.mode != "disabled":
+            tracker.open(config=_without_secrets(config), group=group, job_type=job_type)
+        failed = True
+        try:
+            yield tracker
+            failed = False
+        finally:
+            tracker.close(failed)
+
+    def log_sweep(self, sweep_dir: Path, report: "Report", group: str) -> None:
+        """A sweep's final table, as one more run of its group."""
+        with self.start(sweep_dir, {}, group, job_type="table") as tracker:
+            tracker.log_table(report)
+
+
+class Tracker:
+    """Every call to W&B is made on one thread of its own, so that none can raise or wait in the job's."""
+
+    def __init__(self, tracking: Tracking, run_dir: Path) -> None:
+        self._tracking, self._run_dir = tracking, run_dir
+        self._calls: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._make_calls, name="wandb", daemon=True)
+        self._run: Any = None
+        self._with_axis: set[str] = set()
+        self._with_curves: set[str] = set()
+        """The stages that have logged, in this attempt or an earlier one."""
+
+    def open(self, **description: Any) -> None:
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # Or even an offline run calls home.
+        import wandb  # noqa: F401  On this thread, since two that import at once can deadlock.
+
+        self._thread.start()
+        self._later(lambda: self._open(description))
+
+    def log(self, stage: str, step: int, metrics: Mapping[str, float]) -> None:
+        point = dict(metrics)
+        self._later(lambda: self._log(stage, step, point))
+
+    def log_results(self, report: "Report") -> None:
+        """The summary, a table of samples and the final table, from the report of this job's folder."""
+        self._later(lambda: self._log_results(report))
+        self.log_table(report)
+
+    def log_table(self, report: "Report") -> None:
+        from socialexp.report.formats import SHEET_HEADER, sheet
+
+        self._later(lambda: self._log_rows("table", list(SHEET_HEADER), sheet(report.table)))
+
+    def close(self, failed: bool) -> None:
+        if self._thread.is_alive():
+            self._later(lambda: self._run.finish(exit_code=int(failed)))
+            self._calls.put(None)
+            self._thread.join(2 * self._tracking.timeout + 30)
+        if self._thread.is_alive():
+            console.print(f"W&B does not answer. Later, run: wandb sync {self._run_dir / 'wandb'}/*run-*")
+
+    def _later(self, call: Callable[[], object]) -> None:
+        if self._thread.is_alive():
+            self._calls.put(call)
+
+    def _make_calls(self) -> None:
+        warned = False
+        while call := self._calls.get():
+            try:
+                call()
+            except Exception as error:
+                if not warned:
+                    console.print(
+                        f"W&B failed ({type(error).__name__}: {error}). The job goes on without it."
+                    )
+                warned = True
+
+    def _open(self, description: dict[str, Any]) -> None:
+        import wandb
+
+        tracking, state = self._tracking, self._run_dir / STATE
+        stored = load_json(state) if state.exists() else {"id": os.urandom(6).hex(), "curves": []}
+        self._with_curves = set(stored["curves"])
+        write_json(state, stored)
+        # Metadata would hold the command line, and with it any key that a URL carries.
+        settings = {"silent": True, "console": "off", "x_disable_meta": True, "disable_git": True}
+        timeouts = {"init_timeout": tracking.timeout, "finish_timeout": tracking.timeout}
+
+        def init(mode: Any) -> Any:
+            return wandb.init(
+                mode=mode,
+                id=stored["id"],
+                resume="allow" if mode == "online" else None,
+                name=self._run_dir.name,
+                dir=self._run_dir,
+                project=tracking.project,
+                entity=tracking.entity,
+                tags=tracking.tags,
+                reinit="create_new",
+                settings=wandb.Settings(**settings, **timeouts),
+                **description,
+            )
+
+        session = wandb.setup(wandb.Settings(silent=True)).settings
+        mode = session.mode if tracking.mode == "auto" else tracking.mode
+        try:
+            if mode == "online" and not _logged_in(session):
+                if tracking.mode == "online":
+                    raise UserError("nobody is logged in; run `wandb login`")
+                mode = "offline"
+            self._run = init(mode)
+        except Exception as error:
+            if mode != "online":
+                raise
+            console.print(f"W&B is not available ({error}). Logging offline, for `wandb sync`.")
+            self._run = init("offline")
+
+    def _log(self, stage: str, step: int, metrics: Mapping[str, float]) -> None:
+        axis = f"{stage}/step"
+        if stage not in self._with_axis:
+            self._with_axis.add(stage)
+            self._run.define_metric(axis, hidden=True)
+            self._run.define_metric(f"{stage}/*", step_metric=axis)
+            self._with_curves.add(stage)
+            write_json(self._run_dir / STATE, {"id": self._run.id, "curves": sorted(self._with_curves)})
+        self._run.log({axis: step, **{f"{stage}/{name}": value for name, value in metrics.items()}})
+
+    def _log_results(self, report: "Report") -> None:
+        from socialexp.report.browser import samples
+
+        (run,) = (run for column in report.table.columns for run in column.runs)
+        # A stage that came from the cache has logged nothing here yet.
+        for point in [p for p in run.records("curves.jsonl") if p["stage"] not in self._with_curves]:
+            self._log(point["stage"], point["step"], point["metrics"])
+        keys = ("metrics", "counts", "before", "analyses", "usage")
+        self._run.summary.update({key: run.results[key] for key in keys if run.results.get(key)})
+        for name, rows in samples(run).items():
+            self._log_rows(name, ["id", "score", "error", "text", "reasons"], rows)
+
+    def _log_rows(self, name: str, header: list[str], rows: list[list[Any]]) -> None:
+        import wandb
+
+        self._run.log({name: wandb.Table(columns=header, data=rows)})
+
+
+def _logged_in(session: Any) -> bool:
+    """From the environment, .netrc and W&B's settings alone; `wandb.login` would also ask the server."""
+    from wandb.sdk.lib.wbauth import authenticate_session
+
+    found = authenticate_session(
+        host=session.base_url, source="socialexp", prompt=False, update_session=False
+    )
+    return found is not None
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _without_secrets(v) for key, v in value.items() if not _SECRET_NAME.search(str(key))}
+    if isinstance(value, list | tuple):
+        return [_without_secrets(item) for item in value]
+    return _URL_SECRETS.sub(r"\1\2", value) if isinstance(value, str) else value

@@ -1,0 +1,41 @@
+"""From run folders to a table in four formats and a page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.console import Console
+
+from socialexp.core.files import write_text
+from socialexp.core.sheets import write_sheet
+from socialexp.report import formats
+from socialexp.report.latex import latex
+from socialexp.report.page import page
+from socialexp.report.runs import find_runs
+from socialexp.report.table import Table, build_table
+
+LOG_WIDTH = 160
+
+
+@dataclass(frozen=True)
+class Report:
+    table: Table
+    page: Path
+
+    def show(self) -> None:
+        """Print the table with its notes, and where the page is."""
+        console = Console(markup=False, highlight=False, emoji=False)
+        if not console.is_terminal:
+            console.width = LOG_WIDTH
+        formats.print_table(self.table, console)
+        console.print(f"Report: {self.page}", soft_wrap=True)
+
+
+def write_report(folders: Sequence[Path], out: Path, baseline: str | None = None) -> Report:
+    """Write report.html, table.md, table.tex and table.csv for all runs in and under `folders`."""
+    table = build_table(find_runs(folders), baseline)
+    write_text(out / "table.md", formats.markdown(table))
+    write_text(out / "table.tex", latex(table))
+    write_sheet(out / "table.csv", formats.SHEET_HEADER, formats.sheet(table))
+    write_text(out / "report.html", page(table))
+    return Report(table, out / "report.html")

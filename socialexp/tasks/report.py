@@ -1,0 +1,33 @@
+"""`task=report`: one table and one page for any runs and sweeps."""
+
+from pathlib import Path
+
+from socialexp.core.component import component
+from socialexp.core.errors import UserError
+
+
+@component
+class Compare:
+    folders: Path | tuple[Path, ...]
+    baseline: str | None = None
+
+    @property
+    def paths(self) -> list[Path]:
+        return [
+            path.expanduser()
+            for path in (self.folders if isinstance(self.folders, tuple) else [self.folders])
+        ]
+
+    def check(self) -> None:
+        from socialexp.report.runs import find_runs
+
+        if not self.paths:
+            raise UserError(
+                "task=report needs folders of runs or sweeps: report.folders=[outputs/a,outputs/b]."
+            )
+        find_runs(self.paths)
+
+    def run(self, run_dir: Path) -> None:
+        from socialexp.report.write import write_report
+
+        write_report(self.paths, run_dir, self.baseline).show()

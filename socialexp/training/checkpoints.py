@@ -1,0 +1,100 @@
+"""Checkpoints: whole tensors by parameter name, so that any number of ranks and any ZeRO stage resumes them.
+
+Nothing else needs saving: the rate, the order of the data and every seed are functions of the step.
+"""
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from socialexp.core import runtime
+from socialexp.core.errors import UserError
+from socialexp.core.files import load_json, write_json
+from socialexp.training.optimizers import MOMENTS, Optimizer
+
+RECORD = "checkpoint.json"
+FILE_BYTES = 2**30
+"""About this much is held in memory while saving."""
+
+
+class Checkpoints:
+    def __init__(self, stage_folder: Path, keep: int) -> None:
+        self._root = stage_folder / "checkpoints"
+        self._keep = keep
+
+    def _saved(self) -> list[Path]:
+        return sorted(self._root.glob("step-*"))
+
+    def save(self, optimizer: Optimizer, step: int, counts: Counter[str]) -> None:
+        """Record the state before `step`. The folder appears whole or not at all."""
+        ranks = runtime.current().ranks
+        folder, draft = self._root / f"step-{step:08d}", self._root / "draft"
+        if ranks.broadcast(folder.exists()):
+            return
+        if ranks.is_main:
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir(parents=True)
+        files = _write_tensors(optimizer, draft) if optimizer.updates else {}
+        if ranks.is_main:
+            record = {"step": step, "updates": optimizer.updates, "counts": dict(counts), "files": files}
+            write_json(draft / RECORD, record)
+            draft.rename(folder)
+            for old in self._saved()[: -self._keep]:
+                shutil.rmtree(old.rename(draft))
+        ranks.barrier()
+
+    def resume(self, optimizer: Optimizer, idle: Callable[[Any], Tensor]) -> tuple[int, Counter[str]]:
+        """Restore the latest checkpoint, if there is one. Returns the next step and the counts so far."""
+        saved = runtime.current().ranks.broadcast(self._saved())
+        if not saved:
+            return 0, Counter()
+        folder = saved[-1]
+        record = load_json(folder / RECORD)
+
+        def read(name: str, kind: str) -> Tensor:
+            try:
+                with safe_open(folder / record["files"][name], "pt") as file:
+                    return file.get_tensor(f"{name}/{kind}")
+            except (KeyError, OSError, SafetensorError) as error:
+                raise UserError(
+                    f"The checkpoint {folder} is damaged ({error}). Delete it and run the same command."
+                ) from None
+
+        if record["updates"]:
+            optimizer.restore(read, record["updates"], idle)
+        return record["step"], Counter(record["counts"])
+
+    def remove(self) -> None:
+        if runtime.current().ranks.is_main and self._root.exists():
+            # Renamed first, so that a kill cannot leave half a checkpoint to resume from.
+            discarded = self._root.with_suffix(".old")
+            shutil.rmtree(discarded, ignore_errors=True)
+            shutil.rmtree(self._root.rename(discarded))
+
+
+def _write_tensors(optimizer: Optimizer, folder: Path) -> dict[str, str]:
+    """Returns the file of each parameter. Every rank takes part in gathering, and the main one writes."""
+    is_main = runtime.current().ranks.is_main
+    files: dict[str, str] = {}
+    held: dict[str, Tensor] = {}
+    part = 0
+    for name in optimizer.trainable:
+        files[name] = f"part-{part}.safetensors"
+        for kind in ("weight", *MOMENTS):
+            tensor = optimizer.tensor(name, kind)
+            if is_main:
+                held[f"{name}/{kind}"] = tensor.detach().to("cpu", copy=True)
+        if held and (len(files) == len(optimizer.trainable) or sum(t.nbytes for t in held.values()) > FILE_BYTES):
+            with (folder / files[name]).open("wb") as file:
+                file.write(save(held))
+                file.flush()
+                os.fsync(file.fileno())
+            held, part = {}, part + 1
+    return files

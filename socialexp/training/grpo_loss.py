@@ -1,0 +1,81 @@
+"""GRPO's loss on packed groups. It equals TRL's with `loss_type="dapo"` and `use_bias_correction_kl=True`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from socialexp.models.messages import Reply
+from socialexp.training.heads import log_probs
+from socialexp.training.objective import Group
+from socialexp.training.packing import Tree, runs, split_group
+from socialexp.training.settings import GrpoSettings
+
+
+def usable(group: Group) -> Group:
+    """The group without the replies that have no advantage."""
+    kept = [i for i, advantage in enumerate(group.advantages) if advantage is not None]
+    replies = [group.replies[i] for i in kept]
+    if len(group.replies) != len(group.advantages) or len({reply.prompt_ids for reply in replies}) > 1:
+        raise ValueError("A group holds replies to one prompt, and one advantage for each.")
+    if not all(reply.prompt_ids and reply.token_ids for reply in replies):
+        raise ValueError("A group's replies must come from the learner's sampler, with their token ids.")
+    return Group(replies, [group.advantages[i] for i in kept], group.temperature)
+
+
+def _length(reply: Reply) -> int:
+    return len(reply.token_ids)
+
+
+def token_count(groups: Sequence[Group]) -> int:
+    return sum(_length(reply) for group in groups for reply in group.replies)
+
+
+@dataclass
+class GroupPass:
+    """The groups of one forward pass, and their log-probabilities under the policies that stay fixed."""
+
+    groups: Sequence[Group]
+    reference: Tensor | None = None
+    sampled: Tensor | None = None
+    """Under the policy that drew them, which is the live one until the first update."""
+    kl: float = 0.0
+    """Summed over the tokens, in the latest `loss`."""
+
+    def log_probs(self, model: Any) -> Tensor:
+        trees = [Tree(g.replies[0].prompt_ids, [reply.token_ids for reply in g.replies]) for g in self.groups]
+        # Greedy replies have no distribution of their own, so they are scored by the model's.
+        return log_probs(model, trees, [group.temperature or 1.0 for group in self.groups])
+
+    def loss(self, model: Any, settings: GrpoSettings, step_tokens: int) -> Tensor:
+        now = self.log_probs(model)
+        if self.sampled is None:
+            self.sampled = now.detach()
+        samples = [pair for g in self.groups for pair in zip(g.replies, g.advantages, strict=True)]
+        advantage = now.new_tensor([value for reply, value in samples for _ in reply.token_ids])
+        ratio = (now - self.sampled).exp()
+        losses = -torch.min(ratio * advantage, ratio.clamp(1 - settings.clip, 1 + settings.clip) * advantage)
+
+        if any(reply.logprobs for reply, _ in samples):
+            # Truncated importance sampling: the sampler's arithmetic is not quite the learner's.
+            reported = [value for r, _ in samples for value in r.logprobs or [torch.nan] * _length(r)]
+            mismatch = (self.sampled - now.new_tensor(reported)).nan_to_num(0.0)
+            losses = losses * mismatch.exp().clamp(max=settings.importance_cap)
+        if self.reference is not None:
+            gap = self.reference - now
+            kl = (gap.exp() - gap - 1) * ratio
+            self.kl = kl.sum().item()
+            losses = losses + settings.kl * kl
+        return losses.sum() / step_tokens
+
+
+def into_passes(groups: Sequence[Group], budget: int) -> list[GroupPass]:
+    """Small groups share a pass, and a large one is split, its prompt repeated in each part."""
+    parts = []
+    for group in groups:
+        samples = list(zip(group.replies, group.advantages, strict=True))
+        for part in split_group(group.replies[0].prompt_ids, samples, lambda s: _length(s[0]), budget):
+            parts.append(Group([r for r, _ in part], [a for _, a in part], group.temperature))
+    return [GroupPass(run) for run in runs(parts, lambda g: len(g.replies[0].prompt_ids) + token_count([g]), budget)]

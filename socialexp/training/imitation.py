@@ -1,0 +1,106 @@
+"""Cloning's engine: TRL's supervised loss on reply tokens."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+from trl import SFTConfig, SFTTrainer
+
+from socialexp.models.local import LocalModel
+from socialexp.training import loop, weights
+from socialexp.training.checkpoints import Checkpoints
+from socialexp.training.examples import Example
+from socialexp.training.optimizers import Optimizer
+from socialexp.training.packing import Pack, Tree, runs
+from socialexp.training.settings import CloningSettings
+from socialexp.training.supervised import Supervised, fitting, trl_trainer
+from socialexp.training.tokens import Tokens
+
+
+@dataclass
+class Transcript:
+    ids: list[int]
+    taught: set[int]
+    """The places of the tokens that carry loss."""
+
+
+async def imitate(
+    model: LocalModel, examples: Sequence[Example], settings: CloningSettings, seed: int, folder: Path
+) -> dict[str, Any]:
+    tokens = Tokens.of(model)
+    singles = [transcript(tokens, example) for example in examples]
+    singles, figures = fitting(singles, lambda single: len(single.ids), min(settings.max_length, tokens.context))
+    transcripts = merged(singles)
+    checkpoints = Checkpoints(folder, settings.keep_checkpoints)
+    with closing(weights.policy_optimizer(model, settings, seed)) as optimizer:
+        course = Imitation(optimizer, transcripts, settings, seed, tokens, folder)
+        await loop.run(course, settings, checkpoints)
+        weights.save_policy(optimizer, model, folder)
+    checkpoints.remove()
+    taught = sum(len(each.taught) for each in transcripts)
+    return {"steps": course.total, "sequences": len(transcripts), "reply_tokens": taught, **figures}
+
+
+def transcript(tokens: Tokens, example: Example) -> Transcript:
+    prompt = tokens.prompt(example.messages, example.thinking)
+    ids = prompt + tokens.reply(example.reply)
+    return Transcript(ids, set(range(len(prompt), len(ids))))
+
+
+def merged(singles: Sequence[Transcript]) -> list[Transcript]:
+    """Fold each transcript into a longer one that starts with it. Every example is still taught exactly once."""
+    found: list[Transcript] = []
+    # In this order, whatever starts with a transcript comes straight before it.
+    for single in sorted(singles, key=lambda each: each.ids, reverse=True):
+        host = next((h for h in _continuing(found, single) if h.taught.isdisjoint(single.taught)), None)
+        if host is None:
+            host = Transcript(single.ids, set())
+            found.append(host)
+        host.taught |= single.taught
+    return found
+
+
+def _continuing(found: list[Transcript], start: Transcript) -> Iterator[Transcript]:
+    return itertools.takewhile(lambda each: each.ids[: len(start.ids)] == start.ids, reversed(found))
+
+
+class Imitation(Supervised[Transcript]):
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        transcripts: Sequence[Transcript],
+        settings: CloningSettings,
+        seed: int,
+        tokens: Tokens,
+        folder: Path,
+    ) -> None:
+        super().__init__(optimizer, transcripts, settings, seed)
+        sample = {"input_ids": transcripts[0].ids}
+        options = {"dataset_kwargs": {"skip_prepare_dataset": True}}
+        self._trl = trl_trainer(SFTTrainer, SFTConfig, optimizer.model, tokens.tokenizer, sample, folder, **options)
+
+    def passes(self, mine: Sequence[Transcript], batch: Sequence[Transcript]) -> list[loop.Pass]:
+        taught = sum(len(each.taught) for each in batch)
+        rows = runs(mine, lambda each: len(each.ids), self.settings.pass_tokens)
+        return [functools.partial(self._loss, row, taught) for row in rows]
+
+    def idle(self, model: Any) -> Tensor:
+        return self._loss([Transcript([0, 0], {1})], 1, model)
+
+    def _loss(self, row: Sequence[Transcript], taught: int, model: Any) -> Tensor:
+        inputs = Pack([Tree(each.ids) for each in row], self.optimizer.device).inputs()
+        starts = itertools.accumulate((len(each.ids) for each in row), initial=0)
+        places = [start + place for each, start in zip(row, starts, strict=False) for place in sorted(each.taught)]
+        inputs["shift_labels"] = inputs["input_ids"][:, places]
+
+        def only_replies(_module: Any, _inputs: Any, output: Any) -> None:
+            # Off a GPU, TRL would project the prompt's tokens onto the vocabulary too.
+            output.last_hidden_state = output.last_hidden_state[:, [place - 1 for place in places]]
+
+        with self.optimizer.model.get_decoder().register_forward_hook(only_replies):
+            return self._trl.compute_loss(model, inputs, num_items_in_batch=taught)

@@ -1,0 +1,112 @@
+"""The loop that every training stage runs: steps, checkpoints, and keeping the ranks together."""
+
+import functools
+import math
+import random
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
+
+from torch import Tensor
+
+from socialexp.core import runtime
+from socialexp.core.errors import Stopped, UserError
+from socialexp.core.hashing import derive_seed
+from socialexp.core.progress import progress, say
+from socialexp.training.checkpoints import Checkpoints
+from socialexp.training.optimizers import Optimizer
+from socialexp.training.settings import TrainingSettings
+
+B = TypeVar("B")
+T = TypeVar("T")
+
+Pass = Callable[[Any], Tensor]
+"""Runs the model once, and returns this pass's part of the step's loss."""
+
+
+class Course(ABC, Generic[B]):
+    """What one kind of training does in a step."""
+
+    def __init__(self, optimizer: Optimizer, total: int) -> None:
+        self.optimizer = optimizer
+        self.total = total
+        self.counts: Counter[str] = Counter()
+        """Totals over the steps so far, the same on every rank. Checkpoints keep them."""
+
+    @abstractmethod
+    async def prepare(self, step: int) -> B:
+        """This rank's part of a step's data. It changes nothing, since the step may be abandoned."""
+
+    @abstractmethod
+    def learn(self, batch: B, rate: float) -> Mapping[str, float]:
+        """Update the model, and return the step's metrics."""
+
+    @abstractmethod
+    def idle(self, model: Any) -> Tensor:
+        """The loss of a very short pass that runs the same modules as a real one."""
+
+    def update(self, passes: Sequence[Pass], rate: float) -> dict[str, float]:
+        """One optimizer step on the sum of all ranks' passes."""
+        ranks = runtime.current().ranks
+        loss = 0.0
+        with self.optimizer.passes() as model:
+            # ZeRO exchanges tensors in every pass, so a rank with less work makes up the number.
+            for index in range(max(ranks.gather(len(passes)))):
+                part = passes[index](model) if index < len(passes) else self.idle(model) * 0
+                self.optimizer.backward(part)
+                loss += part.item()
+        loss = sum(ranks.gather(loss))
+        norm = self.optimizer.step(rate) if math.isfinite(loss) else math.nan
+        if not math.isfinite(norm):
+            raise UserError(
+                f"{runtime.current().stage_name}: the loss or its gradient is not finite in update "
+                f"{self.optimizer.updates + 1}, so training has stopped; the last checkpoint is intact. "
+                "Look for a reward or target that is not a finite number, or lower the learning rate."
+            )
+        return {"loss": loss, "grad_norm": norm}
+
+
+async def run(course: Course[Any], settings: TrainingSettings, checkpoints: Checkpoints) -> None:
+    """Take the course to its last step, from the latest checkpoint if there is one."""
+    job = runtime.current()
+    start, course.counts = checkpoints.resume(course.optimizer, course.idle)
+    if start:
+        say(f"{job.stage_name}: resuming after step {start} of {course.total}")
+    with progress(job.stage_name, course.total, start) as advance:
+        for step in range(start, course.total):
+            save = functools.partial(checkpoints.save, course.optimizer, step, course.counts)
+            if step and step % settings.checkpoint_every == 0:
+                save()
+            with _ending_together(save):
+                job.check_stop()
+            with _ending_together(save):
+                batch = await course.prepare(step)
+            rate = settings.rate(step, course.total)
+            job.log(step + 1, {**course.learn(batch, rate), "lr": rate})
+            advance()
+
+
+@contextmanager
+def _ending_together(save: Callable[[], None]) -> Iterator[None]:
+    """If the block stops on any rank, save a checkpoint and stop on all."""
+    mine: Exception | None = None
+    try:
+        yield
+    except (Stopped, UserError) as error:
+        mine = error
+    if errors := [error for error in runtime.current().ranks.gather(mine) if error]:
+        save()
+        raise mine or errors[0]
+
+
+def batch_at(items: Sequence[T], step: int, size: int, seed: int) -> list[T]:
+    """A step's items, from an endless chain of shuffles."""
+    places = (divmod(place, len(items)) for place in range(step * size, (step + 1) * size))
+    return [items[_shuffle(len(items), seed, epoch)[index]] for epoch, index in places]
+
+
+@functools.lru_cache(maxsize=2)
+def _shuffle(count: int, seed: int, epoch: int) -> list[int]:
+    return random.Random(derive_seed(seed, "order", epoch)).sample(range(count), count)

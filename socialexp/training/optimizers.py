@@ -1,0 +1,115 @@
+"""Turning losses into updates: the interface, and its implementation without DeepSpeed."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from socialexp.core import runtime
+from socialexp.training.settings import TrainingSettings
+
+MOMENTS = ("exp_avg", "exp_avg_sq")
+
+
+class Optimizer(ABC):
+    """AdamW on a model's trainable parameters, with fp32 state. Every rank makes the same calls."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.trainable = {name: p for name, p in model.named_parameters() if p.requires_grad}
+        self.updates = 0
+
+    def passes(self) -> AbstractContextManager[Any]:
+        """Forward and backward passes run inside this. It gives what to call in the model's place."""
+        return nullcontext(self.model)
+
+    @abstractmethod
+    def backward(self, loss: Tensor) -> None:
+        """Add to the gradient, which is the sum over all passes of all ranks."""
+
+    @abstractmethod
+    def step(self, rate: float) -> float:
+        """Clip the gradient and apply it. Returns its norm before clipping."""
+
+    @abstractmethod
+    def whole(self) -> AbstractContextManager[Any]:
+        """The model with all its weights, for work without gradients that ranks need not do alike."""
+
+    @abstractmethod
+    def tensor(self, name: str, kind: str) -> Tensor:
+        """A trainable parameter's whole fp32 "weight", or one of its `MOMENTS`."""
+
+    @abstractmethod
+    def restore(self, read: Callable[[str, str], Tensor], updates: int, idle: Callable[[Any], Tensor]) -> None:
+        """Take up what `tensor` gave. `idle` makes a loss of any value from the model."""
+
+    def close(self) -> None:  # noqa: B027
+        """Free what would outlive it."""
+
+
+class PlainOptimizer(Optimizer):
+    """Every rank holds everything."""
+
+    def __init__(self, model: Any, settings: TrainingSettings) -> None:
+        super().__init__(model)
+        self._max_norm = settings.max_grad_norm
+        # Small updates vanish in bf16, so such parameters are stepped as fp32 copies.
+        self._masters = {
+            name: p if p.dtype == torch.float32 else p.detach().float() for name, p in self.trainable.items()
+        }
+        self._copies = [(p, self._masters[n]) for n, p in self.trainable.items() if self._masters[n] is not p]
+        self._adam = torch.optim.AdamW(self._masters.values(), weight_decay=settings.weight_decay, fused=True)
+
+    def backward(self, loss: Tensor) -> None:
+        loss.backward()
+        for parameter, master in self._copies:
+            if parameter.grad is not None:
+                master.grad = parameter.grad.float() if master.grad is None else master.grad.add_(parameter.grad)
+                parameter.grad = None
+
+    def step(self, rate: float) -> float:
+        if runtime.current().ranks.size > 1:
+            gradients = [master.grad for master in self._masters.values() if master.grad is not None]
+            for transfer in [torch.distributed.all_reduce(grad, async_op=True) for grad in gradients]:
+                transfer.wait()
+        norm = torch.nn.utils.clip_grad_norm_(self._masters.values(), self._max_norm)
+        self._adam.param_groups[0]["lr"] = rate
+        self._adam.step()
+        self._adam.zero_grad()
+        self._copy_down()
+        self.updates += 1
+        return norm.item()
+
+    @torch.no_grad()
+    def _copy_down(self) -> None:
+        for parameter, master in self._copies:
+            parameter.copy_(master)
+
+    @contextmanager
+    def whole(self) -> Iterator[Any]:
+        with evaluating(self.model):
+            yield self.model
+
+    def tensor(self, name: str, kind: str) -> Tensor:
+        master = self._masters[name]
+        return master if kind == "weight" else self._adam.state[master][kind]
+
+    def restore(self, read: Callable[[str, str], Tensor], updates: int, idle: Callable[[Any], Tensor]) -> None:
+        for name, master in self._masters.items():
+            master.data.copy_(read(name, "weight"))
+            state = {kind: read(name, kind) for kind in MOMENTS} | {"step": torch.tensor(float(updates))}
+            self._adam.state[master] = {key: value.to(master.device, copy=True) for key, value in state.items()}
+        self._copy_down()
+        self.updates = updates
+
+
+@contextmanager
+def evaluating(model: Any) -> Iterator[None]:
+    model.eval()
+    try:
+        yield
+    finally:
+        model.train()

@@ -1,0 +1,174 @@
+"""A GRPO step: sample from the live policy, score through the objective, update."""
+
+import functools
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from socialexp.core import runtime
+from socialexp.core.errors import Failure, UserError
+from socialexp.core.hashing import derive_seed
+from socialexp.core.work import together
+from socialexp.models.local import LocalModel
+from socialexp.training import loop, weights
+from socialexp.training.checkpoints import Checkpoints
+from socialexp.training.grpo_loss import GroupPass, into_passes, token_count, usable
+from socialexp.training.heads import log_probs
+from socialexp.training.objective import Experience, Group, Objective, Sampler, Step
+from socialexp.training.optimizers import Optimizer
+from socialexp.training.packing import Tree, packed_attention
+from socialexp.training.settings import GrpoSettings
+
+
+async def reinforce(
+    model: LocalModel, objective: Objective, settings: GrpoSettings, seed: int, folder: Path
+) -> dict[str, Any]:
+    if not (states := objective.states()):
+        raise UserError("rl has no states to train on. Raise data.limit, or use other data.")
+    checkpoints = Checkpoints(folder, settings.keep_checkpoints)
+    with closing(weights.policy_optimizer(model, settings, seed)) as optimizer:
+        course = Reinforcement(optimizer, model, objective, states, settings, seed)
+        await loop.run(course, settings, checkpoints)
+        weights.save_policy(optimizer, model, folder)
+    checkpoints.remove()
+    return course.figures()
+
+
+class Reference:
+    """The trainable weights as RL found them: for LoRA only the adapter, for full fine-tuning the model."""
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        # Under stage 3 a GPU keeps nothing whole between steps.
+        device = "cpu" if runtime.current().trainer.zero_stage == 3 else None
+        with optimizer.whole() as model:
+            found = {name: model.get_parameter(name).detach() for name in optimizer.trainable}
+            self._weights = {name: weight.to(device, copy=True) for name, weight in found.items()}
+
+    @contextmanager
+    def in_place_of(self, model: Any) -> Iterator[None]:
+        live = {name: (p, p.data) for name, p in model.named_parameters() if name in self._weights}
+        try:
+            for name, (parameter, data) in live.items():
+                parameter.data = self._weights[name].to(data.device)
+            yield
+        finally:
+            for parameter, data in live.values():
+                parameter.data = data
+
+
+@dataclass
+class Samples:
+    """One rank's part of a step."""
+
+    passes: list[GroupPass]
+    counts: dict[str, int]
+    observations: dict[str, list[float]]
+
+
+class Reinforcement(loop.Course[Samples]):
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        model: LocalModel,
+        objective: Objective,
+        states: Sequence[Any],
+        settings: GrpoSettings,
+        seed: int,
+    ) -> None:
+        super().__init__(optimizer, settings.steps)
+        self._model, self._objective, self._states = model, objective, states
+        self._settings, self._seed = settings, seed
+        self._reference = Reference(optimizer) if settings.kl else None
+
+    async def prepare(self, step: int) -> Samples:
+        states = loop.batch_at(self._states, step, self._settings.states_per_step, self._seed)
+        with self.optimizer.whole() as policy:
+            sampler = weights.sampler(policy, self._model)  # A new one, since cached prefixes are stale.
+            experiences = await together(
+                self._experience(state, sampler, Step(step, self.total, derive_seed(self._seed, step, place)))
+                for place, state in runtime.current().ranks.share(list(enumerate(states)))
+            )
+            del sampler
+            samples = self._collect(experiences)
+            if self._reference and samples.passes:
+                with torch.no_grad(), packed_attention(policy), self._reference.in_place_of(policy):
+                    for each in samples.passes:
+                        each.reference = each.log_probs(policy)
+        return samples
+
+    async def _experience(self, state: Any, sampler: Sampler, step: Step) -> Experience | None:
+        try:
+            return await self._objective.experience(state, sampler, step)
+        except Failure:
+            return None
+
+    def _collect(self, experiences: Sequence[Experience | None]) -> Samples:
+        observations: dict[str, list[float]] = defaultdict(list)
+        drawn: list[Group] = []
+        for experience in filter(None, experiences):
+            drawn += experience.groups
+            for name, values in experience.metrics.items():
+                observations[name] += values
+        for reply in (reply for group in drawn for reply in group.replies):
+            observations["prompt_tokens"].append(len(reply.prompt_ids))
+            observations["completion_tokens"].append(len(reply.token_ids))
+            observations["cut_off"].append(reply.cut_off)
+        groups = [group for group in map(usable, drawn) if group.replies]
+        with_signal = [group for group in groups if any(group.advantages)]
+        counts = {
+            "states": len(experiences),
+            "failed_states": sum(experience is None for experience in experiences),
+            "failed_samples": sum(advantage is None for group in drawn for advantage in group.advantages),
+            "groups": len(drawn),
+            "groups_with_signal": len(with_signal),
+            "tokens": token_count(groups),
+        }
+        # Without a KL term, a group whose advantages are all zero adds nothing but its tokens to the mean.
+        passes = into_passes(groups if self._reference else with_signal, self._settings.pass_tokens)
+        return Samples(passes, counts, observations)
+
+    def learn(self, batch: Samples, rate: float) -> Mapping[str, float]:
+        ranks = runtime.current().ranks
+        everyones = ranks.gather((batch.counts, batch.observations))
+        counts = {name: sum(theirs[name] for theirs, _ in everyones) for name in batch.counts}
+        self.counts.update(counts)
+        observations = defaultdict(list)
+        for _, theirs in everyones:
+            for name, values in theirs.items():
+                observations[name] += values
+        metrics = {name: statistics.fmean(values) for name, values in observations.items() if values}
+        metrics["failed_states"] = counts["failed_states"]
+        metrics["signal"] = counts["groups_with_signal"] / max(counts["groups"], 1)
+        if not counts["groups_with_signal"]:
+            return metrics  # Adam would move the weights on momentum alone.
+
+        passes = [
+            functools.partial(each.loss, settings=self._settings, step_tokens=counts["tokens"])
+            for each in batch.passes
+        ]
+        with packed_attention(self.optimizer.model):
+            for _ in range(self._settings.updates_per_step):
+                metrics |= self.update(passes, rate)
+        if self._reference:
+            metrics["kl"] = sum(ranks.gather(sum(each.kl for each in batch.passes))) / counts["tokens"]
+        return metrics
+
+    def idle(self, model: Any) -> Tensor:
+        return log_probs(model, [Tree([0], [[0]])], [1.0]).sum()
+
+    def figures(self) -> dict[str, Any]:
+        counts, notes = self.counts, []
+        if not self.optimizer.updates:
+            notes.append(
+                "RL changed nothing: no group of samples had rewards that differed, so there was no signal."
+            )
+        if counts["failed_states"]:
+            notes.append(f"RL dropped {counts['failed_states']} of {counts['states']} states, which failed.")
+        return {"steps": self.total, "updates": self.optimizer.updates, **counts, "notes": notes}

@@ -1,0 +1,77 @@
+"""What cloning and the reward models share: a fixed set of sequences, and TRL's trainers as their losses."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from socialexp.core import runtime
+from socialexp.core.errors import UserError
+from socialexp.training import loop
+from socialexp.training.optimizers import Optimizer
+from socialexp.training.settings import SupervisedSettings
+
+T = TypeVar("T")
+
+
+class Supervised(loop.Course[list[T]]):
+    def __init__(self, optimizer: Optimizer, items: Sequence[T], settings: SupervisedSettings, seed: int) -> None:
+        super().__init__(optimizer, settings.total_steps(len(items)))
+        self.items, self.settings, self._seed = items, settings, seed
+
+    async def prepare(self, step: int) -> list[T]:
+        return loop.batch_at(self.items, step, min(self.settings.batch_size, len(self.items)), self._seed)
+
+    def learn(self, batch: list[T], rate: float) -> Mapping[str, float]:
+        return self.update(self.passes(runtime.current().ranks.share(batch), batch), rate)
+
+    @abstractmethod
+    def passes(self, mine: Sequence[T], batch: Sequence[T]) -> list[loop.Pass]:
+        """This rank's passes. Over all ranks, their losses sum to the mean loss of `batch`."""
+
+
+def fitting(items: Sequence[T], length: Callable[[T], int], limit: int) -> tuple[list[T], dict[str, Any]]:
+    """The examples within the limit, and figures that say how many were not."""
+    stage = runtime.current().stage_name
+    if not items:
+        raise UserError(f"{stage} has no examples to learn from. Raise data.limit, or use other data.")
+    kept = [item for item in items if length(item) <= limit]
+    remedy = "Raise its max_length, and model.context if that is lower."
+    if not kept:
+        shortest = min(map(length, items))
+        raise UserError(f"{stage}: every example is over {limit} tokens; the shortest has {shortest}. {remedy}")
+    dropped = len(items) - len(kept)
+    note = f"{stage} left out {dropped} of {len(items)} examples that are over {limit} tokens. {remedy}"
+    return kept, {"examples": len(kept), "too_long": dropped, "notes": [note] if dropped else []}
+
+
+def trl_trainer(
+    trainer: Any, config: Any, model: Any, tokenizer: Any, sample: dict[str, Any], folder: Path, **options: Any
+) -> Any:
+    """A TRL trainer for its collator and its loss. `sample` shows it the form of the data.
+
+    Its own loop is not used: under ZeRO it writes checkpoints that are pickles and tied to one number of ranks.
+    """
+    import datasets
+    import huggingface_hub
+
+    class InPlace(config):
+        """The model stays on the one device where it is."""
+
+        place_model_on_device = False
+        n_gpu = 1
+
+    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+    arguments = InPlace(
+        output_dir=str(folder),
+        use_cpu=not torch.cuda.is_available(),
+        bf16=False,
+        gradient_checkpointing=False,
+        average_tokens_across_devices=False,
+        max_length=None,
+        report_to="none",
+        **options,
+    )
+    return trainer(model, arguments, train_dataset=datasets.Dataset.from_list([sample]), processing_class=tokenizer)
