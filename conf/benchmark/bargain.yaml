@@ -1,0 +1,16 @@
+# @package _global_
+# A generated haggling game that rules play and score: 168 games from both seats. Needs no download.
+defaults:
+  - _dialogue
+  - /partner: rules
+  - /judge: rules
+  - _self_
+
+benchmark:
+  name: bargain
+  max_turns: 8  # [ours] the length of the game, both seats together
+  max_tokens: 32  # [ours]
+  source:
+    _target_: socialexp.dialogue.bargain.tasks.Bargain
+    split: test  # or tuning, for choosing settings
+    turns: ${benchmark.max_turns}

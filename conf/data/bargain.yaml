@@ -1,0 +1,17 @@
+# @package _global_
+# bargain's 504 training games. Scripted players of mixed skill play the episodes to clone.
+defaults:
+  - _dialogue
+  - /train_partner: rules
+  - /train_judge: rules
+  - /teacher: rules
+  - _self_
+
+data:
+  name: bargain
+  max_turns: 8  # [ours] the length of the game, both seats together
+  max_tokens: 32  # [ours]
+  source:
+    _target_: socialexp.dialogue.bargain.tasks.Bargain
+    split: train
+    turns: ${data.max_turns}
