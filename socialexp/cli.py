@@ -56,7 +56,7 @@ def _main() -> int:
         _hand_to_hydra([*args.overrides, *flags])
         return 0
 
-    from socialexp.tasks.command import read_command  # Not at the top, so that --help stays quick.
+    from socialexp.command import read_command  # Not at the top, so that --help stays quick.
 
     with search_path(args.config_dir):
         command = read_command(args.overrides, args.multirun)
@@ -85,9 +85,10 @@ def run_job(config: DictConfig) -> None:
     node = HydraConfig.get()
     in_sweep = node.mode == RunMode.MULTIRUN
     run_dir = Path(node.runtime.output_dir)
+    sweep, number = (run_dir.parent.name, int(node.job.num)) if in_sweep else (None, 0)
     if in_sweep:
-        print(f"\nJob {node.job.num + 1}: {run_dir.name}", file=sys.stderr)
-    status = launch(job_of(config, node, run_dir, run_dir.parent.name if in_sweep else None))  # type: ignore[arg-type]
+        print(f"\nJob {number + 1}: {run_dir.name}", file=sys.stderr)
+    status = launch(job_of(config, node, run_dir, sweep, number))  # type: ignore[arg-type]
     # A failed job leaves the rest of its sweep running. Whatever stopped it on purpose stops them too.
     if status != Exit.DONE and not (in_sweep and status in (Exit.FAILED, Exit.OVER_BUDGET)):
         sys.exit(int(status))

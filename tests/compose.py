@@ -4,7 +4,7 @@ from pathlib import Path
 
 from socialexp.config.compose import search_path
 from socialexp.core.files import load_json
-from socialexp.tasks.command import read_command
+from socialexp.command import read_command
 from socialexp.tasks.execute import Exit, execute
 
 

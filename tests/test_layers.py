@@ -17,7 +17,7 @@ LAYERS = [
     {"config"},
     {"tasks"},
     {"cluster"},
-    {"cli", "__main__", "__init__"},
+    {"cli", "command", "__main__", "__init__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 
@@ -43,7 +43,9 @@ def test_no_method_imports_another():
     crossings = [
         (importer, name)
         for importer, name in imports()
-        if importer[0] == "methods" and name[:2] == ["socialexp", "methods"] and name[2] in methods - {importer[1]}
+        if importer[0] == "methods"
+        and name[:2] == ["socialexp", "methods"]
+        and name[2] in methods - {importer[1]}
     ]
     assert crossings == []
 
@@ -60,7 +62,8 @@ from socialexp.cli import _main
 for arguments in (["--help"], ["task=plan", "scale=laptop"]):
     sys.argv = ["socialexp", *arguments]
     _main()
-    print("loaded:", sorted({"torch", "transformers", "openai", "wandb", "shap", "datasets"} & set(sys.modules)))
+    heavy = {"torch", "transformers", "openai", "wandb", "shap", "datasets"}
+    print("loaded:", sorted(heavy & set(sys.modules)))
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.count("loaded: []") == 2, done.stdout + done.stderr

@@ -26,6 +26,8 @@ class Job:
     run_dir: str
     sweep: str | None = None
     """The name of the sweep that it belongs to."""
+    number: int = 0
+    """Its place in that sweep, which is its row's place in the table."""
 
     def description(self) -> dict[str, Any]:
         """What tells this job from others, in job.json and results.json."""
@@ -39,6 +41,7 @@ class Job:
             "overrides": self.overrides,
             "experiment": self.choices.get("experiment"),
             "scale": self.choices.get("scale"),
+            "number": self.number,
         }
 
     def without_secrets(self, text: str) -> str:
@@ -52,14 +55,16 @@ class Job:
         return self.without_secrets(yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True))
 
 
-def job_of(config: DictConfig, hydra: DictConfig, run_dir: Path, sweep: str | None = None) -> Job:
+def job_of(
+    config: DictConfig, hydra: DictConfig, run_dir: Path, sweep: str | None = None, number: int = 0
+) -> Job:
     overrides, choices = list(hydra.overrides.task), dict(hydra.runtime.choices)
     resolved = _resolve(config)
-    if choices["method"] == "none" and "policy" not in map(key_of, overrides):
-        if trained := _trained_policy(Path(str(resolved["model"]["name"])), overrides):
-            choices["policy"], resolved = trained
+    open_choice = choices["method"] == "none" and "policy" not in map(key_of, overrides)
+    if open_choice and (trained := _trained_policy(Path(str(resolved["model"]["name"])), overrides)):
+        choices["policy"], resolved = trained
     resolved["run_dir"] = str(run_dir)
-    return Job(resolved, overrides, choices, str(run_dir), sweep)
+    return Job(resolved, overrides, choices, str(run_dir), sweep, number)
 
 
 def _resolve(config: DictConfig) -> dict[str, Any]:

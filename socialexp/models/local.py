@@ -105,6 +105,8 @@ class LocalModel(ChatModel):
 
     def check_memory(self, needed: float, purpose: str) -> None:
         """Raise `UserError` unless its device has `needed` bytes. `purpose` is a verb, such as "train"."""
+        if runtime.current().submitting:
+            return
         try:
             device = devices.resolve(self.device)
         except UserError as error:

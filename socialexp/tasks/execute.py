@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from enum import IntEnum
 from pathlib import Path
 
+import yaml
+
 from socialexp.config.build import Settings, build_settings, build_task
 from socialexp.config.job import Job
 from socialexp.core.errors import Stopped, UserError
@@ -14,7 +16,10 @@ from socialexp.core.files import write_text
 from socialexp.core.progress import console
 from socialexp.core.ranks import Ranks
 from socialexp.core.runtime import Runtime
+from socialexp.report.write import write_report
 from socialexp.tasks import folder
+from socialexp.tasks.run import Run
+from socialexp.tasks.summary import show
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
 
@@ -73,7 +78,16 @@ def _work(job: Job, settings: Settings, runtime: Runtime) -> None:
         write_text(run_dir / "config.yaml", job.config_text())
     task = build_task(job.config)
     task.check()
-    task.run(run_dir)
+    if not (isinstance(task, Run) and runtime.ranks.is_main):
+        task.run(run_dir)
+        return
+    with settings.wandb.start(run_dir, yaml.safe_load(job.config_text()), job.sweep) as tracker:
+        runtime.sinks.append(tracker.log)
+        task.run(run_dir)
+        report = write_report([run_dir], run_dir)
+        tracker.log_results(report)
+        # A sweep ends in a table of its own.
+        show(run_dir, None if job.sweep else report)
 
 
 def _end_early(job: Job, runtime: Runtime, error: BaseException) -> Exit:

@@ -1,4 +1,4 @@
-"""Filling a run folder from its finished stages, and telling the user what came out."""
+"""Filling a run folder from its finished stages."""
 
 import shutil
 from importlib.metadata import version
@@ -60,7 +60,3 @@ def _results(run: "Run", chain: list[Stage], run_dir: Path) -> dict[str, Any]:
     results["usage"] = runtime.current().usage.record()
     results["versions"] = {name: version(name) for name in LIBRARIES}
     return results
-
-
-def show(run_dir: Path) -> None:
-    print(load_json(run_dir / "results.json")["metrics"])

@@ -50,9 +50,8 @@ class Run:
             self.benchmark.refuse_overlap(data)
 
     def run(self, run_dir: Path) -> None:
-        from socialexp.tasks.results import publish, show
+        from socialexp.tasks.results import publish
 
         store.build(self.stages, self.forced)
         if runtime.current().ranks.is_main:
             publish(self, run_dir)
-            show(run_dir)

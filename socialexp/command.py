@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from socialexp.cluster.launch import check_layout, leads
 from socialexp.config.build import Task, build_settings, build_task
 from socialexp.config.compose import compose, expand, submits
 from socialexp.config.job import Job, job_of
@@ -11,9 +12,11 @@ from socialexp.config.names import folder_name, key_of, settings
 from socialexp.core.errors import UserError
 from socialexp.core.files import load_json
 from socialexp.core.progress import console
+from socialexp.report.write import write_report
 from socialexp.tasks.execute import Exit, runtime_of
 from socialexp.tasks.folder import JOB
 from socialexp.tasks.plan import Plan, print_plan
+from socialexp.tasks.run import Run
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,11 @@ class Command:
         """Say at once which jobs cannot work. If none can, start nothing."""
         problems = []
         for job, task in zip(self.jobs, self.tasks, strict=True):
-            with runtime_of(build_settings(job.config)).active():
+            with runtime_of(build_settings(job.config)).active() as runtime:
+                runtime.submitting = self.submits
                 try:
+                    if not self.submits:
+                        check_layout(runtime.trainer)
                     task.check()
                 except UserError as error:
                     problems.append((job, error))
@@ -49,10 +55,14 @@ class Command:
 
     def conclude(self) -> Exit:
         """Write a sweep's table."""
-        if not self.sweep_dir:
+        if not (self.sweep_dir and leads()):
             return Exit.DONE
         started = [Path(job.run_dir) for job in self.jobs if (Path(job.run_dir) / JOB).exists()]
         done = sum(load_json(folder / JOB)["status"] == "done" for folder in started)
+        if started and all(isinstance(task, Run) for task in self.tasks):
+            report = write_report(started, self.sweep_dir)
+            report.show()
+            build_settings(self.jobs[0].config).wandb.log_sweep(self.sweep_dir, report, self.sweep_dir.name)
         if done < len(self.jobs):
             console.print(f"{done} of {len(self.jobs)} jobs finished. The same command runs what is missing.")
             return Exit.FAILED
@@ -67,7 +77,7 @@ def read_command(overrides: Sequence[str], multirun: bool = False) -> Command:
     if any(config.run_dir != configs[0].run_dir for config in configs):
         raise UserError("run_dir is the folder of the whole sweep, and cannot differ by job.")
     if is_sweep:
-        jobs = [job_of(c, c.hydra, root / c.hydra.sweep.subdir, root.name) for c in configs]
+        jobs = [job_of(c, c.hydra, root / c.hydra.sweep.subdir, root.name, n) for n, c in enumerate(configs)]
     else:
         jobs = [job_of(configs[0], configs[0].hydra, root)]
     for job in jobs:
