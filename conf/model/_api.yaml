@@ -1,0 +1,16 @@
+# The keys of a model behind an OpenAI-compatible server, in any role. See docs/models.md.
+_target_: socialexp.models.api.ApiModel
+name: gpt-4o
+base_url: null  # null: $OPENAI_BASE_URL, or else OpenAI's own
+api_key_env: OPENAI_API_KEY  # the variable that holds the key; null for a server that needs none
+server_id: null  # names the server in the cache in place of base_url, for one whose address changes
+price: null  # dollars per million tokens, as {prompt: 2.5, completion: 10}; null: the list price, if known
+concurrency: 32  # [ours] requests at once, from all of a job's processes together
+timeout: 120  # [ours] seconds for one reply
+retries: 8  # [ours] after a rate limit, a server error, a timeout or a dropped connection
+attempts: 3  # [ours] askings before an unreadable reply is a failure
+structured_output: json_schema  # json_object or none for a server that cannot follow a schema
+max_tokens_field: max_tokens  # reasoning models want max_completion_tokens
+reasoning_tokens: 0  # added to every request's limit, for a model that reasons before it answers
+omit: []  # fields that the server rejects: temperature, seed
+extra_body: null  # further fields for every request, such as {reasoning_effort: low}

@@ -1,0 +1,13 @@
+# The keys of a transformers model in this process, in any role. See docs/models.md.
+_target_: socialexp.models.local.LocalModel
+name: ???  # a hub id, a model or adapter folder, or a trained run's folder
+revision: null  # a hub branch, tag or commit
+dtype: bfloat16
+device: auto  # this process's GPU if there is one; or cpu, cuda, cuda:N
+thinking: false  # the chat template's thinking switch (Qwen3's)
+context: null  # the most tokens in a prompt and its reply; null: the model's own limit
+batch_size: 64  # [ours] replies written at once
+kv_cache_gib: 8  # [ours] for requests under way, and as much again for prompts that may come back
+attempts: 3  # [ours] samples before an unreadable reply is a failure
+scoring: probabilities  # [ours] as a judge: the mean label under its token probabilities, or json
+reliable_from_billions: 7  # [ours] results that a smaller model judged carry a warning

@@ -1,0 +1,6 @@
+defaults:
+  - _trainable
+  - _self_
+
+name: Qwen/Qwen3-8B
+thinking: false  # [ours] a policy that reasons turns it on for its own requests

@@ -1,0 +1,6 @@
+# Any OpenAI-compatible server. The keys are those of conf/model/_api.yaml.
+defaults:
+  - /model/_api@_here_
+  - _self_
+
+role: partner

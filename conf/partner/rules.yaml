@@ -1,0 +1,3 @@
+# The rules of a built-in benchmark.
+_target_: socialexp.models.roles.Rules
+role: partner

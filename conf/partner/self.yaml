@@ -1,0 +1,3 @@
+# The agent's own model, in the other seat too.
+_target_: socialexp.models.roles.SelfPlay
+role: partner

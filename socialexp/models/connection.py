@@ -1,0 +1,112 @@
+"""Calls through the openai package, and what each kind of error means for the run."""
+
+import asyncio
+import json
+import re
+from typing import TYPE_CHECKING, Any
+
+import openai
+
+from socialexp.core import runtime
+from socialexp.core.errors import Failure, UserError
+from socialexp.models.messages import Reply, Request
+
+if TYPE_CHECKING:
+    from socialexp.models.api import ApiModel
+
+CHARACTERS_PER_TOKEN = 4
+"""For counting the replies of a server that reports no usage."""
+
+_REMEDIES = {
+    r"max_completion_tokens": "{role}.max_tokens_field=max_completion_tokens",
+    r"\btemperature\b": "'{role}.omit=[temperature]'",
+    r"\bseed\b": "'{role}.omit=[seed]'",
+    r"response_format|json_schema|json_object": "{role}.structured_output=none",
+}
+_NO_SUCH_MODEL = r"model_not_found|(invalid|unknown|not a valid) model|model\b.{0,80}\bnot (exist|found)"
+
+
+class Connection:
+    """The package retries, with backoff and as long as Retry-After says; a waiting call keeps its slot."""
+
+    def __init__(self, model: "ApiModel") -> None:
+        self._key = model.key()
+        self._client = openai.AsyncOpenAI(
+            base_url=model.url, api_key=self._key or "none", timeout=model.timeout, max_retries=model.retries
+        )
+        self._slots = asyncio.Semaphore(max(1, model.concurrency // runtime.current().ranks.size))
+        self._answered = False
+        self._fatal: UserError | None = None
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def send(self, model: "ApiModel", request: Request) -> Reply:
+        body = model.body(request) | (model.extra_body or {})
+        async with self._slots:
+            if self._fatal:
+                raise self._fatal
+            runtime.current().check_stop()
+            try:
+                # As bytes: the typed call spends milliseconds on every request, and trusts any reply.
+                content = await self._client.post("/chat/completions", body=body, cast_to=bytes)
+            except openai.APIError as error:
+                outcome = self._outcome(model, error)
+                if isinstance(outcome, UserError):
+                    self._fatal = outcome
+                raise outcome from None
+        self._answered = True
+        return read_completion(self._hidden(content.decode(errors="replace")), request)
+
+    def _hidden(self, text: str) -> str:
+        """Some servers quote the key. A short one is a placeholder, and may be an ordinary word."""
+        return text.replace(self._key, "[key]") if self._key and len(self._key) >= 16 else text
+
+    def _outcome(self, model: "ApiModel", error: openai.APIError) -> Failure | UserError:
+        """A `UserError` if every other call would end the same way."""
+        role, who = model.role, f"{model.role} ({model.name} at {model.url})"
+        if not isinstance(error, openai.APIStatusError):
+            if self._answered or isinstance(error, openai.APITimeoutError):
+                return Failure(f"no reply from {who} in {model.retries + 1} tries: {error.message}")
+            return UserError(f"Cannot reach {who}. Start the server, or mend {role}.base_url.")
+
+        status, said = error.status_code, " ".join(self._hidden(error.message).split())[:300]
+        if status == 401 or (status == 403 and not self._answered):
+            return UserError(f"The key for {who} was refused. Check {model.api_key_env or 'api_key_env'}.")
+        if status == 404 or (status == 400 and re.search(_NO_SUCH_MODEL, said, re.IGNORECASE)):
+            return UserError(f"There is no {who}. Check {role}.name and {role}.base_url. {said}")
+        if status == 402 or error.code == "insufficient_quota":
+            return UserError(f"The account for {who} has no credit. Add some, and run again to resume.")
+        if status in (400, 422):
+            for pattern, remedy in _REMEDIES.items():
+                if re.search(pattern, said) and not re.search("context|too (long|large)", said):
+                    return UserError(f"A field was rejected by {who}. Set {remedy.format(role=role)}. {said}")
+        return Failure(f"{who} answered: {said}")
+
+
+def read_completion(content: str, request: Request) -> Reply:
+    try:
+        return _reply(json.loads(content), request)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return Reply("", problem=f"the server's reply is no chat completion: {content[:80]!r}")
+
+
+def _reply(completion: dict[str, Any], request: Request) -> Reply:
+    choice, usage = completion["choices"][0], completion.get("usage") or {}
+    message, cut_off = choice["message"], choice.get("finish_reason") == "length"
+    text = message.get("content") or ""
+    problem = ""
+    if message.get("refusal") or choice.get("finish_reason") == "content_filter":
+        problem = f"the server refused: {str(message.get('refusal') or 'content filter')[:80]!r}"
+    elif not text.strip():
+        problem = "the reply ran out of tokens before it began" if cut_off else "the reply is empty"
+    if reasoning := message.get("reasoning_content") or message.get("reasoning"):
+        text = f"<think>{reasoning}</think>{text}"
+    asked = sum(len(sent["content"]) for sent in request.messages)
+    return Reply(
+        text,
+        cut_off=cut_off,
+        prompt_tokens=int(usage.get("prompt_tokens") or asked // CHARACTERS_PER_TOKEN),
+        completion_tokens=int(usage.get("completion_tokens") or len(text) // CHARACTERS_PER_TOKEN),
+        problem=problem,
+    )
