@@ -43,3 +43,14 @@ def tiny_model(tmp_path_factory):
         return root / architecture
 
     return folder
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A loopback OpenAI-compatible server, which every `api` role reaches by default."""
+    from tests.server import KEY, Server
+
+    with Server() as running:
+        monkeypatch.setenv("OPENAI_BASE_URL", running.url)
+        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        yield running

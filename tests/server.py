@@ -1,0 +1,228 @@
+"""A loopback OpenAI-compatible server that plays agent, partner, judge and question answerer.
+
+In a test, use the `server` fixture: `ApiModel(name="any")`, `judge=api` and child processes all reach it.
+By hand: `python -m tests.server --port 8000`, then `export` what it prints.
+
+A reply depends only on the messages and, above temperature 0, the seed. Its scores and answers are random.
+"""
+
+import argparse
+import json
+import random
+import re
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+KEY = "sk-loopback-0123456789abcdef"
+TRANSPORT_FAULTS = ("429", "500", "timeout", "drop")
+CONTENT_FAULTS = ("empty", "refusal", "cut_off", "fenced", "out_of_range", "not_json", "html")
+OPENINGS = ("I see what you mean", "That is hard for me", "Let us be fair", "Thank you", "I am not so sure")
+OFFERS = ("could we settle on ${}?", "I can do ${}.", "how about ${}?")
+
+
+def instance(schema, rng):
+    """A random value that follows a JSON schema."""
+    if "enum" in schema:
+        return rng.choice(schema["enum"])
+    if "anyOf" in schema:
+        return instance(rng.choice(schema["anyOf"]), rng)
+    match schema.get("type"):
+        case "object":
+            return {name: instance(part, rng) for name, part in schema.get("properties", {}).items()}
+        case "array":
+            return [instance(schema["items"], rng) for _ in range(schema.get("minItems", 1))]
+        case "integer" | "number":
+            return rng.randint(int(schema.get("minimum", 0)), int(schema.get("maximum", 10)))
+        case "boolean":
+            return rng.random() < 0.5
+        case "string":
+            return f"{rng.choice(OPENINGS)}."
+    return None
+
+
+def default_reply(body, rng):
+    """What the request seems to ask for: JSON, an option's letter, a plan or a turn."""
+    last = body["messages"][-1]["content"]
+    if schema := body.get("response_format", {}).get("json_schema"):
+        return json.dumps(instance(schema["schema"], rng))
+    if scales := re.findall(r"^- (\S+) \((-?\d+) to (-?\d+)\):", last, re.MULTILINE):
+        scores = {name: rng.randint(int(low), int(high)) for name, low, high in scales}
+        return json.dumps({name: {"reason": "So it seems.", "score": n} for name, n in scores.items()})
+    if letters := re.findall(r"^([A-Z])\. ", last, re.MULTILINE):
+        return f"Answer: {rng.choice(letters)}"
+    speech = f"{rng.choice(OPENINGS)}; {rng.choice(OFFERS).format(rng.randint(20, 200))}"
+    if "Thinking:" in last and "Strategy:" in last:
+        mode = rng.choice(["[goal] ", "[relationship] "]) if "[goal]" in last else ""
+        plan = f"Thinking: {rng.choice(OPENINGS)}.\nStrategy: {mode}Offer ${rng.randint(20, 200)}."
+        return f"{plan}\nResponse: {speech}" if "Response:" in last else plan
+    return "[leave]" if len(body["messages"]) > 4 and rng.random() < 0.2 else speech
+
+
+class Server(ThreadingHTTPServer):
+    """Use it in a `with` block. Its attributes may be changed while it runs."""
+
+    request_queue_size = 256
+
+    def __init__(self, port=0, latency=0.0, fault_rate=0.0, faults=TRANSPORT_FAULTS, respond=None):
+        super().__init__(("127.0.0.1", port), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.latency = latency
+        self.fault_rate = fault_rate
+        self.faults = faults
+        self.respond = respond
+        """`respond(body)` gives the reply's text, or None for the default one."""
+        self.script = []
+        """The faults (or None) of the next requests, ahead of any random ones."""
+        self.retry_after = 0.01
+        self.stall = 2.0
+        """The seconds for which a "timeout" fault stays silent. Give the client a shorter timeout."""
+        self.key = KEY
+        """None takes any."""
+        self.models = None
+        """The names that it serves. None is all."""
+        self.rejected = ()
+        """Request fields that it answers with a 400."""
+        self.log = []
+        """Per request: its `body`, `fault`, `status`, `usage` and arrival `time`."""
+        self.most_at_once = 0
+        self._open = 0
+        self._tries = Counter()
+        self._lock = threading.Lock()
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self.shutdown()
+        self.server_close()
+
+    @property
+    def requests(self):
+        """The body of every request, in order of arrival."""
+        return [entry["body"] for entry in self.log]
+
+    def receive(self, body):
+        with self._lock:
+            text = json.dumps(body, sort_keys=True)
+            self._tries[text] += 1
+            rng = random.Random(f"{self._tries[text]}{text}")  # The same faults in any order of arrival.
+            fault = rng.choice(self.faults) if rng.random() < self.fault_rate else None
+            fault = self.script.pop(0) if self.script else fault
+            entry = {"body": body, "fault": fault, "status": None, "usage": None, "time": time.monotonic()}
+            self.log.append(entry)
+            self._open += 1
+            self.most_at_once = max(self.most_at_once, self._open)
+        time.sleep(self.latency)
+        with self._lock:
+            self._open -= 1
+        return entry
+
+    def answer(self, body, fault, key):
+        """A status, and the JSON or text that goes with it."""
+        if self.key and key != self.key:
+            return _error(401, f"Incorrect API key provided: {key}", "invalid_api_key")
+        if self.models and body["model"] not in self.models:
+            return _error(404, f"The model `{body['model']}` does not exist.", "model_not_found")
+        for field in set(self.rejected) & body.keys():
+            hint = " Use 'max_completion_tokens' instead." * (field == "max_tokens")
+            return _error(400, f"Unsupported parameter: '{field}'.{hint}", "unsupported_parameter")
+        if fault == "no_credit":
+            return _error(429, "You exceeded your current quota.", "insufficient_quota")
+        if fault and fault.isdigit():
+            return _error(int(fault), f"That went wrong for {key}.", None)
+        if fault == "html":
+            return 200, "<html>Bad gateway</html>"
+        return 200, self._completion(body, fault)
+
+    def _completion(self, body, fault):
+        seed = body.get("seed") if body.get("temperature", 1) else 0
+        text = self.respond(body) if self.respond else None
+        if text is None:
+            text = default_reply(body, random.Random(json.dumps([body["messages"], seed])))
+        spoiled = {
+            "empty": "",
+            "refusal": None,
+            "cut_off": text[: len(text) // 2],
+            "fenced": f"Here it is:\n```json\n{text}\n```",
+            "out_of_range": re.sub(r'"score": -?\d+', '"score": 999', text),
+            "not_json": "I would rather not put a number on it.",
+        }
+        message = {"role": "assistant", "content": spoiled.get(fault, text)}
+        message["refusal"] = "I cannot help with that." if fault == "refusal" else None
+        usage = {
+            "prompt_tokens": sum(len(sent["content"].split()) for sent in body["messages"]),
+            "completion_tokens": len(text.split()),
+        }
+        finish = "length" if fault == "cut_off" else "stop"
+        choice = {"index": 0, "message": message, "finish_reason": finish}
+        return {"object": "chat.completion", "model": body["model"], "choices": [choice], "usage": usage}
+
+
+def _error(status, message, code):
+    return status, {"error": {"message": message, "code": code}}
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        with suppress(ConnectionError):  # A client may be killed at any moment.
+            super().handle()
+
+    def do_POST(self):
+        length = int(self.headers["Content-Length"])
+        if len(sent := self.rfile.read(length)) < length:
+            return
+        if self.path != "/v1/chat/completions":
+            self.reply(*_error(404, "Not found.", None))
+            return
+        entry = self.server.receive(json.loads(sent))
+        if entry["fault"] in ("timeout", "drop"):
+            time.sleep(self.server.stall * (entry["fault"] == "timeout"))
+            self.close_connection = True
+            return
+        key = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        entry["status"], content = self.server.answer(entry["body"], entry["fault"], key)
+        entry["usage"] = content.get("usage") if isinstance(content, dict) else None
+        self.reply(entry["status"], content)
+
+    def reply(self, status, content):
+        data = (content if isinstance(content, str) else json.dumps(content)).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "text/html" if isinstance(content, str) else "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        if status in (429, 500):
+            self.send_header("Retry-After", str(self.server.retry_after))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *arguments):
+        pass
+
+
+def main():
+    parser = argparse.ArgumentParser(description="A loopback OpenAI-compatible server with random replies.")
+    parser.add_argument("--port", type=int, default=0)
+    parser.add_argument("--latency", type=float, default=0.0, help="seconds before each reply")
+    parser.add_argument("--fault-rate", type=float, default=0.0, help="the share of requests that go wrong")
+    parser.add_argument(
+        "--faults", nargs="+", default=TRANSPORT_FAULTS, choices=TRANSPORT_FAULTS + CONTENT_FAULTS
+    )
+    parser.add_argument("--log", help="a file for the requests, written as JSON Lines after Ctrl-C")
+    options = vars(parser.parse_args())
+    log = options.pop("log")
+    with Server(**options) as server, suppress(KeyboardInterrupt):
+        print(f"export OPENAI_BASE_URL={server.url} OPENAI_API_KEY={KEY}", flush=True)
+        threading.Event().wait()
+    if log:
+        Path(log).write_text("".join(json.dumps(entry) + "\n" for entry in server.log))
+
+
+if __name__ == "__main__":
+    main()
