@@ -2,26 +2,16 @@
 
 import statistics
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
 
-from socialexp.core.errors import Failure, Unreadable
+from socialexp.core.errors import Unreadable
 from socialexp.core.work import together
 from socialexp.dialogue.state import Turn
-from socialexp.methods.lhrl_vgr.rewards import GoalProgress, ReplyReward
+from socialexp.methods.lhrl_vgr.rewards import GoalProgress, ReplyReward, unless_failed
 from socialexp.methods.lhrl_vgr.states import State
 from socialexp.models.messages import Reply
 
-T = TypeVar("T")
-
 LOWEST = 0.0
-"""The reward of a malformed sample, for which no rating is asked."""
-
-
-async def unless_failed(work: Awaitable[T]) -> T | None:
-    try:
-        return await work
-    except Failure:
-        return None
+"""The reward of a malformed or cut-off sample, for which no rating is asked."""
 
 
 def known(values: Sequence[float | None]) -> list[float]:
@@ -50,6 +40,12 @@ class Branch:
     async def goal_rewards(self) -> list[float | None]:
         return self._with_lowest(self._scaled(await self._goal_scores()))
 
+    async def mean_goal_reward(self) -> float | None:
+        """None if every rating failed: the malformed replies alone say nothing of the others."""
+        if any(self.turns) and not known(await self._goal_scores()):
+            return None
+        return statistics.fmean(known(await self.goal_rewards()))
+
     async def rewards(self, name: str, reward: ReplyReward) -> list[float | None]:
         ratings = await _rated(self.turns, lambda turn: reward.rate(self.state.dialogue, turn))
         self.metrics[f"reward/{name}"] = known(ratings)
@@ -73,7 +69,7 @@ class Branch:
 
 def _turn(reply: Reply, read: Callable[[Reply], Turn]) -> Turn | None:
     try:
-        return read(reply)
+        return None if reply.cut_off else read(reply)
     except Unreadable:
         return None
 

@@ -1,6 +1,5 @@
 """From a state to advantages: M plans by K replies, or one stage alone."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,10 +11,10 @@ from socialexp.core.hashing import derive_seed
 from socialexp.core.usage import Calls
 from socialexp.core.work import together
 from socialexp.dialogue.state import Turn
-from socialexp.methods.lhrl_vgr.branch import LOWEST, Branch, known, unless_failed
+from socialexp.methods.lhrl_vgr.branch import LOWEST, Branch, known
 from socialexp.methods.lhrl_vgr.plans import Plan
 from socialexp.methods.lhrl_vgr.policy import SingleStagePolicy, TsrPolicy
-from socialexp.methods.lhrl_vgr.rewards import GoalProgress, Rewards
+from socialexp.methods.lhrl_vgr.rewards import GoalProgress, Rewards, unless_failed
 from socialexp.methods.lhrl_vgr.routers import Router
 from socialexp.methods.lhrl_vgr.states import State, TrainingStates
 from socialexp.models.messages import Reply
@@ -98,8 +97,7 @@ class TwoStage(Objective):
             return outcome
         branch = Branch(state, replies, lambda r: self.policy.read_turn(r, seat, plan), self.rewards.goal)
         if transfers:
-            rewards = known(await branch.goal_rewards())
-            outcome.transferred = statistics.fmean(rewards) if rewards else None
+            outcome.transferred = await branch.mean_goal_reward()
             outcome.metrics["reward/transferred"] = known([outcome.transferred])
         if "reply" in levels:
             outcome.group = await self._reply_group(branch, plan)
@@ -111,7 +109,9 @@ class TwoStage(Objective):
         if side is None:
             return None
         branch.metrics |= {"gate/goal": [float(side == "goal")], "gate/follow": [float(side == "follow")]}
-        chosen = await (branch.goal_rewards() if side == "goal" else branch.rewards(side, self.rewards.follow))
+        chosen = await (
+            branch.goal_rewards() if side == "goal" else branch.rewards(side, self.rewards.follow)
+        )
         fresh = await branch.rewards("fresh", self.rewards.fresh)
         rewards = [None if r is None or f is None else r * f for r, f in zip(chosen, fresh, strict=True)]
         branch.metrics["reward/reply"] = known(rewards)

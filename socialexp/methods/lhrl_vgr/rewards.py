@@ -2,9 +2,11 @@
 
 import re
 from abc import ABC, abstractmethod
-from typing import Literal
+from collections.abc import Awaitable
+from typing import Literal, TypeVar
 
 from socialexp.core.component import Count, component
+from socialexp.core.errors import Failure
 from socialexp.core.usage import Calls
 from socialexp.dialogue.casting import judge_for
 from socialexp.dialogue.dimensions import DIMENSIONS
@@ -13,6 +15,8 @@ from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.methods.lhrl_vgr.policy import PLAN_TOKENS
 from socialexp.methods.lhrl_vgr.raters import rater_for
 from socialexp.models.roles import Role
+
+T = TypeVar("T")
 
 # Chinese and Japanese are written without spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
@@ -100,6 +104,13 @@ class Rewards:
     follow: ReplyReward
     fresh: ReplyReward
     content: PlanReward
+
+
+async def unless_failed(work: Awaitable[T]) -> T | None:
+    try:
+        return await work
+    except Failure:
+        return None
 
 
 def rating_calls(judge: Role, count: int, prompt_tokens: float) -> list[Calls]:

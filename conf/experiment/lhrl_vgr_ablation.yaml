@@ -1,0 +1,7 @@
+# @package _global_
+# LHRL-VGR's ablation: what each of a plan's two rewards adds.
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      variant: lhrl_vgr/full,lhrl_vgr/without_completeness,lhrl_vgr/without_transfer

@@ -1,0 +1,20 @@
+# @package _global_
+# [ours] all. LoRA on a small model, over few steps, needs rates far above the paper's.
+policy:
+  dialogue:
+    plan_tokens: 28
+    max_tokens: 24
+
+benchmark:
+  limit: 16
+
+method:
+  demonstrations: 64
+  planned_turns: 112
+  teacher_tokens: 24
+  cloning: {learning_rate: 3.0e-3, batch_size: 4, warmup: 0.05}
+  episodes: 16
+  plans: 4
+  replies: 2
+  # With no KL term there is no reference pass, and a group of equal rewards takes no pass at all.
+  grpo: {steps: 4, states_per_step: 2, learning_rate: 5.0e-4, kl: 0.0}

@@ -1,0 +1,94 @@
+"""Clone planned turns, play to find states, and train plans and replies on them."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+import pydantic
+
+from socialexp.core.component import Count, Share, component
+from socialexp.core.errors import UserError
+from socialexp.dialogue.parties import ModelPlayer
+from socialexp.methods.dialogue_stages import Demonstrations, Dialogues, Episodes
+from socialexp.methods.lhrl_vgr.objective import Schedule, SingleStage, TwoStage
+from socialexp.methods.lhrl_vgr.policy import SingleStagePolicy, TsrPolicy
+from socialexp.methods.lhrl_vgr.rewards import Rewards
+from socialexp.methods.lhrl_vgr.routers import Router, StrategyMode
+from socialexp.methods.lhrl_vgr.states import StateChoice, TrainingStates
+from socialexp.methods.lhrl_vgr.teaching import PlannedTurns, Plans
+from socialexp.methods.method import Method, Training
+from socialexp.models.chat import ChatModel
+from socialexp.models.local import LocalModel
+from socialexp.training.cloning import Cloning, CloningSettings
+from socialexp.training.grpo import Grpo, GrpoSettings
+from socialexp.training.objective import Objective
+
+GroupSize = Annotated[int, pydantic.Field(ge=2)]
+
+
+def _refuse_planless(policy: Any) -> Any:
+    if not isinstance(policy, TsrPolicy | SingleStagePolicy):
+        raise UserError("method=lhrl_vgr trains a policy that plans. Use policy=tsr or policy=tsr_single.")
+    return policy
+
+
+@component
+class LhrlVgr(Method):
+    data: Dialogues
+    policy: Annotated[TsrPolicy | SingleStagePolicy, pydantic.BeforeValidator(_refuse_planless)]
+    demonstrations: Count | None = None
+    """Episodes to clone from. None is all that the data has, or one by the teacher per task."""
+    planned_turns: Count
+    """Of their turns, how many get a plan and are cloned."""
+    teacher_tokens: Count
+    cloning: CloningSettings
+    episodes: Count | None = None
+    """That the clone plays. None is one per task and seat."""
+    states: StateChoice
+    plans: GroupSize
+    replies: GroupSize
+    alpha: Share
+    """The weight of a plan's completeness. The goal reward passed up from its replies has the rest."""
+    rewards: Rewards
+    router: Router
+    schedule: Schedule
+    grpo: GrpoSettings
+
+    def train(self, model: ChatModel, seed: int) -> Training:
+        clone = self._clone(self.trainable(model), seed)
+        episodes = Episodes.of(self.data, ModelPlayer(model=clone, policy=self.policy), seed, self.episodes)
+        states = TrainingStates(episodes=episodes, goal=self.rewards.goal, choice=self.states, seed=seed)
+        rl = Grpo(model=clone, objective=self._objective(states), settings=self.grpo, seed=seed)
+        return Training(start=clone, trained=clone.with_weights(rl))
+
+    def _clone(self, base: LocalModel, seed: int) -> LocalModel:
+        plans = Plans(
+            demonstrations=Demonstrations.of(self.data, seed, self.demonstrations),
+            teacher=self.data.teacher,
+            turns=self.planned_turns,
+            max_tokens=self.teacher_tokens,
+            names_mode=isinstance(self.policy, TsrPolicy) and self.policy.names_mode,
+            seed=seed,
+        )
+        # Only the policy's prompts are cloned, so its sampling settings stay out of the stage's key.
+        prompts = replace(self.policy, plan_tokens=1, max_tokens=1, temperature=0.0)
+        examples = PlannedTurns(plans=plans, policy=prompts)
+        return base.with_weights(Cloning(model=base, examples=examples, settings=self.cloning, seed=seed))
+
+    def _objective(self, states: TrainingStates) -> Objective:
+        if isinstance(self.policy, SingleStagePolicy):
+            samples = self.plans * self.replies
+            return SingleStage(source=states, policy=self.policy, goal=self.rewards.goal, samples=samples)
+        if isinstance(self.router, StrategyMode) and not self.policy.names_mode:
+            raise UserError(
+                "router=strategy_mode reads each plan's mode. Set policy.dialogue.names_mode=true."
+            )
+        return TwoStage(
+            source=states,
+            policy=self.policy,
+            rewards=self.rewards,
+            router=self.router,
+            schedule=self.schedule,
+            plans=self.plans,
+            replies=self.replies,
+            alpha=self.alpha,
+        )

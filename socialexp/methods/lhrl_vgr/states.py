@@ -1,0 +1,97 @@
+"""Where RL samples from: dialogues as the clone met them, each with its goal score so far."""
+
+import math
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import pydantic
+
+from socialexp.core import runtime
+from socialexp.core.component import Count, Share, component
+from socialexp.core.errors import UserError
+from socialexp.core.files import load_jsonl, write_jsonl
+from socialexp.core.hashing import derive_seed
+from socialexp.core.stages import Stage
+from socialexp.core.usage import Calls
+from socialexp.core.work import each
+from socialexp.dialogue.sizes import judge_prompt_tokens
+from socialexp.dialogue.state import Dialogue
+from socialexp.dialogue.tasks import check_rules_apply
+from socialexp.methods.dialogue_stages import Episodes, most_turns
+from socialexp.methods.lhrl_vgr.rewards import GoalProgress, unless_failed
+
+FILE = "states.jsonl"
+
+
+@dataclass(frozen=True)
+class State:
+    dialogue: Dialogue
+    score: float
+    """The goal score of the seat whose turn it is."""
+
+    @property
+    def seat(self) -> int:
+        return self.dialogue.next_seat
+
+
+@component
+class StateChoice:
+    scored: Count | None = None
+    """How many of the agent's turns are drawn and judged. None is all."""
+    met_from: Annotated[float, pydantic.Field(ge=0, le=10)] = 8.0
+    """The goal score from which a goal counts as met."""
+    keep_met: Share = 0.2
+    """The share kept of the states whose goal is met. All others are kept."""
+
+
+@component
+class TrainingStates(Stage):
+    name = "states"
+
+    episodes: Episodes
+    goal: GoalProgress
+    choice: StateChoice
+    seed: int
+
+    def check(self) -> None:
+        check_rules_apply(self.episodes.tasks, self.goal.judge)
+
+    async def build(self, folder: Path) -> Mapping[str, Any]:
+        places = [(side.episode, index) for side in self.episodes.sides() for index in side.turns]
+        random.Random(derive_seed(self.seed, self.name)).shuffle(places)
+        drawn = places[: self.choice.scored]
+
+        async def score(dialogue: Dialogue) -> float | None:
+            return await unless_failed(self.goal.score(dialogue, dialogue.next_seat))
+
+        scores = await each(self.name, [episode.dialogue.before(index) for episode, index in drawn], score)
+        rows: list[dict[str, Any]] = [
+            {"episode": episode.id, "turn": index, "score": found}
+            for (episode, index), found in zip(drawn, scores, strict=True)
+            if found is not None
+        ]
+        if not rows:
+            raise UserError(f"train_judge scored none of {len(drawn)} training states. Choose another.")
+        unmet = [row for row in rows if row["score"] < self.choice.met_from]
+        met = [row for row in rows if row["score"] >= self.choice.met_from]
+        kept = unmet + met[: math.ceil(self.choice.keep_met * len(met))]
+        if runtime.current().ranks.is_main:
+            write_jsonl(folder / FILE, kept)
+        failed = len(drawn) - len(rows)
+        return {"states": len(kept), "goal_met": len(met), "failed": failed, "notes": self.goal.judge.notes()}
+
+    def load(self) -> list[State]:
+        dialogues = {side.episode.id: side.episode.dialogue for side in self.episodes.sides()}
+        rows = load_jsonl(self.folder / FILE)
+        return [State(dialogues[row["episode"]].before(row["turn"]), row["score"]) for row in rows]
+
+    def calls(self) -> Sequence[Calls]:
+        turns = sum(most_turns(self.episodes.rules, seat) for seat in self.episodes.planned_seats())
+        return self.goal.calls(min(turns, self.choice.scored or turns), self.prompt_tokens())
+
+    def prompt_tokens(self) -> float:
+        """Of the judge's view of a state, which is on average half an episode."""
+        return judge_prompt_tokens(self.episodes.tasks.tasks(), self.episodes.rules.max_turns // 2)

@@ -1,0 +1,152 @@
+"""What the policy clones: demonstrated turns, each with a plan that the teacher writes for it."""
+
+import random
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from socialexp.core import runtime
+from socialexp.core.component import Count, component
+from socialexp.core.errors import Failure, Unreadable, UserError
+from socialexp.core.files import load_jsonl, write_jsonl
+from socialexp.core.hashing import derive_seed
+from socialexp.core.stages import Stage
+from socialexp.core.usage import Calls
+from socialexp.core.work import each
+from socialexp.dialogue.actions import write_action
+from socialexp.dialogue.bargain.plans import plan_behind
+from socialexp.dialogue.episodes import Episode
+from socialexp.dialogue.prompts import agent_messages, quote
+from socialexp.dialogue.sizes import agent_prompt_tokens
+from socialexp.dialogue.state import Dialogue, Turn
+from socialexp.dialogue.tasks import check_rules_apply
+from socialexp.methods.dialogue_stages import Demonstrations
+from socialexp.methods.lhrl_vgr.plans import Plan, sections
+from socialexp.methods.lhrl_vgr.policy import PLAN_TOKENS, PlanningPolicy
+from socialexp.methods.lhrl_vgr.raters import rater_for
+from socialexp.methods.lhrl_vgr.rewards import rating_calls
+from socialexp.models.chat import ChatModel
+from socialexp.models.messages import Reply, Request
+from socialexp.models.roles import Role
+from socialexp.training.examples import Example, Examples
+
+FILE = "plans.jsonl"
+
+# Two plain questions, since a small teacher cannot keep to a format, and the thinking must not know the turn.
+_THINK = (
+    "(Do not answer yet. Think in private, in two or three sentences: what does the other person want and "
+    "feel, and where do you stand with your goal?)"
+)
+_EXPLAIN = (
+    "(Do not answer yet. You thought {thinking} and your next turn will be {turn}. In a sentence or two, "
+    "and without quoting that turn, give the strategy behind it: how you will behave, and what the turn "
+    "should achieve.)"
+)
+_SENTENCES = re.compile(r".*[.!?。！？]")
+
+
+@component
+class Plans(Stage):
+    name = "plans"
+
+    demonstrations: Demonstrations
+    teacher: Role
+    turns: Count
+    """The most that get a plan."""
+    max_tokens: Count
+    """Of a model's thinking, and again of its strategy."""
+    names_mode: bool = False
+    seed: int
+
+    def check(self) -> None:
+        check_rules_apply(self.demonstrations.tasks, self.teacher)
+        rater_for(self.teacher)
+
+    async def build(self, folder: Path) -> Mapping[str, Any]:
+        places = [(e, index) for e in self.demonstrations.episodes() for index in range(len(e.turns))]
+        random.Random(derive_seed(self.seed, self.name)).shuffle(places)
+        rows = await each(self.name, places[: self.turns], self._row)
+        errors = [row["error"] for row in rows if row["error"]]
+        if len(errors) == len(rows):
+            raise UserError(
+                f"The teacher wrote none of {len(rows)} plans: {errors[0]}. "
+                "Raise method.teacher_tokens, or choose another teacher."
+            )
+        if runtime.current().ranks.is_main:
+            write_jsonl(folder / FILE, rows)
+        return {"plans": len(rows), "failed": len(errors)}
+
+    async def _row(self, place: tuple[Episode, int]) -> dict[str, Any]:
+        episode, index = place
+        row = {"episode": episode.id, "turn": index, "error": None}
+        seed = derive_seed(self.seed, episode.id, index)
+        try:
+            plan = await self._plan(episode.dialogue.before(index), episode.turns[index], seed)
+            if self.names_mode:
+                plan = plan.in_mode(await rater_for(self.teacher).strategy_mode(plan.strategy))
+        except Failure as failure:
+            return row | {"error": str(failure)}
+        return row | asdict(plan)
+
+    async def _plan(self, dialogue: Dialogue, turn: Turn, seed: int) -> Plan:
+        if not isinstance(teacher := self.teacher, ChatModel):
+            if (scripted := plan_behind(dialogue, turn)) is None:
+                raise Failure("the turn makes no move in the game")
+            return Plan(*scripted)
+
+        async def ask(part: str, instruction: str) -> str:
+            messages = agent_messages(dialogue, turn.seat, instruction)
+            request = Request(messages, self.max_tokens, seed=seed, thinking=False)
+            return await teacher.ask(request, lambda reply: _part(reply, part))
+
+        thinking = await ask("thinking", _THINK)
+        explain = _EXPLAIN.format(thinking=quote(thinking), turn=quote(write_action(turn)))
+        return Plan(thinking, await ask("strategy", explain))
+
+    def planned(self) -> list[tuple[Dialogue, Turn]]:
+        """Each turn that got a plan, holding it, with the dialogue before it."""
+        episodes = {episode.id: episode for episode in self.demonstrations.episodes()}
+        found = []
+        for row in load_jsonl(self.folder / FILE):
+            if not row["error"]:
+                episode, index = episodes[row["episode"]], row["turn"]
+                turn = replace(episode.turns[index], thinking=row["thinking"], strategy=row["strategy"])
+                found.append((episode.dialogue.before(index), turn))
+        return found
+
+    def calls(self) -> Sequence[Calls]:
+        source = self.demonstrations
+        tasks, cap = source.tasks.tasks(), source.rules.max_turns
+        if source.teacher:
+            available = (source.count or len(tasks)) * cap
+        else:
+            available = sum(
+                sorted((len(e.turns) for e in source.tasks.demonstrations()), reverse=True)[: source.count]
+            )
+        turns, part = min(self.turns, available), min(self.max_tokens, PLAN_TOKENS / 2)
+        calls = self.teacher.calls(2 * turns, agent_prompt_tokens(tasks, cap) + 2 * part, part)
+        return calls + (rating_calls(self.teacher, turns, 0) if self.names_mode else [])
+
+
+def _part(reply: Reply, name: str) -> str:
+    """The answer on one line, without any label. Of one that was cut off, the whole sentences."""
+    found = sections(reply.visible)
+    text = " ".join(found.get(name, found[""]).split())
+    if reply.cut_off:
+        text = whole[0] if (whole := _SENTENCES.match(text)) else ""
+    if not text:
+        raise Unreadable(f"the teacher's {name} holds no whole sentence: {reply.visible[:80]!r}")
+    return text
+
+
+@component
+class PlannedTurns(Examples):
+    plans: Plans
+    policy: PlanningPolicy
+
+    def load(self) -> list[Example]:
+        return [
+            example for before, turn in self.plans.planned() for example in self.policy.examples(before, turn)
+        ]
