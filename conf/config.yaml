@@ -7,10 +7,10 @@ defaults:
   - method: savoir
   - optional sizes: ${scale}/${method}
   - task: run
+  - scale: paper
   - variant: null
   - experiment: null
   - optional experiment/_scale: ${experiment}_${scale}
-  - scale: paper
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
