@@ -10,6 +10,7 @@ from socialexp.core.errors import Failure, Unreadable
 from socialexp.core.usage import Calls
 from socialexp.core.work import each
 from socialexp.evaluation.questions import Analysis, QuestionEvaluation
+from socialexp.evaluation.scales import SHARE, Bounds
 from socialexp.evaluation.statistics import Estimate, summarise
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import Reply, Request, user
@@ -64,7 +65,7 @@ class StageAccuracy(Analysis):
             except Failure:
                 return one.item, {}
 
-        return _estimates(await each("stage accuracy", answered, rate))
+        return _estimates(await each("stage accuracy", answered, rate), dict.fromkeys(STAGES, SHARE))
 
     def check_items(self, items: Sequence[Item]) -> None:
         if reviewer := self._reviewer(items):
@@ -102,7 +103,7 @@ class Distractors(Analysis):
             return item, {"accuracy": distracted.score - plain.score, "trace_length": longer}
 
         paired = [one for one in asked if one.askings and self._covers(one.item)]
-        return _estimates(await each("distractors", paired, change))
+        return _estimates(await each("distractors", paired, change), {"accuracy": (-1, 1)})
 
     def calls(self, evaluation: QuestionEvaluation, items: Sequence[Item]) -> list[Calls]:
         covered = [item for item in items if self._covers(item)]
@@ -136,5 +137,8 @@ def _reply_tokens(asked: Asked) -> float:
     return fmean(asking.reply.completion_tokens for asking in asked.askings)
 
 
-def _estimates(observed: Iterable[tuple[Item, Mapping[str, float]]]) -> dict[str, Estimate] | None:
-    return summarise({"cluster": item.story_id, "metrics": metrics} for item, metrics in observed) or None
+def _estimates(
+    observed: Iterable[tuple[Item, Mapping[str, float]]], scales: Mapping[str, Bounds] | None = None
+) -> dict[str, Estimate] | None:
+    rows = ({"cluster": item.story_id, "metrics": metrics} for item, metrics in observed)
+    return summarise(rows, scales or {}) or None

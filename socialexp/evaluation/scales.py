@@ -6,8 +6,10 @@ from socialexp.dialogue.dimensions import DIMENSIONS
 
 Bounds = tuple[float, float]
 
+SHARE: Bounds = (0, 1)
 BOUNDS: dict[str, Bounds] = {
-    "accuracy": (0, 1),
+    "accuracy": SHARE,
+    "unparsed": SHARE,
     "overall": (fmean(s.low for s in DIMENSIONS.values()), fmean(s.high for s in DIMENSIONS.values())),
     **{name: (scale.low, scale.high) for name, scale in DIMENSIONS.items()},
 }

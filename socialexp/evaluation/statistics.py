@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple, TypedDict
 
-from socialexp.evaluation.scales import BOUNDS, Bounds
+from socialexp.evaluation.scales import BOUNDS, SHARE, Bounds
 
 Rows = Iterable[Mapping[str, Any]]
 """The rows of one evaluation, each with "id", "cluster" and "metrics"."""
@@ -33,17 +33,17 @@ class _Point(NamedTuple):
 def estimate(values: Sequence[float], clusters: Sequence[Hashable], scale: Bounds | None = None) -> Estimate:
     """The mean of one run's values. Without a `scale`, values that are all 0 or 1 count as a share."""
     if scale is None and set(values) <= {0, 1}:
-        scale = (0, 1)
+        scale = SHARE
     return _estimate([_Point(*pair) for pair in zip(values, clusters, strict=True)], scale)
 
 
-def summarise(rows: Rows) -> dict[str, Estimate]:
+def summarise(rows: Rows, scales: Mapping[str, Bounds] = BOUNDS) -> dict[str, Estimate]:
     """An estimate per metric, over the rows of an evaluation that have it."""
     observed: dict[str, list[_Point]] = defaultdict(list)
     for row in rows:
         for name, value in row["metrics"].items():
             observed[name].append(_Point(value, row["cluster"]))
-    return {name: _estimate(points, BOUNDS.get(name)) for name, points in observed.items()}
+    return {name: _estimate(points, scales.get(name)) for name, points in observed.items()}
 
 
 def pooled(by_seed: Mapping[int, Rows], metric: str) -> Estimate | None:

@@ -86,7 +86,9 @@ def sheet(table: Table) -> list[list[Any]]:
                 [found[metric][key] if metric in found else None for key in ("mean", "low", "high")]
                 for found in (cell.estimates, cell.differences, cell.gains)
             )
-            paper = [figure.value, figure.source] if (figure := cell.paper.get(metric)) else [None, None]
+            paper: list[Any] = [None, None]
+            if cell.paper and metric in cell.paper.metrics:
+                paper = [cell.paper.metrics[metric], cell.paper.source]
             lines.append(
                 [row, column.name, metric, *mean, *counts, *jobs, table.baseline, *difference, *gain, *paper]
             )

@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from socialexp.evaluation.scales import BOUNDS, SHARE
 from socialexp.evaluation.statistics import Estimate, excludes_zero
 from socialexp.report.table import Cell, Column, Table
 
 BESIDE_HEADLINE = {"overall": "Overall", "secret": "Secret", "reply_words": "Reply words"}
 """Training can raise the goal score by talking longer and giving secrets away, so these are shown too."""
+LENGTHS = ("reply_words", "reply_tokens", "trace_length", "turns")
 
 
 @dataclass(frozen=True)
@@ -65,18 +67,23 @@ def heading(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
-def number(value: float, metric: str = "", sign: str = "") -> str:
-    digits = 3 if metric == "accuracy" else 1 if metric == "reply_words" or abs(value) >= 100 else 2
-    return f"{value:{sign}z.{digits}f}"
+def number(value: float, metric: str = "") -> str:
+    return f"{value:z.{_digits(value, metric)}f}"
+
+
+def _digits(value: float, metric: str) -> int:
+    if metric in BOUNDS:
+        return 3 if BOUNDS[metric] == SHARE else 2
+    return 3 if abs(value) <= 1 else 1 if metric in LENGTHS else 2
 
 
 def interval(estimate: Mapping[str, Any] | None, metric: str = "", sign: str = "") -> Entry:
     if estimate is None or estimate["mean"] is None:
         return Entry()
+    form = f"{sign}z.{_digits(estimate['mean'], metric)}f"
     if estimate["low"] is None:
-        return Entry(number(estimate["mean"], metric, sign), "no interval")
-    mean, low, high = (number(estimate[key], metric, sign) for key in ("mean", "low", "high"))
-    return Entry(mean, f"[{low}, {high}]")
+        return Entry(f"{estimate['mean']:{form}}", "no interval")
+    return Entry(f"{estimate['mean']:{form}}", f"[{estimate['low']:{form}}, {estimate['high']:{form}}]")
 
 
 def change(difference: Estimate | None, metric: str) -> Entry:
@@ -105,12 +112,11 @@ def _runs(cell: Cell) -> Entry:
 
 
 def _paper(cell: Cell, headline: str) -> Entry:
-    if headline not in cell.paper:
+    if not cell.paper:
         return Entry()
-    others = [
-        f"{name} {number(figure.value, name)}" for name, figure in cell.paper.items() if name != headline
-    ]
-    return Entry(number(cell.paper[headline].value, headline), ", ".join(others))
+    figures = {name: number(value, name) for name, value in cell.paper.metrics.items()}
+    main = figures.pop(headline) + "†" * bool(cell.paper.departures)
+    return Entry(main, ", ".join(f"{name} {figure}" for name, figure in figures.items()))
 
 
 def counted(count: int, noun: str) -> str:
@@ -131,8 +137,11 @@ def legend(table: Table) -> list[str]:
         lines.append("Δ by RL: the paired difference from the model as RL found it.")
     if any(cell.differences or cell.gains for cell in cells):
         lines.append("* marks a difference whose interval excludes zero.")
-    if sources := dict.fromkeys(figure.source for cell in cells for figure in cell.paper.values()):
+    papers = [cell.paper for cell in cells if cell.paper]
+    if sources := dict.fromkeys(paper.source for paper in papers):
         lines.append(f"Paper: not measured here, but from {'; '.join(sources)}.")
+    if departures := dict.fromkeys(key for paper in papers for key in paper.departures):
+        lines.append(f"† The run differs from the paper's in {', '.join(departures)}.")
     return lines
 
 

@@ -19,6 +19,7 @@ _SPECIAL = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         "Δ": r"$\Delta$",
+        "†": r"$^\dagger$",
     }
 )
 

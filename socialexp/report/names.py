@@ -10,16 +10,47 @@ from socialexp.report.runs import Run
 Traits = dict[str, str]
 
 ROW_LABELS = ("variant", "method", "model", "policy", "data")
+MAX_WORDS = 4
 
+# These say how a job ran, or what it measured besides, and change no score.
 _INERT_ROOTS = {"task", "seed", "run_dir", "cache_dir", "force", "budget", "max_failure_rate", "trainer"}
-_INERT_ROOTS |= {"evaluate_before", "wandb", "hydra"}
+_INERT_ROOTS |= {"evaluate_before", "analyses", "wandb", "hydra"}
 _INERT_LEAVES = {"base_url", "api_key_env", "concurrency", "timeout", "retries", "price", "device"}
-_INERT_LEAVES |= {"gradient_checkpointing"}
+_INERT_LEAVES |= {"server_id", "gradient_checkpointing", "kv_cache_gib", "analyses"}
 _EVALUATION_ROOTS = {"benchmark", "partner", "judge"}
 
 
-def row_traits(run: Run) -> Traits:
-    """What was trained or evaluated. Runs that agree in all of it differ in seed or benchmark at most."""
+def row_traits(runs: Sequence[Run]) -> dict[Run, Traits]:
+    """What each trained or evaluated. Runs that agree in all of it differ in seed or benchmark at most."""
+    asked = {run: _asked(run) for run in runs}
+    # One command can mean two things, if a YAML file was edited between its runs.
+    resolved = {run: _resolved(run, "method", "model", "policy") for run in runs if run.config}
+    traits = {}
+    for run in runs:
+        peers = [resolved[other] for other in resolved if asked[other] == asked[run]]
+        own = resolved.get(run) or next(iter(peers), {})
+        traits[run] = asked[run] | {key: own[key] for key in _differing(peers) if key in own}
+    return traits
+
+
+def protocol_traits(run: Run) -> Traits:
+    """Of a finished run: its protocol, and the settings of the partner and the judge that it names."""
+    roles = [role for role in ("partner", "judge") if role in run.results["protocol"]]
+    return _flat(run.results["protocol"]) | _resolved(run, *roles)
+
+
+def evaluation_overrides(run: Run) -> Traits:
+    return {key: value for key, value in _overrides(run, evaluation=True).items() if key != "benchmark"}
+
+
+def evaluated_alike(one: Run, other: Run) -> bool:
+    """As far as can be told without results."""
+    if one.config and other.config:
+        return _resolved(one, "benchmark") == _resolved(other, "benchmark")
+    return evaluation_overrides(one) == evaluation_overrides(other)
+
+
+def _asked(run: Run) -> Traits:
     labels = {key: run.job["labels"].get(key) for key in ROW_LABELS}
     labels |= {key: run.job.get(key) for key in ("experiment", "scale")}
     said = {*labels, "model.name"}
@@ -27,16 +58,16 @@ def row_traits(run: Run) -> Traits:
     return {key: str(value) for key, value in labels.items() if value} | overrides
 
 
-def evaluation_traits(run: Run) -> Traits:
-    """How the command set up the evaluation: all that is known of a job that has no results."""
-    return _overrides(run, evaluation=True) | {"benchmark": run.benchmark}
+def _resolved(run: Run, *roots: str) -> Traits:
+    found = _flat({root: run.config[root] for root in roots if root in run.config})
+    return {key: value for key, value in found.items() if _INERT_LEAVES.isdisjoint(key.split("."))}
 
 
-def protocol_traits(protocol: Mapping[str, Any], prefix: str = "") -> Traits:
+def _flat(tree: Mapping[str, Any], prefix: str = "") -> Traits:
     traits: Traits = {}
-    for key, value in protocol.items():
+    for key, value in tree.items():
         if isinstance(value, Mapping):
-            traits |= protocol_traits(value, f"{prefix}{key}.")
+            traits |= _flat(value, f"{prefix}{key}.")
         else:
             traits[prefix + key] = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return traits
@@ -65,17 +96,17 @@ def row_names(rows: Sequence[Traits]) -> list[str]:
         title = lead.rpartition("/")[2] if one_family else lead
         words = [_word(key, row[key]) for key in _differing(rows) if key in row and key not in implied]
         names.append(", ".join(words if words and len(peers) == len(rows) else [title, *words]))
-    return _numbered(names)
+    return numbered(names)
 
 
-def column_names(benchmarks: Sequence[str], protocols: Sequence[Traits]) -> list[str]:
-    """The benchmark's name, with what sets a protocol apart from the others of that benchmark."""
-    names = []
-    for benchmark, protocol in zip(benchmarks, protocols, strict=True):
-        peers = [other for name, other in zip(benchmarks, protocols, strict=True) if name == benchmark]
-        words = [f"{key}={_short(protocol[key])}" for key in _differing(peers) if key in protocol]
-        names.append(f"{benchmark} ({', '.join(words)})" if words else benchmark)
-    return _numbered(names)
+def column_name(benchmark: str, protocol: Traits, peers: Sequence[Traits]) -> str:
+    """The benchmark's name, with what sets this protocol apart from its peers."""
+    keys = _differing([protocol, *peers])
+    # Another judge has other settings, and another limit other tasks: the cause is enough.
+    keys = [key for key in keys if key in protocol and key.partition(".")[0] not in set(keys) - {key}]
+    keys = [key for key in keys if not re.fullmatch(r"[0-9a-f]{12}", protocol[key])] or keys
+    words = ", ".join(f"{key}={protocol[key]}" for key in keys[:MAX_WORDS])
+    return f"{benchmark} ({words})" if words else benchmark
 
 
 def _differing(all_traits: Sequence[Traits]) -> list[str]:
@@ -87,11 +118,7 @@ def _word(key: str, value: str) -> str:
     return value if key == "model" else f"{key.removeprefix('method.')}={value}"
 
 
-def _short(value: str) -> str:
-    return value[:8] if re.fullmatch(r"[0-9a-f]{16,}", value) else value
-
-
-def _numbered(names: Sequence[str]) -> list[str]:
+def numbered(names: Sequence[str]) -> list[str]:
     return [
         f"{name} #{names[: index + 1].count(name)}" if names.count(name) > 1 else name
         for index, name in enumerate(names)

@@ -33,7 +33,7 @@ def page(table: Table) -> str:
 
 
 def _title(table: Table) -> str:
-    jobs = [run.job for _, _, cell in table.cells() for run in cell.runs + cell.unfinished]
+    jobs = [run.job for column in table.columns for run in column.jobs]
     experiments = {job.get("experiment") for job in jobs}
     benchmarks = list(dict.fromkeys(column.benchmark for column in table.columns))
     subject = table.rows[0] if len(table.rows) == 1 else grid.counted(len(table.rows), "setting")

@@ -1,4 +1,8 @@
-"""The figures that papers report, and the runs that they may stand beside."""
+"""The figures that papers report, and the runs that they may stand beside.
+
+In papers.json, a figure belongs to a row (what was trained) and a setting (how it was evaluated). Each has
+patterns that a run `needs` to match, and others for what the paper `used`, from which a run may depart.
+"""
 
 import functools
 import re
@@ -8,13 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from socialexp.core.files import read_json
-from socialexp.report.names import Traits
+from socialexp.report.names import ROW_LABELS, Traits
 
 
 @dataclass(frozen=True)
-class Figure:
-    value: float
+class Published:
+    metrics: Mapping[str, float]
     source: str
+    departures: list[str]
+    """The settings in which the run is not the paper's."""
 
 
 @functools.cache
@@ -22,22 +28,24 @@ def catalogue() -> dict[str, Any]:
     return read_json(Path(__file__).with_name("papers.json"))
 
 
-def paper_figures(row: Traits, benchmark: str, protocol: Traits) -> dict[str, Figure]:
-    """By metric. Empty unless a paper ran this method and model on this benchmark, in this setting."""
+def published(row: Traits, protocol: Traits, headline: str) -> Published | None:
+    """What a paper reports for this method on this benchmark, with this partner and judge."""
     known = catalogue()
-    for entry in known["figures"]:
-        setting = known["settings"][entry["setting"]]
+    for figure in known["figures"]:
+        its_row, setting = known["rows"][figure["row"]], known["settings"][figure["setting"]]
         if (
-            benchmark == setting["benchmark"]
-            and _fits(protocol, setting["protocol"])
-            and _fits(row, known["rows"][entry["row"]])
-            # Any further override makes it another experiment than the paper's.
-            and not any("." in key for key in row)
+            headline in figure["metrics"]
+            and not _misfits(protocol, setting["needs"])
+            and not _misfits(row, its_row["needs"])
         ):
-            source = known["sources"][entry["source"]]
-            return {metric: Figure(value, source) for metric, value in entry["metrics"].items()}
-    return {}
+            overridden = [
+                key for key in row if key not in (*ROW_LABELS, "experiment", "scale", *its_row["needs"])
+            ]
+            departures = _misfits(row, {"scale": "paper"} | its_row["used"]) + overridden
+            departures += _misfits(protocol, setting["used"])
+            return Published(figure["metrics"], known["sources"][figure["source"]], departures)
+    return None
 
 
-def _fits(traits: Traits, patterns: Mapping[str, str]) -> bool:
-    return all(re.fullmatch(pattern, traits.get(key, ""), re.I) for key, pattern in patterns.items())
+def _misfits(traits: Traits, patterns: Mapping[str, str]) -> list[str]:
+    return [key for key, pattern in patterns.items() if not re.fullmatch(pattern, traits.get(key, ""), re.I)]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from socialexp.core.errors import UserError
-from socialexp.core.files import load_json, load_jsonl
+from socialexp.core.files import load_json, load_jsonl, read_yaml
 
 ITEM_FILES = ("episodes.jsonl", "answers.jsonl")
 
@@ -46,6 +46,11 @@ class Run:
             f"{self.folder / subfolder} has no {' or '.join(ITEM_FILES)}, though its run has results. "
             "Copy the whole run folder, or run its command again."
         )
+
+    @functools.cached_property
+    def config(self) -> dict[str, Any]:
+        """As resolved, with every value as text. Empty if the job ended before it wrote one."""
+        return read_yaml(self.folder / "config.yaml") if (self.folder / "config.yaml").exists() else {}
 
     @functools.cached_property
     def scores(self) -> list[dict[str, Any]]:

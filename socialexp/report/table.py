@@ -7,7 +7,7 @@ from socialexp.core.errors import UserError
 from socialexp.evaluation.statistics import Estimate, paired, pooled
 from socialexp.report import names
 from socialexp.report.names import Traits
-from socialexp.report.papers import Figure, paper_figures
+from socialexp.report.papers import Published, published
 from socialexp.report.runs import Run
 
 
@@ -23,7 +23,7 @@ class Cell:
     """From the baseline's cell."""
     gains: dict[str, Estimate] = field(default_factory=dict)
     """From the model as RL found it."""
-    paper: dict[str, Figure] = field(default_factory=dict)
+    paper: Published | None = None
 
     def count(self, what: str) -> int:
         """Its "planned", "scored", "failed" or "unparsed" items."""
@@ -47,6 +47,11 @@ class Column:
     def runs(self) -> list[Run]:
         return [run for cell in self.cells.values() for run in cell.runs]
 
+    @property
+    def jobs(self) -> list[Run]:
+        """Finished or not."""
+        return [run for cell in self.cells.values() for run in cell.runs + cell.unfinished]
+
 
 @dataclass(frozen=True)
 class Table:
@@ -64,7 +69,7 @@ class Table:
 
 def build_table(runs: Sequence[Run], baseline: str | None = None) -> Table:
     """`baseline` is a row's name, variant or method; by default, the first row."""
-    traits = {run: names.row_traits(run) for run in runs}
+    traits = names.row_traits(runs)
     distinct = [dict(items) for items in {frozenset(t.items()): t for t in traits.values()}.values()]
     rows = dict(zip(names.row_names(distinct), distinct, strict=True))
     row_of = {run: next(name for name in rows if rows[name] == traits[run]) for run in runs}
@@ -73,7 +78,7 @@ def build_table(runs: Sequence[Run], baseline: str | None = None) -> Table:
     notes: list[str] = []
     # Finished runs go first: only they know their protocol.
     for run in sorted(runs, key=lambda run: not run.results):
-        cell = _column_for(run, row_of[run], columns).cells.setdefault(row_of[run], Cell())
+        cell = _column_for(run, columns).cells.setdefault(row_of[run], Cell())
         twin = next((other for other in cell.runs + cell.unfinished if other.seed == run.seed), None)
         if not twin:
             (cell.runs if run.results else cell.unfinished).append(run)
@@ -84,31 +89,33 @@ def build_table(runs: Sequence[Run], baseline: str | None = None) -> Table:
             )
 
     base = _baseline(rows, baseline)
-    titles = names.column_names([c.benchmark for c in columns], [c.protocol for c in columns])
-    for column, title in zip(columns, titles, strict=True):
+    for column, title in zip(columns, _titles(columns), strict=True):
         column.name = title
         for row, cell in column.cells.items():
             _measure(cell, column.cells.get(base) if row != base else None)
-            cell.paper = paper_figures(rows[row], column.benchmark, column.protocol) if cell.runs else {}
+            cell.paper = published(rows[row], column.protocol, column.headline) if cell.runs else None
     return Table(list(rows), columns, base, notes)
 
 
-def _column_for(run: Run, row: str, columns: list[Column]) -> Column:
+def _column_for(run: Run, columns: list[Column]) -> Column:
     same = [column for column in columns if column.benchmark == run.benchmark]
     if run.results:
-        protocol = names.protocol_traits(run.results["protocol"])
+        protocol = names.protocol_traits(run)
         fitting = [column for column in same if column.protocol == protocol]
     else:
-        asked = names.evaluation_traits(run)
-        protocol = {key: value for key, value in asked.items() if key != "benchmark"}
-        fitting = [
-            column
-            for column in sorted(same, key=lambda column: row not in column.cells)
-            if asked in map(names.evaluation_traits, column.runs) or column.protocol == protocol
-        ]
+        protocol = names.evaluation_overrides(run)
+        fitting = [column for column in same if any(names.evaluated_alike(run, job) for job in column.jobs)]
     if not fitting:
         columns.append(Column(run.benchmark, protocol, headline=run.results.get("headline", "score")))
     return fitting[0] if fitting else columns[-1]
+
+
+def _titles(columns: list[Column]) -> list[str]:
+    titles = []
+    for column in columns:
+        peers = [c for c in columns if c.benchmark == column.benchmark and (c.runs or not column.runs)]
+        titles.append(names.column_name(column.benchmark, column.protocol, [c.protocol for c in peers]))
+    return names.numbered(titles)
 
 
 def _baseline(rows: dict[str, Traits], wanted: str | None) -> str:

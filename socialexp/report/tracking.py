@@ -62,7 +62,8 @@ class Tracker:
         self._calls: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._make_calls, name="wandb", daemon=True)
         self._run: Any = None
-        self._with_axis: set[str] = set()
+        self._steps: dict[str, tuple[int, int]] = {}
+        """By stage, where its curve started and the step that it has reached since."""
         self._with_curves: set[str] = set()
         """The stages that have logged, in this attempt or an earlier one."""
 
@@ -126,7 +127,7 @@ class Tracker:
             return wandb.init(
                 mode=mode,
                 id=stored["id"],
-                resume="allow" if mode == "online" else None,
+                resume="allow",
                 name=self._run_dir.name,
                 dir=self._run_dir,
                 project=tracking.project,
@@ -153,13 +154,18 @@ class Tracker:
 
     def _log(self, stage: str, step: int, metrics: Mapping[str, float]) -> None:
         axis = f"{stage}/step"
-        if stage not in self._with_axis:
-            self._with_axis.add(stage)
+        if stage not in self._steps:
             self._run.define_metric(axis, hidden=True)
             self._run.define_metric(f"{stage}/*", step_metric=axis)
             self._with_curves.add(stage)
             write_json(self._run_dir / STATE, {"id": self._run.id, "curves": sorted(self._with_curves)})
-        self._run.log({axis: step, **{f"{stage}/{name}": value for name, value in metrics.items()}})
+        start, last = self._steps.get(stage, (0, -1))
+        if (
+            step <= last
+        ):  # A second stage of this name, such as a schedule's second half, continues the curve.
+            start += last
+        self._steps[stage] = start, step
+        self._run.log({axis: start + step, **{f"{stage}/{name}": value for name, value in metrics.items()}})
 
     def _log_results(self, report: "Report") -> None:
         from socialexp.report.browser import samples
