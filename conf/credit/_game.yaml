@@ -2,7 +2,7 @@
 defaults:
   - _weights
   - _self_
-  - optional _scale@_global_: ${scale}
+  - optional _scale@_global_: ${scale}_${data}
 
 _target_: socialexp.methods.savoir.credit.GameCredit
 rollouts: 2  # [reported] from each history; 0 judges the history as it stands

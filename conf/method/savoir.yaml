@@ -1,7 +1,7 @@
 # @package _global_
 defaults:
+  - /credit: shapley  # First, since Hydra reads this list backwards and a credit rule's defaults depend on the data.
   - _credit_pipeline
-  - /credit: shapley
   - _self_
 
 method:

@@ -1,7 +1,7 @@
 # @package _global_
 defaults:
+  - /credit: direct  # First, since Hydra reads this list backwards and a credit rule's defaults depend on the data.
   - _credit_pipeline
-  - /credit: direct
   - _self_
 
 method:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from socialexp.core.component import NonNegative, component
 from socialexp.core.errors import UserError
 from socialexp.core.usage import Calls
+from socialexp.dialogue.bargain.players import ScriptedPlayer
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.dimensions import Dimension
 from socialexp.dialogue.episodes import EndRules
@@ -28,6 +29,11 @@ class Cast:
     players: tuple[Player, Player] | None = None
     """For a rule that plays dialogues on: who takes the credited seat, and who the other."""
 
+    @property
+    def needs_rules(self) -> bool:
+        """Whether any of them can only play or score bargain."""
+        return any(isinstance(one, Rules | ScriptedPlayer) for one in (self.judge, *(self.players or ())))
+
 
 @dataclass(frozen=True)
 class Earned:
@@ -45,6 +51,8 @@ class Earned:
 class CreditRule(ABC):
     at_once: ClassVar[int] = 256
     """How many sides may be assessed at the same time."""
+    legend: ClassVar[str] = "Credit is the utterance's part of the judge's scores."
+    """What its values mean, to print under them."""
 
     weights: Mapping[Dimension, NonNegative]
     """Of the judge's dimensions. Only their ratios count, and one with weight 0 is not asked for."""
@@ -66,8 +74,8 @@ class CreditRule(ABC):
         unscored = [name for name in self.dimensions if name not in RULE_DIMENSIONS]
         if unscored and isinstance(data.judge, Rules):
             raise UserError(
-                f"train_judge=rules scores only {' and '.join(RULE_DIMENSIONS)}. "
-                f"Set method.credit.weights.{unscored[0]}=0, or choose train_judge=api or local."
+                f"{data.judge.role}=rules scores only {' and '.join(RULE_DIMENSIONS)}. "
+                f"Set method.credit.weights.{unscored[0]}=0, or choose {data.judge.role}=api or local."
             )
         return Cast(judge=data.judge, rules=data.rules)
 

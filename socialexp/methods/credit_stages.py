@@ -52,7 +52,10 @@ class Credit(Stage):
     async def build(self, folder: Path) -> Mapping[str, Any]:
         sides = self.episodes.sides(self.utterances)
         rows = await each(
-            self.name, sides, lambda side: credit_row(side, self.rule, self.cast, self.seed), self.rule.at_once
+            self.name,
+            sides,
+            lambda side: credit_row(side, self.rule, self.cast, self.seed),
+            self.rule.at_once,
         )
         errors = [row["error"] for row in rows if row["error"]]
         if len(errors) == len(rows):
@@ -63,9 +66,15 @@ class Credit(Stage):
 
         credited, notes = sum(len(row["credit"]) for row in rows), self.cast.judge.notes()
         if errors:
-            notes = [*notes, f"Credit failed for {len(errors)} of {len(rows)} episodes, which were not trained on."]
+            notes = [
+                *notes,
+                f"Credit failed for {len(errors)} of {len(rows)} episodes, which were not trained on.",
+            ]
         if self.utterances and credited < self.utterances:
-            notes = [*notes, f"Only {credited} of {self.utterances} utterances got credit. Raise method.episodes."]
+            notes = [
+                *notes,
+                f"Only {credited} of {self.utterances} utterances got credit. Raise method.episodes.",
+            ]
         return {"sides": len(rows), "failed": len(errors), "utterances": credited, "notes": notes}
 
     def calls(self) -> Sequence[Calls]:

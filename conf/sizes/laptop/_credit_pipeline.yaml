@@ -1,7 +1,7 @@
 # @package _global_
 # [ours] all. LoRA on a small model, over few steps, needs rates far above the papers'.
 defaults:
-  - cloning
+  - /sizes/laptop/cloning
   - _self_
 
 method:

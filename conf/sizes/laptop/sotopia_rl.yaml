@@ -1,4 +1,4 @@
 # @package _global_
 # The same for savoir and sotopia_rl, so that they share their cloning and their episodes.
 defaults:
-  - _credit_pipeline
+  - /sizes/laptop/_credit_pipeline

@@ -31,6 +31,7 @@ UTILITY = "utility"
 @component
 class GameCredit(CreditRule):
     at_once = 16  # One side is already hundreds of rollouts.
+    legend = "Credit is what an utterance adds to its speaker's utility (0 to 1), ± one standard error."
 
     estimator: Estimator
     rollouts: Annotated[int, pydantic.Field(ge=0)] = 2
@@ -68,18 +69,25 @@ class GameCredit(CreditRule):
     ) -> dict[Coalition, Worth]:
         """v(S) of all these coalitions, as one batch. Raises `Failure` if every rollout of one fails."""
         histories = {coalition: game.history(coalition) for coalition in coalitions}
-        unfinished = {S for S, history in histories.items() if self.rollouts and not cast.rules.ending(history)}
+        unfinished = {
+            S for S, history in histories.items() if self.rollouts and not cast.rules.ending(history)
+        }
 
         async def sample(coalition: Coalition) -> list[float]:
             if coalition not in unfinished:
                 return [await self._utility(histories[coalition], seat, cast)]
-            return await self._rollouts(histories[coalition], seat, cast, derive_seed(seed, *sorted(coalition)))
+            return await self._rollouts(
+                histories[coalition], seat, cast, derive_seed(seed, *sorted(coalition))
+            )
 
         samples = dict(zip(coalitions, await together(map(sample, coalitions)), strict=True))
         # Two rollouts say little about their own spread, so it is pooled over the game.
         spreads = [variance(drawn) for drawn in samples.values() if len(drawn) > 1]
         noise = fmean(spreads) if spreads else math.nan
-        return {S: Worth(fmean(drawn), noise / len(drawn) if S in unfinished else 0.0) for S, drawn in samples.items()}
+        return {
+            S: Worth(fmean(drawn), noise / len(drawn) if S in unfinished else 0.0)
+            for S, drawn in samples.items()
+        }
 
     async def _rollouts(self, history: Dialogue, seat: int, cast: Cast, seed: int) -> list[float]:
         assert cast.players

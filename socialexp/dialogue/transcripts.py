@@ -1,0 +1,88 @@
+"""One episode from a file: as a run stored it, as SOTOPIA exports it, or as a user typed it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import pydantic
+
+from socialexp.core.errors import Unreadable, UserError
+from socialexp.core.files import check_format, numbered_jsonl, read_json, read_yaml
+from socialexp.dialogue.actions import read_action
+from socialexp.dialogue.episodes import Episode
+from socialexp.dialogue.export_reading import exported_episode
+from socialexp.dialogue.records import Person, Scenario, checked
+from socialexp.dialogue.scenarios import cast_tasks
+from socialexp.dialogue.state import Task, Turn
+
+Line = Annotated[dict[str, str], pydantic.Field(min_length=1, max_length=1)]
+"""A speaker's name, and what they say."""
+
+
+class Typed(Scenario):
+    characters: tuple[Person, Person]
+    turns: Annotated[list[Line], pydantic.Field(min_length=1)]
+
+
+class Stored(pydantic.BaseModel, defer_build=True):
+    id: str
+    task: Task
+    turns: tuple[Turn, ...]
+
+
+def read_transcript(path: Path, episode: int | str = 1) -> Episode:
+    """`episode` picks one of several: its number in the file, from 1, or its id."""
+    entries = _entries(path)
+    for number, (place, record) in enumerate(entries, 1):
+        if not isinstance(record, dict):
+            raise UserError(f"{place}: expected the keys scenario, characters, goals and turns.")
+        if episode in (number, record.get("id"), record.get("episode_id")):
+            return _episode(record, path, place)
+    raise UserError(f"{path} has no episode {episode}. It holds {len(entries)}: give a number or an id.")
+
+
+def _entries(path: Path) -> list[tuple[str, Any]]:
+    suffix = path.suffix.lower()
+    if path.is_dir():
+        return _entries(path / "episodes.jsonl")
+    if suffix in (".jsonl", ".ndjson"):
+        return [(f"{path}, line {number}", record) for number, record in numbered_jsonl(path)]
+    if suffix not in (".yaml", ".yml", ".json"):
+        raise UserError(f"{path} is not a run's folder, nor a .yaml, .json or .jsonl file. Check the path.")
+    content = read_json(path) if suffix == ".json" else read_yaml(path)
+    if isinstance(content, list):
+        return [(f"{path}, entry {number}", record) for number, record in enumerate(content, 1)]
+    return [(str(path), content)]
+
+
+def _episode(record: Mapping[str, Any], path: Path, place: str) -> Episode:
+    if "format" in record:
+        check_format(record, path)
+    if "agents_background" in record or "parsed_conversation" in record:
+        return exported_episode(record, place)
+    if "task" in record:
+        stored = checked(Stored, record, place)
+        return Episode(stored.id, stored.task, stored.turns)
+    return _typed_episode(checked(Typed, record, place), path.stem, place)
+
+
+def _typed_episode(typed: Typed, name: str, place: str) -> Episode:
+    (task,) = cast_tasks({typed.id or name: typed}, {})
+    names = [character.name.casefold() for character in task.characters]
+    turns: list[Turn] = []
+    for number, line in enumerate(typed.turns, 1):
+        ((speaker, text),) = line.items()
+        if speaker.casefold() not in names:
+            known = " and ".join(character.name for character in task.characters)
+            raise UserError(f"{place}, turn {number}: {speaker!r} speaks, but the characters are {known}.")
+        if turns and turns[-1].kind == "leave":
+            raise UserError(f"{place}, turn {number}: it follows a [leave]. Remove one of the two.")
+        try:
+            turns.append(read_action(text, names.index(speaker.casefold())))
+        except Unreadable as problem:
+            raise UserError(f'{place}, turn {number}: {problem}. For silence, write "[pass]".') from None
+    if turns[0].seat == 1:  # Seat 0 opens every dialogue, and so every rollout from an empty history.
+        task = replace(task, characters=task.characters[::-1], goals=task.goals[::-1])
+        turns = [replace(turn, seat=1 - turn.seat) for turn in turns]
+    return Episode(task.id, task, tuple(turns))

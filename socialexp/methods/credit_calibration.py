@@ -1,0 +1,76 @@
+"""A credit rule against people who rated what each utterance did for its speaker's goal."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from socialexp.core.component import Count, component
+from socialexp.core.hashing import seeded_sample
+from socialexp.core.stages import Stage
+from socialexp.core.usage import Calls
+from socialexp.core.work import each
+from socialexp.dialogue.people import RatedSide, read_rated_sides, utterance_rating_files
+from socialexp.evaluation.agreement import Item, agreement
+from socialexp.evaluation.calibration import FILE, tally
+from socialexp.methods.credit import Cast, CreditRule
+from socialexp.methods.credit_stages import credit_row
+from socialexp.methods.dialogue_stages import Side
+
+
+@component
+class CreditCalibration(Stage):
+    name = "calibration"
+    exports = (FILE,)
+
+    rule: CreditRule
+    cast: Cast
+    limit: Count | None = None
+    """Of sides: an episode as one of its seats played it."""
+    seed: int
+
+    def contents(self) -> tuple[Path, Path]:
+        return utterance_rating_files()
+
+    def rated(self) -> list[RatedSide]:
+        return seeded_sample(read_rated_sides(*self.contents()), self.limit, seed=0)
+
+    def check(self) -> None:
+        self.rated()
+
+    async def build(self, folder: Path) -> Mapping[str, Any]:
+        rows = await each("Giving credit", self.rated(), self._row, self.rule.at_once)
+        scored, figures = tally(rows, folder)
+        sides = [_items(row) for row in scored]
+        return figures | {
+            "judge": self.cast.judge.label(),
+            "utterances": sum(map(len, sides)),
+            "credit": {
+                "all_utterances": agreement([item for side in sides for item in side]),
+                "within_an_episode": agreement([item for side in sides for item in _centred(side)]),
+            },
+        }
+
+    async def _row(self, rated: RatedSide) -> dict[str, Any]:
+        row = await credit_row(Side(rated.episode, rated.seat), self.rule, self.cast, self.seed)
+        return row | {"credit": [e | {"people": rated.ratings.get(e["turn"], [])} for e in row["credit"]]}
+
+    def calls(self) -> Sequence[Calls]:
+        sides = [Side(rated.episode, rated.seat) for rated in self.rated()]
+        return [c for s in sides for c in self.rule.calls(self.cast, [s.episode.task], s.seat, len(s.turns))]
+
+
+def _items(row: Mapping[str, Any]) -> list[Item]:
+    return [Item(e["value"], e["people"], row["task"]["scenario_id"]) for e in row["credit"] if e["people"]]
+
+
+def _centred(side: Sequence[Item]) -> Iterator[Item]:
+    """Less the side's means, which leaves only how its utterances differ from each other."""
+    if len(side) < 2:
+        return
+    machine, people = fmean(item.machine for item in side), fmean(fmean(item.people) for item in side)
+    for item in side:
+        yield dataclasses.replace(
+            item, machine=item.machine - machine, people=[p - people for p in item.people]
+        )
