@@ -79,11 +79,11 @@ def lora_config(lora: Lora, task_type: str = "CAUSAL_LM") -> Any:
     return peft.LoraConfig(r=lora.rank, lora_alpha=lora.alpha, target_modules=targets, task_type=task_type)
 
 
-def decoder(model: LocalModel, network: Any) -> Decoder:
+def decoder(model: LocalModel, network: Any, tokenizer: Any = None) -> Decoder:
     """A sampler over a live network, with the model's settings."""
     return Decoder(
         network,
-        load_tokenizer(model),
+        load_tokenizer(model) if tokenizer is None else tokenizer,
         thinking=model.thinking,
         context=model.context,
         batch_size=model.batch_size,

@@ -91,7 +91,9 @@ def _write_tensors(optimizer: Optimizer, folder: Path) -> dict[str, str]:
             tensor = optimizer.tensor(name, kind)
             if is_main:
                 held[f"{name}/{kind}"] = tensor.detach().to("cpu", copy=True)
-        if held and (len(files) == len(optimizer.trainable) or sum(t.nbytes for t in held.values()) > FILE_BYTES):
+        if held and (
+            len(files) == len(optimizer.trainable) or sum(t.nbytes for t in held.values()) > FILE_BYTES
+        ):
             with (folder / files[name]).open("wb") as file:
                 file.write(save(held))
                 file.flush()

@@ -78,4 +78,7 @@ def into_passes(groups: Sequence[Group], budget: int) -> list[GroupPass]:
         samples = list(zip(group.replies, group.advantages, strict=True))
         for part in split_group(group.replies[0].prompt_ids, samples, lambda s: _length(s[0]), budget):
             parts.append(Group([r for r, _ in part], [a for _, a in part], group.temperature))
-    return [GroupPass(run) for run in runs(parts, lambda g: len(g.replies[0].prompt_ids) + token_count([g]), budget)]
+    return [
+        GroupPass(run)
+        for run in runs(parts, lambda g: len(g.replies[0].prompt_ids) + token_count([g]), budget)
+    ]

@@ -52,15 +52,14 @@ def _forward_as(module: Any, forward: Callable[[Tensor], Tensor]) -> Iterator[No
 
 
 def scores(model: Any, trees: Sequence[Tree]) -> Tensor:
-    """A sequence classifier's output at the last token of every branch."""
+    """A sequence classifier's output at the last token of every branch, in fp32."""
     pack = Pack(trees, model.device)
-    # The model itself keeps one score a row, so every token's is taken from its head.
-    outputs: list[Tensor] = []
-    with model.score.register_forward_hook(lambda _head, _inputs, output: outputs.append(output)):
-        model(**pack.inputs())
-    return outputs[0][0, [path[-1] for path in pack.paths], 0].float()
+    ends = [path[-1] for path in pack.paths]
+    *_, head = (module for module in model.score.modules() if isinstance(module, torch.nn.Linear))
 
+    def at_ends(hidden: Tensor) -> Tensor:
+        # The model keeps one token's outputs a row, so every token is given all the scores.
+        return (hidden[0, ends].float() @ head.weight[0].float()).expand(*hidden.shape[:2], -1)
 
-def float_input(head: Any) -> None:
-    """Let a head that is kept in fp32 sit on a backbone of lower precision."""
-    head.register_forward_pre_hook(lambda module, inputs: (inputs[0].to(module.weight.dtype),))
+    with _forward_as(head, at_ends):
+        return model(**pack.inputs()).logits[0]

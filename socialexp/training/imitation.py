@@ -3,7 +3,6 @@
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,12 +31,14 @@ class Transcript:
 async def imitate(
     model: LocalModel, examples: Sequence[Example], settings: CloningSettings, seed: int, folder: Path
 ) -> dict[str, Any]:
-    tokens = Tokens.of(model)
+    tokens = Tokens(model)
     singles = [transcript(tokens, example) for example in examples]
-    singles, figures = fitting(singles, lambda single: len(single.ids), min(settings.max_length, tokens.context))
+    singles, figures = fitting(
+        singles, lambda single: len(single.ids), min(settings.max_length, tokens.context)
+    )
     transcripts = merged(singles)
     checkpoints = Checkpoints(folder, settings.keep_checkpoints)
-    with closing(weights.policy_optimizer(model, settings, seed)) as optimizer:
+    with weights.trainable(model, settings, seed) as optimizer:
         course = Imitation(optimizer, transcripts, settings, seed, tokens, folder)
         await loop.run(course, settings, checkpoints)
         weights.save_policy(optimizer, model, folder)
@@ -80,9 +81,11 @@ class Imitation(Supervised[Transcript]):
         folder: Path,
     ) -> None:
         super().__init__(optimizer, transcripts, settings, seed)
-        sample = {"input_ids": transcripts[0].ids}
+        sample = {"input_ids": [0], "labels": [0]}
         options = {"dataset_kwargs": {"skip_prepare_dataset": True}}
-        self._trl = trl_trainer(SFTTrainer, SFTConfig, optimizer.model, tokens.tokenizer, sample, folder, **options)
+        self._trl = trl_trainer(
+            SFTTrainer, SFTConfig, optimizer.model, tokens.tokenizer, sample, folder, **options
+        )
 
     def passes(self, mine: Sequence[Transcript], batch: Sequence[Transcript]) -> list[loop.Pass]:
         taught = sum(len(each.taught) for each in batch)
@@ -93,9 +96,11 @@ class Imitation(Supervised[Transcript]):
         return self._loss([Transcript([0, 0], {1})], 1, model)
 
     def _loss(self, row: Sequence[Transcript], taught: int, model: Any) -> Tensor:
-        inputs = Pack([Tree(each.ids) for each in row], self.optimizer.device).inputs()
+        inputs = Pack([Tree(each.ids) for each in row], model.device).inputs()
         starts = itertools.accumulate((len(each.ids) for each in row), initial=0)
-        places = [start + place for each, start in zip(row, starts, strict=False) for place in sorted(each.taught)]
+        places = [
+            start + place for each, start in zip(row, starts, strict=False) for place in sorted(each.taught)
+        ]
         inputs["shift_labels"] = inputs["input_ids"][:, places]
 
         def only_replies(_module: Any, _inputs: Any, output: Any) -> None:

@@ -1,5 +1,6 @@
 """All that the learner knows of a method: states in, groups of scored completions out."""
 
+import math
 import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -7,7 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from socialexp.core.component import component
+from socialexp.core.errors import UserError
 from socialexp.core.usage import Calls
+from socialexp.models.local import LocalModel
 from socialexp.models.messages import Reply, Request
 
 STD_FLOOR = 1e-4
@@ -18,6 +21,18 @@ class Sampler(Protocol):
         """Draw from the policy as it is now, with token ids. The prompt is computed once.
 
         Raises `Failure` if the prompt does not fit the context.
+        """
+
+
+@component
+class ExternalSampler(ABC):
+    """An engine that samples in the learner's place, such as vLLM. It is set as `GrpoSettings.sampler`."""
+
+    @abstractmethod
+    def following(self, network: Any, model: LocalModel) -> Sampler:
+        """Take up the weights of `network`, the whole live policy. Every rank calls this before every step.
+
+        Replies should carry `logprobs`, with which the loss corrects for the engine's arithmetic.
         """
 
 
@@ -66,6 +81,10 @@ class Objective(ABC):
 def advantages(rewards: Sequence[float | None]) -> list[float | None]:
     """Each reward minus the group's mean, over its sample standard deviation. A failed one stays None."""
     known = [reward for reward in rewards if reward is not None]
+    if not all(map(math.isfinite, known)):
+        raise UserError(
+            f"A reward is not finite: {known}. Have it return None for a sample that it cannot score."
+        )
     if len(set(known)) < 2:
         return [None if reward is None else 0.0 for reward in rewards]
     mean, spread = statistics.fmean(known), statistics.stdev(known) + STD_FLOOR

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from socialexp.core import runtime
+from socialexp.training.packing import packed_attention
 from socialexp.training.settings import TrainingSettings
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -22,9 +23,11 @@ class Optimizer(ABC):
         self.trainable = {name: p for name, p in model.named_parameters() if p.requires_grad}
         self.updates = 0
 
-    def passes(self) -> AbstractContextManager[Any]:
+    @contextmanager
+    def passes(self) -> Iterator[Any]:
         """Forward and backward passes run inside this. It gives what to call in the model's place."""
-        return nullcontext(self.model)
+        with packed_attention(self.model):
+            yield self.model
 
     @abstractmethod
     def backward(self, loss: Tensor) -> None:
@@ -43,7 +46,9 @@ class Optimizer(ABC):
         """A trainable parameter's whole fp32 "weight", or one of its `MOMENTS`."""
 
     @abstractmethod
-    def restore(self, read: Callable[[str, str], Tensor], updates: int, idle: Callable[[Any], Tensor]) -> None:
+    def restore(
+        self, read: Callable[[str, str], Tensor], updates: int, idle: Callable[[Any], Tensor]
+    ) -> None:
         """Take up what `tensor` gave. `idle` makes a loss of any value from the model."""
 
     def close(self) -> None:  # noqa: B027
@@ -67,7 +72,9 @@ class PlainOptimizer(Optimizer):
         loss.backward()
         for parameter, master in self._copies:
             if parameter.grad is not None:
-                master.grad = parameter.grad.float() if master.grad is None else master.grad.add_(parameter.grad)
+                master.grad = (
+                    parameter.grad.float() if master.grad is None else master.grad.add_(parameter.grad)
+                )
                 parameter.grad = None
 
     def step(self, rate: float) -> float:
@@ -97,11 +104,15 @@ class PlainOptimizer(Optimizer):
         master = self._masters[name]
         return master if kind == "weight" else self._adam.state[master][kind]
 
-    def restore(self, read: Callable[[str, str], Tensor], updates: int, idle: Callable[[Any], Tensor]) -> None:
+    def restore(
+        self, read: Callable[[str, str], Tensor], updates: int, idle: Callable[[Any], Tensor]
+    ) -> None:
         for name, master in self._masters.items():
             master.data.copy_(read(name, "weight"))
             state = {kind: read(name, kind) for kind in MOMENTS} | {"step": torch.tensor(float(updates))}
-            self._adam.state[master] = {key: value.to(master.device, copy=True) for key, value in state.items()}
+            self._adam.state[master] = {
+                key: value.to(master.device, copy=True) for key, value in state.items()
+            }
         self._copy_down()
         self.updates = updates
 

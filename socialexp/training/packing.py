@@ -39,7 +39,9 @@ def runs(items: Sequence[T], size: Callable[[T], int], budget: int) -> list[list
     return found
 
 
-def split_group(prompt: Sequence[int], items: Sequence[T], size: Callable[[T], int], budget: int) -> list[list[T]]:
+def split_group(
+    prompt: Sequence[int], items: Sequence[T], size: Callable[[T], int], budget: int
+) -> list[list[T]]:
     """A group's completions in parts that fit the budget beside the prompt.
 
     A part may always be as long as the prompt: with less, repeating the prompt would be most of the work.

@@ -4,7 +4,7 @@ import functools
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from socialexp.core import runtime
 from socialexp.core.errors import Failure, UserError
 from socialexp.core.hashing import derive_seed
 from socialexp.core.work import together
+from socialexp.models import loading
 from socialexp.models.local import LocalModel
 from socialexp.training import loop, weights
 from socialexp.training.checkpoints import Checkpoints
@@ -33,7 +34,7 @@ async def reinforce(
     if not (states := objective.states()):
         raise UserError("rl has no states to train on. Raise data.limit, or use other data.")
     checkpoints = Checkpoints(folder, settings.keep_checkpoints)
-    with closing(weights.policy_optimizer(model, settings, seed)) as optimizer:
+    with weights.trainable(model, settings, seed) as optimizer:
         course = Reinforcement(optimizer, model, objective, states, settings, seed)
         await loop.run(course, settings, checkpoints)
         weights.save_policy(optimizer, model, folder)
@@ -85,12 +86,13 @@ class Reinforcement(loop.Course[Samples]):
         super().__init__(optimizer, settings.steps)
         self._model, self._objective, self._states = model, objective, states
         self._settings, self._seed = settings, seed
+        self._tokenizer = loading.load_tokenizer(model)
         self._reference = Reference(optimizer) if settings.kl else None
 
     async def prepare(self, step: int) -> Samples:
         states = loop.batch_at(self._states, step, self._settings.states_per_step, self._seed)
         with self.optimizer.whole() as policy:
-            sampler = weights.sampler(policy, self._model)  # A new one, since cached prefixes are stale.
+            sampler = self._sampler(policy)
             experiences = await together(
                 self._experience(state, sampler, Step(step, self.total, derive_seed(self._seed, step, place)))
                 for place, state in runtime.current().ranks.share(list(enumerate(states)))
@@ -102,6 +104,12 @@ class Reinforcement(loop.Course[Samples]):
                     for each in samples.passes:
                         each.reference = each.log_probs(policy)
         return samples
+
+    def _sampler(self, policy: Any) -> Sampler:
+        """A new one each step, since cached prefixes are stale after an update."""
+        if self._settings.sampler:
+            return self._settings.sampler.following(policy, self._model)
+        return loading.decoder(self._model, policy, self._tokenizer)
 
     async def _experience(self, state: Any, sampler: Sampler, step: Step) -> Experience | None:
         try:
@@ -153,9 +161,8 @@ class Reinforcement(loop.Course[Samples]):
             functools.partial(each.loss, settings=self._settings, step_tokens=counts["tokens"])
             for each in batch.passes
         ]
-        with packed_attention(self.optimizer.model):
-            for _ in range(self._settings.updates_per_step):
-                metrics |= self.update(passes, rate)
+        for _ in range(self._settings.updates_per_step):
+            metrics |= self.update(passes, rate)
         if self._reference:
             metrics["kl"] = sum(ranks.gather(sum(each.kl for each in batch.passes))) / counts["tokens"]
         return metrics

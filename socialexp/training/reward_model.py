@@ -18,7 +18,7 @@ FOLDER = "reward_model"
 
 
 async def score(
-    folder: Path, messages: Sequence[Message], replies: Sequence[str], device: str | None = None
+    folder: Path, messages: Sequence[Message], replies: Sequence[str], device: str = "auto"
 ) -> list[float]:
     """Each reply's score from the reward model in `folder`, such as a run's reward_model/.
 
@@ -26,7 +26,7 @@ async def score(
     """
     from socialexp.training.scorer import Scorer
 
-    scorer = runtime.current().shared((FOLDER, folder, device), lambda: Scorer.load(folder, device))
+    scorer = runtime.current().shared((FOLDER, folder, device), lambda: Scorer(folder, device))
     return scorer.score(messages, replies)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import pydantic
 
 from socialexp.core.component import Count, NonNegative, Positive, Share, component, unkeyed
+from socialexp.training.objective import ExternalSampler
 
 
 @component
@@ -76,5 +77,7 @@ class GrpoSettings(TrainingSettings):
     """Passes over a step's samples."""
     clip: Positive = 0.2
     """Bounds the probability ratio, which differs from 1 only after a step's first update."""
+    sampler: ExternalSampler | None = None
+    """None samples from the policy itself."""
     importance_cap: Positive = 3.0
     """Bounds a token's weight where the sampler reports log-probabilities of its own."""

@@ -17,7 +17,9 @@ T = TypeVar("T")
 
 
 class Supervised(loop.Course[list[T]]):
-    def __init__(self, optimizer: Optimizer, items: Sequence[T], settings: SupervisedSettings, seed: int) -> None:
+    def __init__(
+        self, optimizer: Optimizer, items: Sequence[T], settings: SupervisedSettings, seed: int
+    ) -> None:
         super().__init__(optimizer, settings.total_steps(len(items)))
         self.items, self.settings, self._seed = items, settings, seed
 
@@ -41,16 +43,24 @@ def fitting(items: Sequence[T], length: Callable[[T], int], limit: int) -> tuple
     remedy = "Raise its max_length, and model.context if that is lower."
     if not kept:
         shortest = min(map(length, items))
-        raise UserError(f"{stage}: every example is over {limit} tokens; the shortest has {shortest}. {remedy}")
+        raise UserError(
+            f"{stage}: every example is over {limit} tokens; the shortest has {shortest}. {remedy}"
+        )
     dropped = len(items) - len(kept)
     note = f"{stage} left out {dropped} of {len(items)} examples that are over {limit} tokens. {remedy}"
     return kept, {"examples": len(kept), "too_long": dropped, "notes": [note] if dropped else []}
 
 
 def trl_trainer(
-    trainer: Any, config: Any, model: Any, tokenizer: Any, sample: dict[str, Any], folder: Path, **options: Any
+    trainer: Any,
+    config: Any,
+    model: Any,
+    tokenizer: Any,
+    sample: dict[str, Any],
+    folder: Path,
+    **options: Any,
 ) -> Any:
-    """A TRL trainer for its collator and its loss. `sample` shows it the form of the data.
+    """A TRL trainer for its loss. `sample` shows it the form of the data.
 
     Its own loop is not used: under ZeRO it writes checkpoints that are pickles and tied to one number of ranks.
     """
@@ -68,10 +78,16 @@ def trl_trainer(
         output_dir=str(folder),
         use_cpu=not torch.cuda.is_available(),
         bf16=False,
-        gradient_checkpointing=False,
+        activation_checkpointing=False,
         average_tokens_across_devices=False,
         max_length=None,
         report_to="none",
         **options,
     )
-    return trainer(model, arguments, train_dataset=datasets.Dataset.from_list([sample]), processing_class=tokenizer)
+    datasets.disable_progress_bars()
+    built = trainer(
+        model, arguments, train_dataset=datasets.Dataset.from_list([sample]), processing_class=tokenizer
+    )
+    # Its loss gathers metrics from all ranks, whose passes differ in number and size here.
+    built.accelerator.gather = built.accelerator.gather_for_metrics = lambda tensor: tensor
+    return built

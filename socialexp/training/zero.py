@@ -73,7 +73,7 @@ class ZeroOptimizer(Optimizer):
 
     @contextmanager
     def passes(self) -> Iterator[Any]:
-        with sharding(self._dtype):
+        with sharding(self._dtype), super().passes():
             yield self._engine
 
     def backward(self, loss: Tensor) -> None:
@@ -109,7 +109,9 @@ class ZeroOptimizer(Optimizer):
             return fragments.safe_get_full_fp32_param(self.trainable[name])
         return fragments.safe_get_full_optimizer_state(self.trainable[name], kind)
 
-    def restore(self, read: Callable[[str, str], Tensor], updates: int, idle: Callable[[Any], Tensor]) -> None:
+    def restore(
+        self, read: Callable[[str, str], Tensor], updates: int, idle: Callable[[Any], Tensor]
+    ) -> None:
         for name in self.trainable:
             self._set(name, "weight", read(name, "weight"))
         # A step that changes nothing copies the fp32 weights into the model and creates Adam's state.
@@ -129,9 +131,15 @@ class ZeroOptimizer(Optimizer):
             # DeepSpeed's setters for whole tensors fail on a size that the ranks do not divide.
             padded = torch.nn.functional.pad(value.flatten(), (0, -value.numel() % ranks.size))
             value = padded.chunk(ranks.size)[ranks.rank]
-            set_weight, set_moment = fragments.safe_set_local_fp32_param, fragments.safe_set_local_optimizer_state
+            set_weight, set_moment = (
+                fragments.safe_set_local_fp32_param,
+                fragments.safe_set_local_optimizer_state,
+            )
         else:
-            set_weight, set_moment = fragments.safe_set_full_fp32_param, fragments.safe_set_full_optimizer_state
+            set_weight, set_moment = (
+                fragments.safe_set_full_fp32_param,
+                fragments.safe_set_full_optimizer_state,
+            )
         if kind == "weight":
             set_weight(parameter, value)
         else:

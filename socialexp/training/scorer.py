@@ -1,0 +1,89 @@
+"""A reward model's network: a new one to train, and a finished one to score with."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+import transformers
+
+from socialexp.core.errors import Failure, UserError
+from socialexp.core.files import load_json, write_json
+from socialexp.models import loading
+from socialexp.models.local import LocalModel
+from socialexp.models.messages import Message
+from socialexp.training import heads
+from socialexp.training.packing import Tree, packed_attention, split_group
+from socialexp.training.tokens import Tokens
+
+RECORD = "scoring.json"
+PASS_TOKENS = 4096
+
+
+def new_network(model: LocalModel, seed: int) -> Any:
+    """The model without any adapter that it came with, under a head that scores everything 0."""
+    network = _classifier(model)
+    embeddings = network.get_input_embeddings().weight
+    network.score = torch.nn.Linear(
+        network.score.in_features, 1, bias=False, dtype=embeddings.dtype, device=embeddings.device
+    )
+    torch.nn.init.zeros_(network.score.weight)
+    if model.lora:
+        torch.manual_seed(seed)
+        config = loading.lora_config(model.lora, "SEQ_CLS")
+        network = peft.get_peft_model(network, config, revision=model.weights().base.revision)
+    if model.gradient_checkpointing:
+        network.gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})
+    return network.train()
+
+
+def _classifier(model: LocalModel) -> Any:
+    with _quietly():  # transformers reports that a language model has no score head.
+        return loading.load_base(model, transformers.AutoModelForSequenceClassification, num_labels=1)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    usual = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        transformers.logging.set_verbosity(usual)
+
+
+def describe(folder: Path, model: LocalModel, offset: float, scale: float) -> None:
+    """Store what `Scorer` needs besides the weights. A score is `offset + scale * output`."""
+    reading = {"dtype": model.dtype, "thinking": model.thinking, "context": model.context}
+    write_json(folder / RECORD, {"offset": offset, "scale": scale, **reading})
+
+
+class Scorer:
+    def __init__(self, folder: Path, device: str) -> None:
+        if not (folder / RECORD).is_file():
+            raise UserError(f"{folder} has no {RECORD}. Name the reward_model/ folder of a finished run.")
+        record = load_json(folder / RECORD)
+        self._offset, self._scale = record["offset"], record["scale"]
+        reading = {key: record[key] for key in ("dtype", "thinking", "context")}
+        model = LocalModel(name=str(folder), device=device, **reading)
+        self._tokens = Tokens(model)
+        network = _classifier(model)
+        if adapter := model.weights().adapter:
+            network = peft.PeftModel.from_pretrained(network, adapter.folder, torch_device="cpu")
+            if model.dtype == "float32":  # In 16 bits, a small update would be rounded away in the sum.
+                network = network.merge_and_unload()
+        self._network = network.eval()
+
+    @torch.no_grad()
+    def score(self, messages: Sequence[Message], replies: Sequence[str]) -> list[float]:
+        prompt, branches = self._tokens.prompt(messages), [self._tokens.reply(reply) for reply in replies]
+        length, context = len(prompt) + max(map(len, branches), default=0), self._tokens.context
+        if length > context:
+            raise Failure(f"{length} tokens do not fit the reward model's context of {context}")
+        outputs: list[float] = []
+        with packed_attention(self._network):
+            for part in split_group(prompt, branches, len, PASS_TOKENS):
+                outputs += heads.scores(self._network, [Tree(prompt, part)]).tolist()
+        return [self._offset + self._scale * output for output in outputs]

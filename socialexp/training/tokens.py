@@ -1,0 +1,20 @@
+"""Examples as the token ids that a model meets when it is asked."""
+
+from collections.abc import Sequence
+
+from socialexp.models import loading, tokens
+from socialexp.models.local import LocalModel
+from socialexp.models.messages import Message
+
+
+class Tokens:
+    def __init__(self, model: LocalModel) -> None:
+        self.tokenizer = loading.load_tokenizer(model)
+        self.context: int = model.context or model.weights().config()["max_position_embeddings"]
+        self._thinking = model.thinking
+
+    def prompt(self, messages: Sequence[Message], thinking: bool | None = None) -> list[int]:
+        return tokens.prompt_ids(self.tokenizer, messages, self._thinking if thinking is None else thinking)
+
+    def reply(self, text: str) -> list[int]:
+        return tokens.reply_ids(self.tokenizer, text)

@@ -1,0 +1,56 @@
+"""Loading a network for training, and saving it in the form that transformers and peft load."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from socialexp.core import runtime
+from socialexp.models import loading
+from socialexp.models.local import LocalModel
+from socialexp.training.optimizers import Optimizer, PlainOptimizer
+from socialexp.training.settings import TrainingSettings
+
+Loader = Callable[[LocalModel, int], Any]
+"""Takes a model and a seed, and returns its network, ready to train."""
+
+
+@contextmanager
+def trainable(
+    model: LocalModel, settings: TrainingSettings, seed: int, load: Loader = loading.load_trainable
+) -> Iterator[Optimizer]:
+    """The model's network under the optimizer that the job's `trainer` asks for."""
+    optimizer: Optimizer
+    if runtime.current().trainer.zero_stage:
+        from socialexp.training import zero
+
+        with zero.sharding(getattr(torch, model.dtype)):
+            network = load(model, seed)
+        optimizer = zero.ZeroOptimizer(_without_dropout(network), settings)
+    else:
+        optimizer = PlainOptimizer(_without_dropout(load(model, seed)), settings)
+    with closing(optimizer):
+        yield optimizer
+
+
+def _without_dropout(network: Any) -> Any:
+    """So that a step depends on no random state, and a sample has the probability that it was drawn with."""
+    for module in network.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0.0
+    return network
+
+
+def save(optimizer: Optimizer, model: LocalModel, folder: Path) -> None:
+    with optimizer.whole() as network:
+        if runtime.current().ranks.is_main:
+            # Left to itself, peft asks the hub whether the vocabulary has changed.
+            options = {"save_embedding_layers": False} if model.lora else {}
+            network.save_pretrained(folder, **options)
+            loading.load_tokenizer(model).save_pretrained(folder)
+
+
+def save_policy(optimizer: Optimizer, model: LocalModel, stage_folder: Path) -> None:
+    save(optimizer, model, stage_folder / ("adapter" if model.lora else "model"))

@@ -1,0 +1,117 @@
+"""Small tasks that a two-layer model can learn."""
+
+import asyncio
+import random
+from collections.abc import Callable
+
+from safetensors.torch import load_file
+
+from socialexp.core import runtime, store
+from socialexp.core.component import component, unkeyed
+from socialexp.core.errors import Failure
+from socialexp.core.hashing import derive_seed
+from socialexp.models.local import LocalModel, Lora
+from socialexp.models.messages import Request, user
+from socialexp.training.cloning import Cloning, CloningSettings
+from socialexp.training.examples import Example, Examples, Preference, ScoredExample
+from socialexp.training.grpo import Grpo, GrpoSettings
+from socialexp.training.objective import Experience, Group, Objective, advantages
+from socialexp.training.reward_model import PairwiseRewardModel, RegressionRewardModel, RewardModelSettings
+
+WORDS = ["price", "story", "goal", "buyer", "seller", "question", "know", "think"]
+
+
+def prompt(index):
+    draw = random.Random(index)
+    return [user(" ".join(draw.choices(WORDS, k=draw.randint(1, 12))))]
+
+
+@component
+class Listed(Examples):
+    items: tuple
+
+    def load(self):
+        return self.items
+
+
+def replies(count=12):
+    return [Example(prompt(i), "a deal" + " for this" * (i % 2)) for i in range(count)]
+
+
+def targets(count=20):
+    scores = {"a deal": 9.0, "the answer was": 2.0}
+    return [ScoredExample(prompt(i), *pair, f"g{i // 2}") for i in range(count) for pair in scores.items()]
+
+
+def preferences(count=20):
+    return [Preference(prompt(i), "a deal", "the answer was", f"g{i // 2}") for i in range(count)]
+
+
+@component
+class EvenTokens(Objective):
+    """Rewards the share of even token ids. With `troubles`, some states and samples give nothing to learn."""
+
+    count: int = 5
+    samples: int = 4
+    troubles: bool = False
+    before: Callable = unkeyed(lambda step: None)
+
+    def states(self):
+        return list(range(self.count))
+
+    async def experience(self, state, sampler, step):
+        self.before(step)
+        if self.troubles and state == 0:
+            raise Failure("the judge failed")
+        request = Request(prompt(state), max_tokens=3 + 2 * state, seed=derive_seed(step.seed))
+        drawn = await sampler.sample(request, self.samples)
+        shares = [sum(token % 2 == 0 for token in r.token_ids) / len(r.token_ids) for r in drawn]
+        rewards = shares
+        if self.troubles and state < 3:
+            rewards = [None] * len(drawn) if state == 1 else [None, *shares[1:]]
+        return Experience([Group(drawn, advantages(rewards))], {"reward": shares})
+
+
+def local(folder, lora=True, **options):
+    return LocalModel(name=str(folder), lora=Lora(rank=3, alpha=6) if lora else None, device="cpu", **options)
+
+
+def stage_of(kind, model, objective=None, **settings):
+    """A short run of one kind of training, with steps of several passes."""
+    settings = {"steps": 4, "learning_rate": 3e-3, "schedule": "linear", "pass_tokens": 64} | settings
+    if kind == "grpo":
+        settings = GrpoSettings(**{"states_per_step": 2} | settings)
+        return Grpo(model=model, objective=objective or EvenTokens(troubles=True), settings=settings, seed=0)
+    stage, items, options = {
+        "cloning": (Cloning, replies, CloningSettings),
+        "regression": (RegressionRewardModel, targets, RewardModelSettings),
+        "pairwise": (PairwiseRewardModel, preferences, RewardModelSettings),
+    }[kind]
+    settings = options(**{"batch_size": 5} | settings)
+    return stage(model=model, examples=Listed(items=tuple(items())), settings=settings, seed=0)
+
+
+def trained(stage):
+    store.build([stage])
+    return stage
+
+
+def saved_weights(folder):
+    """All tensors in a finished stage's folder."""
+    (file,) = folder.glob("*/*.safetensors")
+    return load_file(file)
+
+
+def stop_after(step):
+    """Ask the job to stop once this step is logged, as a signal would."""
+    job = runtime.current()
+
+    def sink(_stage, logged, _metrics):
+        if logged == step:
+            job.stop_reason = "Preempted."
+
+    job.sinks.append(sink)
+
+
+def score(stage, messages, texts):
+    return asyncio.run(stage.score(messages, texts))
