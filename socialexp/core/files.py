@@ -59,10 +59,21 @@ def read_jsonl(path: Path) -> list[dict[str, Any]]:
     return [record for _, record in numbered_jsonl(path)]
 
 
+class _Loader(yaml.BaseLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """PyYAML keeps the last of two equal keys, so a forgotten dash would silently drop a list entry."""
+        mapping, seen = super().construct_mapping(node, deep), set()
+        for key, _ in node.value:
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is there twice", problem_mark=key.start_mark)
+            seen.add(key.value)
+        return mapping
+
+
 def read_yaml(path: Path) -> Any:
     """Every scalar comes back as text, so that a typed `no` or `1.10` stays what it was."""
     try:
-        return yaml.load(read_text(path, MAX_YAML_BYTES), Loader=yaml.BaseLoader)
+        return yaml.load(read_text(path, MAX_YAML_BYTES), Loader=_Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise UserError(f"{path}, line {line}: not YAML ({error.problem}).") from None
