@@ -3,7 +3,9 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice, zip_longest
 from pathlib import Path
 
 from socialexp.core.errors import UserError
@@ -12,7 +14,10 @@ from socialexp.core.files import atomic, read_text
 DELIMITERS = ",;\t"
 HEADER_WITHIN = 50
 """Rows; what stands above the header is a title."""
+MAX_BYTES = 512 * 1024**2
 MAX_CELL = 16 * 1024**2
+MAX_COLUMNS = 20_000
+"""Excel, which may save its empty columns, has 16,384."""
 
 # A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe stands before it.
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
@@ -31,35 +36,38 @@ def read_sheet(
     The header is the first row whose names `is_header` accepts, and it decides the delimiter.
     `expected` describes such a row, for the message if there is none.
     """
-    text = read_text(path)
+    text = read_text(path, MAX_BYTES)
     delimiter, header_line, header = _find_header(text, path, is_header, expected)
-    if twice := [name for name in header if name and header.count(name) > 1]:
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise UserError(f"{path}, line {header_line}: two columns are called {twice[0]!r}. Rename one.")
     records = []
-    for line, cells in sheet_rows(path, delimiter):
-        if line <= header_line:
-            continue
+    # Blanked, not cut: a title need not be CSV, and lines keep their numbers.
+    body = "\n" * (header_line - 1) + text.split("\n", header_line - 1)[-1]
+    for line, cells in islice(_rows(body, path, delimiter), 1, None):
         if any(cells[len(header) :]):
             raise UserError(
                 f"{path}, line {line}: {len(cells)} cells under {len(header)} headings. "
                 f"Put double quotes around any text that holds {delimiter!r}."
             )
-        cells += [""] * (len(header) - len(cells))
-        records.append((line, {name: cell for name, cell in zip(header, cells, strict=False) if name}))
+        records.append(
+            (line, {name: cell for name, cell in zip_longest(header, cells, fillvalue="") if name})
+        )
     return records
 
 
 def sheet_rows(path: Path, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold anything, each with the line on which it starts."""
-    return _rows(read_text(path), path, delimiter, strict=True)
+    return _rows(read_text(path, MAX_BYTES), path, delimiter)
 
 
-def _rows(text: str, path: Path, delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
+def _rows(text: str, path: Path, delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
     csv.field_size_limit(MAX_CELL)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
     line = 1
     try:
         for row in reader:
+            if len(row) > MAX_COLUMNS:
+                raise UserError(f"{path}, line {line}: over the limit of {MAX_COLUMNS:,} columns.")
             cells = [(cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell).strip() for cell in row]
             if any(cells):
                 yield line, cells
@@ -74,17 +82,13 @@ def _rows(text: str, path: Path, delimiter: str, strict: bool) -> Iterator[tuple
 def _find_header(
     text: str, path: Path, is_header: Callable[[Sequence[str]], bool], expected: str
 ) -> tuple[str, int, list[str]]:
-    widest: list[str] = []
     for delimiter in DELIMITERS:
-        rows = _rows(text, path, delimiter, strict=False)
-        for _, (line, cells) in zip(range(HEADER_WITHIN), rows, strict=False):
+        for line, cells in islice(_rows(text, path, delimiter, strict=False), HEADER_WITHIN):
             names = [column_name(cell) for cell in cells]
             if is_header(names):
                 return delimiter, line, names
-            if delimiter == max(DELIMITERS, key=text[:200].count) and not widest and len(cells) > 1:
-                widest = cells
-    found = f" Its columns seem to be: {', '.join(cell[:30] for cell in widest[:30])}." if widest else ""
-    raise UserError(f"{path} has no header row with {expected}.{found}")
+    opening = text.lstrip()[:200].partition("\n")[0]
+    raise UserError(f"{path} has no header row with {expected}. It starts with {opening!r}.")
 
 
 def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -72,8 +72,8 @@ class SuiteEvaluation(Stage):
 def pooled_rows(by_set: Mapping[str, Sequence[Mapping[str, Any]]], mean: str) -> list[dict[str, Any]]:
     """All sets' rows, each with its accuracy under its set's name, and its pull on the mean under `mean`.
 
-    The pull is the mean itself plus the row's weighted distance from its set's accuracy. So these values
-    average to the mean of the sets, and vary as it does: intervals and paired differences need no special case.
+    The pull is the mean itself plus the row's weighted distance from its set's accuracy. These values
+    average to the mean of the sets and vary as it does, so intervals and pairing need no special case.
     """
     scores = {n: [r["metrics"]["accuracy"] for r in rows if r["metrics"]] for n, rows in by_set.items()}
     accuracy = {name: fmean(values) for name, values in scores.items()}
@@ -87,7 +87,9 @@ def pooled_rows(by_set: Mapping[str, Sequence[Mapping[str, Any]]], mean: str) ->
                 pull = overall + (score - accuracy[name]) * size / len(scores[name])
                 metrics = {name: score, mean: pull, "unparsed": row["metrics"]["unparsed"]}
             where = {"id": f"{name}/{row['id']}", "cluster": f"{name}/{row['cluster']}"}
-            pooled.append({**row, **where, "metrics": metrics, "categories": {"set": name, **row["categories"]}})
+            pooled.append(
+                {**row, **where, "metrics": metrics, "categories": {"set": name, **row["categories"]}}
+            )
     return pooled
 
 

@@ -14,8 +14,11 @@ SHORTEST_MENTION = 4
 _REASONING_END = re.compile(r"</think(?:ing)?\s*>", re.I)
 _REASONING_START = re.compile(r"<think(?:ing)?\s*>", re.I)
 _ENCLOSED = re.compile(
-    r"<answer\s*>((?:(?!<answer\s*>).)*?)(?:</answer\s*>|\Z)|\[\[([^\[\]]*)\]\]|\\boxed\{([^{}]*)\}",
-    re.I | re.S,
+    r"""<answer\s*>((?:(?!<answer\s*>).)*?)</answer\s*>
+    | <answer\s*>(?=([^<]*))  # Never closed, so it hides no later answer.
+    | \[\[([^\[\]]*)\]\]
+    | \\boxed\{([^{}]*)\}""",
+    re.I | re.S | re.X,
 )
 _ANNOUNCED = re.compile(
     r"""(?<!wrong\ )(?<!incorrect\ )\b(?:answer|(?:correct|best|right|final|my)\ (?:option|choice))

@@ -40,7 +40,7 @@ def wording(item: Item) -> str:
 
 
 def refuse_shared(training: Sequence[Item], test: Sequence[Item], benchmark: str) -> None:
-    """Raise `UserError` if a training question is a test question, or asks the same of the same story retold."""
+    """Raise `UserError` if a training question is a test question, even with its story retold."""
     wordings, asked = {wording(item) for item in test}, {(item.story_id, item.question) for item in test}
     if shared := [i.id for i in training if wording(i) in wordings or (i.story_id, i.question) in asked]:
         raise UserError(

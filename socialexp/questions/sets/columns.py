@@ -38,7 +38,9 @@ class Columns:
 
     def find(self, what: str, names: Collection[str]) -> str | None:
         chosen = getattr(self, what)
-        return next((name for name in ([column_name(chosen)] if chosen else USUAL[what]) if name in names), None)
+        return next(
+            (name for name in ([column_name(chosen)] if chosen else USUAL[what]) if name in names), None
+        )
 
     def is_header(self, names: Collection[str]) -> bool:
         return bool(self.find("question", names) and self.find("answer", names))
@@ -90,14 +92,16 @@ def text_of(value: Any, what: str) -> str:
 
 
 def _listed(value: Any) -> list[Any]:
-    """Options as a list, as {"A": ...} or {"text": [...]}, or as any of these or "A. ... B. ..." in a cell."""
+    """A list, {"A": ...} or {"text": [...]}; or a cell that holds one of these, or "A. ... B. ..."."""
     if isinstance(value, str):
         value = list(split_lettered(value)) or _literal(value)
     if isinstance(value, dict):
         by_name = {column_name(str(key)): option for key, option in value.items()}
         value = by_name.get("text") or [by_name.get(letter) for letter in LETTERS.lower()]
     if not isinstance(value, list):
-        raise ValueError('the options should be a list such as ["yes", "no"], or lettered as in "A. yes B. no"')
+        raise ValueError(
+            'the options should be a list such as ["yes", "no"], or lettered as in "A. yes B. no"'
+        )
     return value
 
 

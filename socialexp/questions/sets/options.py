@@ -11,7 +11,7 @@ _MARK = r"\(?{}\s?[.):：、．]\s*"
 
 
 def without_letters(options: Sequence[str]) -> tuple[str, ...]:
-    """If every option starts with its own letter, as in "B. No", drop them: they would not survive a shuffle."""
+    """If every option starts with its letter, as in "B. No", drop those: a shuffle would make them wrong."""
     options = [option.strip() for option in options]
     marks = [re.match(_MARK.format(letter), text) for letter, text in zip(LETTERS, options, strict=False)]
     if len(marks) == len(options) and all(marks):
@@ -48,7 +48,9 @@ def answer_index(answer: str, options: Sequence[str]) -> int:
         raise ValueError(f"the answer {answer!r} could be option {letters}. Write it like {example!r}")
     if not found:
         last = LETTERS[len(options) - 1]
-        raise ValueError(f"the answer {answer[:60]!r} is neither a letter from A to {last} nor an option's text")
+        raise ValueError(
+            f"the answer {answer[:60]!r} is neither a letter from A to {last} nor an option's text"
+        )
     return found.pop()
 
 

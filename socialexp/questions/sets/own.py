@@ -45,7 +45,9 @@ def read_questions(path: Path, columns: Columns) -> list[Item]:
     without_story = [place for (place, _), item in zip(records, items, strict=True) if not item.story]
     if 0 < len(without_story) < len(items):
         # Merged cells leave a story in its first row only, and the others would be asked without it.
-        raise UserError(f"{path}, {without_story[0]}: the story is empty. Repeat it for each of its questions.")
+        raise UserError(
+            f"{path}, {without_story[0]}: the story is empty. Repeat it for each of its questions."
+        )
     ids = [str(record.get("id") or "") for _, record in records]
     if all(ids) and len(set(ids)) == len(ids):
         return [replace(item, id=own) for item, own in zip(items, ids, strict=True)]
@@ -57,7 +59,9 @@ def _item(record: Record, columns: Columns, name: str) -> Item:
     if not question:
         raise ValueError("the question is empty")
     options = columns.read_options(record)
-    category = columns.text("category", record) if columns.category or columns.find("category", record) else ""
+    category = (
+        columns.text("category", record) if columns.category or columns.find("category", record) else ""
+    )
     return Item(
         id=name,
         story_id=story_key(story or question),

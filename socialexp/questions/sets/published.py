@@ -4,7 +4,7 @@ import functools
 import os
 from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import ClassVar
 
@@ -58,29 +58,33 @@ def in_folder(folder: Path, names: list[str]) -> list[Path]:
     return [folder / name for name in names]
 
 
-def hub_copy(repository: str, remedy: str) -> Path:
-    """The folder of a data set from the Hugging Face Hub, or of an earlier download if the Hub is silent."""
-    if folder := _snapshot(repository):
-        return folder
+def unpinned_copy(name: str, repository: str | None, remedy: str) -> Path:
+    """The folder `name` of `SOCIALEXP_DATA` if that is set, and otherwise the data set from the Hub."""
+    if root := os.environ.get("SOCIALEXP_DATA"):
+        if (folder := Path(root) / name).is_dir():
+            return folder
+        raise Unavailable(f"SOCIALEXP_DATA is set and has no folder {name}. {remedy}")
+    if repository is None:
+        raise Unavailable(remedy)
+    if snapshot := _snapshot(repository):
+        return snapshot
     raise Unavailable(f"The data set {repository} could not be fetched from the Hugging Face Hub. {remedy}")
 
 
 @functools.cache
 def _snapshot(repository: str) -> Path | None:
+    """A fresh download, or an earlier one if the Hub is silent."""
     import huggingface_hub
 
     download = functools.partial(huggingface_hub.snapshot_download, repository, repo_type="dataset")
     try:
-        if os.environ.get("HF_DATASETS_OFFLINE") != "1":
-            # The download itself would wait for ever on a firewall that drops packets.
-            huggingface_hub.HfApi().dataset_info(repository, timeout=HUB_SECONDS)
-            return Path(download())
+        # The download itself would wait for ever on a firewall that drops packets.
+        huggingface_hub.dataset_info(repository, timeout=HUB_SECONDS)
+        return Path(download())
     except Exception:  # The client passes on its HTTP library's errors, which share no base class.
-        pass
-    try:
-        return Path(download(local_files_only=True))
-    except OSError:
-        return None
+        with suppress(OSError):
+            return Path(download(local_files_only=True))
+    return None
 
 
 @contextmanager

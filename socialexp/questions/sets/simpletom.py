@@ -8,7 +8,7 @@ from socialexp.core.component import component
 from socialexp.core.errors import UserError
 from socialexp.questions.item import Item
 from socialexp.questions.sets.options import answer_index, story_key
-from socialexp.questions.sets.published import Published, as_published, hub_copy
+from socialexp.questions.sets.published import Published, as_published, unpinned_copy
 
 REPOSITORY = "allenai/SimpleToM"
 KINDS = ("mental-state", "behavior", "judgment")
@@ -23,7 +23,7 @@ class SimpleToM(Published):
     def files(self) -> list[Path]:
         if self.path and not self.path.is_dir():
             raise UserError(f"{self.path} is not a folder with a copy of the data set {REPOSITORY}.")
-        return [self.path or hub_copy(REPOSITORY, HOW_TO_GET)]
+        return [self.path or unpinned_copy("simpletom", REPOSITORY, HOW_TO_GET)]
 
     def load(self) -> list[Item]:
         (folder,) = self.files()
@@ -37,7 +37,9 @@ def _test_split(folder: Path, config: str) -> list[dict[str, Any]]:
     datasets.disable_progress_bars()
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            return datasets.load_dataset(str(folder.resolve()), config, split="test", cache_dir=scratch).to_list()
+            return datasets.load_dataset(
+                str(folder.resolve()), config, split="test", cache_dir=scratch
+            ).to_list()
     except (OSError, datasets.exceptions.DatasetsError) as error:
         raise UserError(f"Cannot read {config} from {folder}: {error.__cause__ or error}") from None
 

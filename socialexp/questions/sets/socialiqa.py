@@ -20,7 +20,9 @@ class SocialIQA(Pinned):
         questions, answers = self.files()
         records, labels = list(numbered_jsonl(questions)), read_text(answers).split()
         if len(labels) != len(records) or not set(labels) <= LABELS.keys():
-            raise UserError(f"{answers} should hold a label 1, 2 or 3 for each of the {len(records)} questions.")
+            raise UserError(
+                f"{answers} should hold a label 1, 2 or 3 for each of the {len(records)} questions."
+            )
         items = []
         for number, ((line, record), label) in enumerate(zip(records, labels, strict=True), 1):
             with as_published(f"{questions}, line {line},"):

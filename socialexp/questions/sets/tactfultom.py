@@ -9,7 +9,7 @@ from socialexp.core.errors import UserError
 from socialexp.core.files import read_json
 from socialexp.questions.item import Item
 from socialexp.questions.sets.options import placed
-from socialexp.questions.sets.published import Published, Unavailable, as_published, in_folder
+from socialexp.questions.sets.published import Published, as_published, in_folder, unpinned_copy
 
 FILES = [f"Tactful_conv_set_{number}.json" for number in range(5)]
 KINDS = {
@@ -19,25 +19,27 @@ KINDS = {
     "fact_reasonQA": "fact (reason)",
     "fact_truthQA": "fact (truth)",
 }
+HOW_TO_GET = (
+    "TactfulToM has no licence, so it is not downloaded. "
+    "Clone github.com/nii-cl/tactful-tom, and give that folder as benchmark.path."
+)
 
 
 @component
 class TactfulToM(Published):
     def files(self) -> list[Path]:
-        if self.path is None:
-            raise Unavailable(
-                "TactfulToM has no licence, so it is not downloaded. "
-                "Clone github.com/nii-cl/tactful-tom, and give that folder as benchmark.path."
-            )
-        if not self.path.is_dir():
-            return [self.path]
-        inner = self.path / "dataset" / "final_set"
-        return in_folder(inner if inner.is_dir() else self.path, FILES)
+        path = self.path or unpinned_copy("tactfultom", None, HOW_TO_GET)
+        if not path.is_dir():
+            return [path]
+        inner = path / "dataset" / "final_set"
+        return in_folder(inner if inner.is_dir() else path, FILES)
 
     def load(self) -> list[Item]:
         items = [item for item in self._questions() if len(item.options) > 1]
         if not items:
-            raise UserError(f"{self.path} holds no question with a `correct_answer` and a `wrong_answer`.")
+            raise UserError(
+                f"{self.files()[0]} holds no question with a `correct_answer` and a `wrong_answer`."
+            )
         return items
 
     def notes(self) -> list[str]:

@@ -29,7 +29,7 @@ class ToMBench(Pinned):
         if self.language != "en":
             return []
         return [
-            "ToMBench's Strange Story Task, line 293, has the English question of another story. "
+            "ToMBench's Strange Story Task, line 293, has the English question and options of another story. "
             "It is kept as published, so it cannot be answered from its story."
         ]
 

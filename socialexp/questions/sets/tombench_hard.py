@@ -10,7 +10,7 @@ from socialexp.questions.item import Item
 from socialexp.questions.sample import refuse_shared
 from socialexp.questions.sets.columns import Columns
 from socialexp.questions.sets.own import SUFFIXES, read_questions
-from socialexp.questions.sets.published import Published, Unavailable, hub_copy
+from socialexp.questions.sets.published import Published, Unavailable, unpinned_copy
 
 REPOSITORY = "Jincenzi/ToMBench_Hard"
 FILE_WORDS = {"train": ("train",), "test": ("test", "val")}
@@ -60,12 +60,15 @@ def _file_of(split: Literal["train", "test"], path: Path | None) -> Path:
     """`path` itself, or the file that is named after the split in that folder or on the Hub."""
     if path and not path.is_dir():
         return path
-    folder = path or hub_copy(REPOSITORY, HOW_TO_GET[split])
+    folder = path or unpinned_copy("tombench_hard", REPOSITORY, HOW_TO_GET[split])
     tables = sorted(file for file in folder.rglob("*") if file.suffix.lower() in SUFFIXES)
     for word in FILE_WORDS[split]:
         named = [file for file in tables if word in file.name.lower()]
         if len(named) > 1:
-            raise UserError(f"{named[0]} and {named[1]} could both be the {split} split. Give one as the path.")
+            raise UserError(
+                f"{named[0]} and {named[1]} could both be the {split} split. Give one as the path."
+            )
         if named:
             return named[0]
-    raise (UserError if path else Unavailable)(f"{folder} has no file named after the {split} split. {HOW_TO_GET[split]}")
+    error = UserError if path else Unavailable
+    raise error(f"{folder} has no file named after the {split} split. {HOW_TO_GET[split]}")

@@ -1,0 +1,192 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from socialexp.questions.answers import read_answer
+from socialexp.questions.item import LETTERS
+
+seeded = settings(derandomize=True, deadline=None, max_examples=150)
+OPTIONS = ("A cup", "the red box", "the red box upstairs", "She feels proud.")
+FIFTEEN = tuple(
+    f"crate_{name}"
+    for name in [
+        "one",
+        "two",
+        "six",
+        "ten",
+        "red",
+        "tan",
+        "old",
+        "new",
+        "big",
+        "low",
+        "top",
+        "tin",
+        "oak",
+        "ash",
+        "elm",
+    ]
+)
+
+
+def letter(reply, options=OPTIONS):
+    choice = read_answer(reply, options)
+    return None if choice is None else LETTERS[choice]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *(
+            "B",
+            "b",
+            "B.",
+            "(b)",
+            "[[B]]",
+            "**B**",
+            "`B`",
+            "Ｂ",
+            "B) the red box",
+            "B: the red box",
+            "Option B",
+        ),
+        *(
+            "Answer: B",
+            "answer:b",
+            "**Answer:** B",
+            "The answer is (B).",
+            "Final answer\nB",
+            "## Answer\n\n**B**",
+        ),
+        *(
+            '{"answer": "B"}',
+            "<answer>B</answer>",
+            "<ANSWER> b </ANSWER>",
+            "<answer>B",
+            r"$\boxed{\text{B}}$",
+        ),
+        *("答案：B", "答案是B。", "我选B", "所以正确选项是B项"),
+        *("the red box", "The Red Box.", "Answer: the red box", "She would look in the red box, surely."),
+        "I think B fits best.",
+        "A careful reader would pick B.",
+        "Not A. It has to be B.",
+        "A is wrong, and so I go with B",
+        "Answer: A\nWait, that is wrong. Answer: B",
+        "<answer>A</answer> No: <answer>B</answer>",
+        "Option A is tempting, and so is C. The answer is B because D is odd.",
+        "The answer is B. A wrong answer is C.",
+        "Answer: B\n\nA. no\nB. yes\nC. no",
+        "<think>The answer is A.</think>B",
+        "The answer is A.</think>\n\nB",
+        "<answer>B</answer> Option C was close.",
+        "B\n\nExplanation: a cup was never there, unlike in C.",
+    ],
+)
+def test_a_reply_that_chooses_b(reply):
+    assert letter(reply) == "B"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *(
+            "",
+            " \n",
+            "E",
+            "Answer: E",
+            "<answer></answer>",
+            "Answer:",
+            "Because.",
+            "BAD",
+            "I'd guess, e.g. so.",
+        ),
+        *(
+            "A or B",
+            "Answer: A, B",
+            "<answer>A/B</answer>",
+            "答案是A或B",
+            "Both B and C fit.",
+            "It is not B.",
+        ),
+        "A person could feel many things.",
+        "The answer is a mystery.",
+        "I cannot answer this.",
+        "A. A cup\nB. the red box\nC. the red box upstairs",
+        "<think>The answer is B",
+        "<think>The answer is B.</think>",
+        "Either a cup or the red box.",
+        "Answer: B\n<answer>none of them</answer>",
+    ],
+)
+def test_a_reply_that_chooses_nothing_or_several(reply):
+    assert letter(reply) is None
+
+
+@pytest.mark.parametrize(
+    ("reply", "options", "expected"),
+    [
+        ("The answer is A because it fell.", OPTIONS, "A"),
+        ("A cup", ("a jar", "A cup"), "B"),
+        ("the red box upstairs", OPTIONS, "C"),
+        ("I think it is in crate_elm.", FIFTEEN, "O"),
+        ("I do not know.", FIFTEEN, None),
+        ("Answer: I", FIFTEEN, "I"),
+        ("Answer: I am not sure", FIFTEEN, None),
+        ("I. crate_big", FIFTEEN, "I"),
+        ("No.", ("Yes", "No"), "B"),
+        ("No idea at all", ("Yes", "No"), None),
+        ("不是", ("是", "不是"), "B"),
+        ("答案：是", ("是", "不是"), "A"),
+        ("Answer: 12", ("1", "12", "120"), "B"),
+        ("ok", ("fine", "ok", "ok"), None),
+    ],
+)
+def test_words_are_not_letters_and_an_options_text_counts(reply, options, expected):
+    assert letter(reply, options) == expected
+
+
+def test_a_reply_that_repeats_itself_without_end_is_read():
+    assert letter("The answer is not clear, a b. " * 3000 + "Answer: C") == "C"
+
+
+PIECES = st.sampled_from(
+    [
+        *"ABCDEIab.()[]:*\n é答",
+        "answer",
+        " is ",
+        " or ",
+        "the red box",
+        "<answer>",
+        "</answer>",
+        "\\boxed{",
+        "}",
+    ]
+)
+NOISE = st.lists(PIECES, max_size=20).map("".join)
+FORMS = st.sampled_from(["Answer: {}", "<answer>{}</answer>", "The answer is **{}**.", "[[{}]]", "答案：{}"])
+
+
+@seeded
+@given(NOISE, NOISE, FORMS, st.integers(0, 14), st.booleans())
+def test_the_last_explicit_answer_wins_over_anything_before_it(thought, prose, form, index, lower):
+    answer = form.format(LETTERS[index].lower() if lower else LETTERS[index])
+    assert read_answer(f"<think>{thought}</think>{prose}\n{answer}", FIFTEEN) == index
+
+
+@seeded
+@given(NOISE, NOISE)
+def test_reasoning_never_changes_what_is_read(thought, reply):
+    assert read_answer(f"<think>{thought}</think>{reply}", OPTIONS) == read_answer(reply, OPTIONS)
+    assert read_answer(f"<think>{thought}", OPTIONS) is None
+
+
+@seeded
+@given(st.lists(st.text("abcdABCD", min_size=2, max_size=5), max_size=8))
+def test_no_letter_is_taken_out_of_a_word(words):
+    assert read_answer("Answer: " + " ".join(words), OPTIONS) is None
+
+
+@seeded
+@given(st.text() | NOISE, st.lists(st.text(min_size=1), min_size=2, max_size=5))
+def test_any_reply_gives_one_of_the_options_or_none(reply, options):
+    assert read_answer(reply, options) in (None, *range(len(options)))
