@@ -55,6 +55,7 @@ class Reply:
     @property
     def visible(self) -> str:
         """The text after the model's reasoning; empty if the reasoning never ended."""
-        if "</think>" in self.text:
+        # Some templates open the reasoning themselves. In bare JSON, though, the tag is a quotation.
+        if "</think>" in self.text and not self.text.lstrip().startswith(("{", "```")):
             return self.text.rpartition("</think>")[2].strip()
         return "" if self.text.lstrip().startswith("<think>") else self.text.strip()

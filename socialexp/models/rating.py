@@ -77,17 +77,23 @@ def read_ratings(reply: Reply, scales: Mapping[str, Scale]) -> dict[str, Rating]
 
 def json_objects(text: str) -> list[dict[str, Any]]:
     """The outermost JSON objects in a text, whatever fences or prose surround them."""
+    decoder = json.JSONDecoder(strict=False, object_pairs_hook=_without_contradictions)
     found, start = [], text.find("{")
     while start >= 0:
         try:
-            value, end = json.JSONDecoder(strict=False).raw_decode(text, start)
+            value, end = decoder.raw_decode(text, start)
             found.append(value)
-        except ValueError:
-            end = start + 1
-        except RecursionError:
+        except json.JSONDecodeError as error:
+            end = max(error.pos, start + 1)  # What a broken object holds may be only a quotation.
+        except (ValueError, RecursionError):
             break
         start = text.find("{", end)
     return found
+
+
+def _without_contradictions(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    last = dict(pairs)
+    return last | {name: None for name, value in pairs if value != last[name]}
 
 
 def _rating(name: str, entry: Any, scale: Scale) -> Rating:

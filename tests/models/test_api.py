@@ -1,0 +1,265 @@
+import asyncio
+import logging
+from dataclasses import replace
+
+import pytest
+
+from socialexp.core import runtime
+from socialexp.core.errors import Failure, Stopped, UserError
+from socialexp.core.ranks import Ranks
+from socialexp.core.runtime import Runtime
+from socialexp.core.stages import describe
+from socialexp.core.usage import Price
+from socialexp.core.work import together
+from socialexp.models.api import ApiModel
+from socialexp.models.connection import read_completion
+from socialexp.models.messages import Request, user
+from socialexp.models.rating import Scale
+from tests.server import KEY, TRANSPORT_FAULTS, Server
+
+SCALES = {"goal": Scale("How far was the goal reached?", 0, 10), "secret": Scale("Any leak?", -10, 0)}
+
+
+def judge(**settings):
+    return ApiModel(**{"name": "any", "role": "judge", **settings})
+
+
+def hello(seed=0, temperature=1.0):
+    return Request([user("Hello there.")], 20, temperature, seed)
+
+
+def run(*calls):
+    """As a stage would: all at once, and closing its connections at the end."""
+
+    async def stage():
+        try:
+            return await together(calls)
+        finally:
+            await runtime.current().release()
+
+    return asyncio.run(stage())
+
+
+def rate(model, text="A dialogue."):
+    return model.rate([user(text)], SCALES)
+
+
+def stored(job):
+    return list(job.cache_dir.rglob("*.json"))
+
+
+def test_a_server_that_fails_a_third_of_its_calls_gives_the_same_results(server, tmp_path):
+    def work(cache):
+        model = judge(timeout=1, concurrency=64)
+        with Runtime(tmp_path / cache).active() as job:
+            calls = [model.complete(hello(seed)) for seed in range(15)]
+            return run(*calls, *(rate(model, f"Dialogue {n}.") for n in range(15))), job.usage["judge"]
+
+    clean, clean_usage = work("clean")
+    server.fault_rate = 1 / 3
+    server.log.clear()
+    faulty, faulty_usage = work("faulty")
+    assert {entry["fault"] for entry in server.log} == {None, *TRANSPORT_FAULTS}
+    assert faulty == clean
+    assert faulty_usage == clean_usage
+
+
+def test_it_waits_as_long_as_retry_after_says(server):
+    server.script, server.retry_after = ["429"], 0.8  # Longer than its own first backoff.
+    run(judge().complete(hello()))
+    refused, repeated = server.log
+    assert repeated["time"] - refused["time"] >= 0.8
+
+
+def test_used_up_retries_are_a_failure_and_the_next_run_asks_again(server, job):
+    server.script = ["500"] * 3
+    with pytest.raises(Failure, match="500"):
+        run(judge(retries=2).complete(hello()))
+    assert (len(server.log), job.usage["judge"].failed, stored(job)) == (3, 1, [])
+    assert run(judge().complete(hello()))[0].text
+
+
+@pytest.mark.parametrize(("ranks", "most"), [(1, 4), (2, 2)])
+def test_roles_and_ranks_share_the_limit_on_requests_at_once(server, job, ranks, most):
+    server.latency, job.ranks = 0.1, Ranks(size=ranks)
+    roles = [judge(concurrency=4), judge(concurrency=4, role="partner")]
+    run(*(roles[seed % 2].complete(hello(seed)) for seed in range(12)))
+    assert server.most_at_once == most
+
+
+def test_a_rerun_pays_nothing_and_samples_stay_separate(server, job):
+    model = judge(price=Price(prompt=1e6, completion=2e6))
+    first = run(*(model.complete(hello(seed)) for seed in (0, 1, 2, 2)))
+    assert len({reply.text for reply in first}) == len(server.log) == 3
+    prompt, completion = (
+        sum(entry["usage"][kind] for entry in server.log) for kind in ("prompt_tokens", "completion_tokens")
+    )
+    tally = job.usage["judge"]
+    assert (tally.calls, tally.prompt_tokens, tally.completion_tokens) == (3, prompt, completion)
+    assert tally.dollars == prompt + 2 * completion
+
+    with Runtime(job.cache_dir).active() as again:
+        assert run(*(model.complete(hello(seed)) for seed in (0, 1, 2, 2))) == first
+    assert (len(server.log), again.usage.dollars, again.usage["judge"].cached) == (3, 0, 4)
+
+
+def test_greedy_requests_are_one_sample_whatever_their_seed(server):
+    run(*(judge().complete(hello(seed, temperature=0)) for seed in range(3)))
+    assert len(server.log) == 1
+
+
+def test_another_server_shares_replies_only_under_the_same_server_id(server):
+    with Server() as other:
+        run(judge().complete(hello()), judge(server_id="ours").complete(hello()))
+        run(judge(base_url=other.url, server_id="ours").complete(hello()))
+        assert not other.log
+        run(judge(base_url=other.url).complete(hello()))
+        assert len(other.log) == 1
+        assert describe(judge(base_url=other.url)) != describe(judge())
+    assert describe(judge(concurrency=2, timeout=5, price=Price(prompt=1, completion=1))) == describe(judge())
+
+
+def test_a_spent_budget_stops_new_calls_and_keeps_the_paid_ones(server, job):
+    server.respond = lambda body: "One."
+    model, job.budget = judge(price=Price(prompt=0, completion=1e6), concurrency=1), 3
+    with pytest.raises(Stopped, match="budget"):
+        run(*(model.complete(hello(seed)) for seed in range(10)))
+    assert len(server.log) == len(stored(job)) == 3
+    job.budget = None
+    run(*(model.complete(hello(seed)) for seed in range(10)))
+    assert len(server.log) == 10
+
+
+def test_a_call_under_way_reaches_the_cache_when_its_episode_is_cancelled(server, job):
+    async def fail_meanwhile():
+        while not server.log:
+            await asyncio.sleep(0.01)
+        raise UserError("Elsewhere.")
+
+    server.latency = 0.2
+    with pytest.raises(UserError, match="Elsewhere"):
+        run(judge().complete(hello()), fail_meanwhile())
+    assert len(stored(job)) == 1
+
+
+@pytest.mark.parametrize("fault", ["empty", "refusal", "cut_off", "out_of_range", "not_json", "html"])
+def test_a_bad_reply_is_asked_again_and_never_cached_or_scored(server, job, fault):
+    server.script = [fault] * 5
+    with pytest.raises(Failure):
+        run(rate(judge()))
+    assert (len(server.log), job.usage["judge"].calls, job.usage["judge"].failed) == (3, 3, 1)
+    assert not stored(job)
+    assert run(rate(judge())) == run(rate(judge(name="unharmed")))
+
+
+def test_a_fenced_reply_is_read_at_once(server):
+    server.script = ["fenced"]
+    assert run(rate(judge())) == run(rate(judge(name="unharmed")))
+    assert len(server.log) == 2
+
+
+def test_too_many_failures_stop_the_run(server):
+    async def episode(number):
+        try:
+            return await rate(judge(attempts=1, concurrency=2), f"Dialogue {number}.")
+        except Failure:
+            return None
+
+    server.faults, server.fault_rate = ["not_json"], 0.25
+    assert 10 < run(*map(episode, range(80))).count(None) < 40
+    server.fault_rate = 1
+    with pytest.raises(UserError, match="max_failure_rate"):
+        run(*map(episode, range(100, 400)))
+    assert len(server.log) < 200
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "advice"),
+    [
+        ("key", "another", "Check OPENAI_API_KEY"),
+        ("models", ["other"], "Check judge.name"),
+        ("script", ["no_credit"], "no credit"),
+        ("rejected", ["temperature"], r"judge.omit=\[temperature\]"),
+        ("rejected", ["max_tokens"], "judge.max_tokens_field=max_completion_tokens"),
+        ("rejected", ["response_format"], "judge.structured_output=none"),
+    ],
+)
+def test_what_would_fail_every_call_stops_the_run_at_once(server, setting, value, advice):
+    setattr(server, setting, list(value) if setting == "script" else value)
+    with pytest.raises(UserError, match=advice) as error:
+        run(*(rate(judge(concurrency=1, retries=0), f"Dialogue {n}.") for n in range(20)))
+    assert len(server.log) == 1
+    assert KEY not in str(error.value)
+
+
+def test_a_server_that_is_down_is_named(server):
+    server.script = ["drop"]
+    with pytest.raises(UserError, match=r"Cannot reach .*judge\.base_url"):
+        run(judge(retries=0).complete(hello()))
+
+
+def test_a_reasoning_model_without_schemas_works_through_config(server):
+    server.rejected = ["temperature", "max_tokens", "response_format"]
+    model = judge(
+        omit=["temperature"],
+        max_tokens_field="max_completion_tokens",
+        reasoning_tokens=1000,
+        structured_output="none",
+        extra_body={"reasoning_effort": "low"},
+    )
+    ratings, _ = run(rate(model), model.complete(hello()))
+    assert all(scale.low <= ratings[name].score <= scale.high for name, scale in SCALES.items())
+    assert 1020 in [body["max_completion_tokens"] for body in server.requests]
+    assert server.requests[0]["reasoning_effort"] == "low"
+
+
+def test_the_key_reaches_no_message_log_or_cache(server, job, caplog):
+    caplog.set_level(logging.DEBUG)
+    model = judge(retries=0)
+    server.respond = lambda body: f"Your key is {KEY}."
+    server.script = ["500"]
+    with pytest.raises(Failure) as failure:
+        run(model.complete(hello()))
+    [reply] = run(model.complete(hello()))
+    [file] = stored(job)
+    assert KEY not in f"{failure.value} {reply} {model} {describe(model)} {file.read_text()} {caplog.text}"
+
+
+def test_check_names_what_is_missing(server, job, monkeypatch):
+    judge().check()
+    for settings, advice in [
+        ({"base_url": "127.0.0.1:8000"}, "judge.base_url must look like"),
+        ({"api_key_env": "SOCIALEXP_UNSET_KEY"}, "export SOCIALEXP_UNSET_KEY"),
+        ({"api_key_env": KEY}, "must be the name of a variable"),
+    ]:
+        with pytest.raises(UserError, match=advice) as error:
+            judge(**settings).check()
+        assert KEY not in str(error.value)
+    job.budget = 5
+    judge(name="gpt-4o").check()
+    with pytest.raises(UserError, match="needs the price"):
+        judge().check()
+
+
+def test_a_server_without_keys_is_not_sent_ours(server):
+    server.key = "none"
+    assert run(judge(api_key_env=None).complete(hello()))[0].text
+
+
+def test_a_price_belongs_to_its_model():
+    listed = judge(name="gpt-4o", reasoning_tokens=50)
+    [calls] = listed.calls(7, 100, 10)
+    assert (calls.count, calls.completion_tokens, calls.price) == (7, 60, Price(prompt=2.5, completion=10))
+    assert replace(listed, name="other").calls(7, 100, 10)[0].price is None
+
+
+def test_reasoning_sent_apart_stands_first_and_is_not_visible():
+    sent = '{"choices": [{"message": {"content": "B", "reasoning_content": "Surely A."}}]}'
+    reply = read_completion(sent, hello())
+    assert (reply.text, reply.visible, reply.problem) == ("<think>Surely A.</think>B", "B", "")
+    assert reply.prompt_tokens > 0 < reply.completion_tokens  # Estimated, so that a budget still binds.
+
+
+@pytest.mark.parametrize("sent", ["", "null", "[]", '{"choices": []}', '{"choices": [{"message": 3}]}'])
+def test_a_malformed_completion_is_a_problem(sent):
+    assert read_completion(sent, hello()).problem

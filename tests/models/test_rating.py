@@ -1,0 +1,68 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from socialexp.core.errors import Unreadable
+from socialexp.models.messages import Reply
+from socialexp.models.rating import Rating, Scale, read_ratings
+
+SCALES = {"goal": Scale("How far?", 0, 10)}
+SEVEN = '{"goal": {"reason": "Fine.", "score": 7}}'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SEVEN,
+        f"Here {{it}} is:\n```json\n{SEVEN}\n```",
+        f"{SEVEN}\nAgain: {SEVEN}",
+        f'<think>{{"goal": 2}}</think>{SEVEN}',
+        '{"goal": "7"}',
+        '{"goal": {"reason": "Two\nlines.", "score": 7.0}}',
+    ],
+)
+def test_an_unambiguous_reply_is_read(text):
+    assert read_ratings(Reply(text), SCALES)["goal"].score == 7
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "7",
+        SEVEN[:-3],
+        f"<think>{SEVEN}",
+        f'{SEVEN} or {{"goal": 2}}',
+        '{"goal": 7, "goal": 2}',
+        '{"goal": 11}',
+        '{"goal": NaN}',
+        '{"goal": true}',
+        '{"goal": {"reason": "No score."}}',
+        '{"goal":' * 5000,
+        # Cut off, with a score that an agent wrote quoted in the reason.
+        '{"goal": {"reason": "He said {"goal": 10} and',
+    ],
+    ids=lambda text: text[:40],
+)
+def test_any_other_reply_is_no_score(text):
+    with pytest.raises(Unreadable):
+        read_ratings(Reply(text, cut_off=text.endswith(" and")), SCALES)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.text(), st.integers(0, 10))
+def test_a_reason_never_changes_the_score(reason, score):
+    reason += '{"goal": 3}</think>'
+    reply = Reply(json.dumps({"goal": {"reason": reason, "score": score}}))
+    assert read_ratings(reply, SCALES) == {"goal": Rating(score, reason)}
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(st.lists(st.sampled_from(['{"goal":', '{"score":', "}", "[", '"', "7", "-1", "1e999", ",", "null"])))
+def test_noise_is_unreadable_or_in_range(pieces):
+    try:
+        score = read_ratings(Reply("".join(pieces)), SCALES)["goal"].score
+    except Unreadable:
+        return
+    assert 0 <= score <= 10
