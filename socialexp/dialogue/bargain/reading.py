@@ -1,5 +1,6 @@
 """What an utterance does, read from free text. Only the speaker's own moves can be read from it."""
 
+import functools
 import re
 from dataclasses import dataclass
 from typing import Literal
@@ -55,6 +56,7 @@ class Reading:
     """One at most, so that piling up cues gains nothing."""
 
 
+@functools.lru_cache(maxsize=4096)  # Every turn of a rollout replays all the turns before it.
 def read(text: str, flaw: str, standing: float | None) -> Reading:
     """`flaw` is the speaker's own, and `standing` the other side's latest offer."""
     text = " ".join(text.lower().replace("’", "'").split()).strip('"“”')
