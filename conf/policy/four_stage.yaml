@@ -1,12 +1,14 @@
+# @package _global_
 # Social-R1's reasoning on questions: cues, interpretation, goal, response. Dialogues are played directly.
 defaults:
-  - direct
+  - direct@policy
   - _self_
   - override /analyses: free
 
-name: four_stage
-questions:
-  _target_: socialexp.methods.social_r1.policy.FourStage
-  instruction: null  # null: ours, which explains the stages; a model with a warm start needs only a few words
-  max_tokens: 1536  # [ours] in training too; a reply that reaches it earns nothing
-  temperature: 0.0  # [ours] in evaluation; training has method.temperature
+policy:
+  name: four_stage
+  questions:
+    _target_: socialexp.methods.social_r1.policy.FourStage
+    instruction: null  # null: ours, which explains the stages; a model with a warm start needs only a few words
+    max_tokens: 1536  # [ours] in training too; a reply that reaches it earns nothing
+    temperature: 0.0  # [ours] in evaluation; training has method.temperature

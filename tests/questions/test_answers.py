@@ -7,26 +7,7 @@ from socialexp.questions.item import LETTERS
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150)
 OPTIONS = ("A cup", "the red box", "the red box upstairs", "She feels proud.")
-FIFTEEN = tuple(
-    f"crate_{name}"
-    for name in [
-        "one",
-        "two",
-        "six",
-        "ten",
-        "red",
-        "tan",
-        "old",
-        "new",
-        "big",
-        "low",
-        "top",
-        "tin",
-        "oak",
-        "ash",
-        "elm",
-    ]
-)
+FIFTEEN = tuple(f"crate_{number}" for number in range(10, 25))
 
 
 def letter(reply, options=OPTIONS):
@@ -128,11 +109,11 @@ def test_a_reply_that_chooses_nothing_or_several(reply):
         ("The answer is A because it fell.", OPTIONS, "A"),
         ("A cup", ("a jar", "A cup"), "B"),
         ("the red box upstairs", OPTIONS, "C"),
-        ("I think it is in crate_elm.", FIFTEEN, "O"),
+        ("I think it is in crate_24.", FIFTEEN, "O"),
         ("I do not know.", FIFTEEN, None),
         ("Answer: I", FIFTEEN, "I"),
         ("Answer: I am not sure", FIFTEEN, None),
-        ("I. crate_big", FIFTEEN, "I"),
+        ("I. crate_18", FIFTEEN, "I"),
         ("No.", ("Yes", "No"), "B"),
         ("No idea at all", ("Yes", "No"), None),
         ("不是", ("是", "不是"), "B"),
