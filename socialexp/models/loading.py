@@ -70,7 +70,7 @@ def load_trainable(model: LocalModel, seed: int) -> Any:
         torch.manual_seed(seed)
         network = peft.get_peft_model(network, lora_config(model.lora), revision=weights.base.revision)
     if model.gradient_checkpointing:
-        network.gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})
+        network.activation_checkpointing_enable(activation_checkpointing_kwargs={"use_reentrant": False})
     return network.train()
 
 

@@ -10,9 +10,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from socialexp.training.packing import Pack, Tree
-
-LOGITS_AT_ONCE = 2**23
-"""32 MiB in fp32."""
+from socialexp.training.sizing import LOGITS_AT_ONCE
 
 
 def log_probs(model: Any, trees: Sequence[Tree], temperatures: Sequence[float]) -> Tensor:
@@ -36,7 +34,7 @@ def _chunked(head: Any, tokens: Tensor, divisors: Tensor, hidden: Tensor) -> Ten
             logits = logits + head.bias
         return -torch.nn.functional.cross_entropy(logits / divisor[:, None], chosen, reduction="none")
 
-    rows = max(1, LOGITS_AT_ONCE // head.out_features)
+    rows = max(1, LOGITS_AT_ONCE[hidden.device.type] // head.out_features)
     chunks = zip(hidden[0].split(rows), tokens.split(rows), divisors.split(rows), strict=True)
     return torch.cat([checkpoint(project, *chunk, use_reentrant=False) for chunk in chunks])
 

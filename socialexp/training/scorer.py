@@ -35,7 +35,7 @@ def new_network(model: LocalModel, seed: int) -> Any:
         config = loading.lora_config(model.lora, "SEQ_CLS")
         network = peft.get_peft_model(network, config, revision=model.weights().base.revision)
     if model.gradient_checkpointing:
-        network.gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})
+        network.activation_checkpointing_enable(activation_checkpointing_kwargs={"use_reentrant": False})
     return network.train()
 
 

@@ -8,24 +8,26 @@ from typing import Any
 import deepspeed
 import torch
 from deepspeed import utils as fragments
-from deepspeed.ops.adam import DeepSpeedCPUAdam
 from torch import Tensor
 from transformers.integrations.deepspeed import HfDeepSpeedConfig, unset_hf_deepspeed_config
 
 from socialexp.core import runtime
 from socialexp.training.optimizers import MOMENTS, Optimizer, evaluating
 from socialexp.training.settings import TrainingSettings
+from socialexp.training.sizing import BUCKET, LIVE_PARAMETERS
 
-BUCKET = 50_000_000
-"""Gradient elements sent at once."""
+# On a CPU, DeepSpeed would spend minutes compiling a shared-memory transport, and hang on the lock of a
+# compilation that was killed. It reads this table for nothing else, and gloo needs no compiler.
+deepspeed.ops.__compatible_ops__ = {}
 
 
 def _config(dtype: torch.dtype) -> dict[str, Any]:
     job = runtime.current()
     stage = job.trainer.zero_stage
-    zero: dict[str, Any] = {"stage": stage, "reduce_bucket_size": BUCKET}
+    zero: dict[str, Any] = {"stage": stage}
     if stage == 3:
         zero["stage3_param_persistence_threshold"] = 0
+        zero["stage3_max_live_parameters"] = zero["stage3_max_reuse_distance"] = LIVE_PARAMETERS
     if job.trainer.offload:
         zero["offload_optimizer"] = {"device": "cpu"}
         if stage == 3:
@@ -38,7 +40,8 @@ def _config(dtype: torch.dtype) -> dict[str, Any]:
         "managed_gradient_accumulation": False,
         "train_micro_batch_size_per_gpu": 1,
         "train_batch_size": job.ranks.size,
-        "zero_allow_untested_optimizer": True,
+        # torch's fused AdamW serves for offloading too, and needs no compiler.
+        "zero_force_ds_cpu_optimizer": False,
     }
 
 
@@ -60,6 +63,8 @@ class ZeroOptimizer(Optimizer):
         self._sharded = trainer.zero_stage == 3
         self._dtype = model.get_input_embeddings().weight.dtype
         config = _config(self._dtype) | {"gradient_clipping": settings.max_grad_norm}
+        elements = sum(getattr(p, "ds_numel", p.numel()) for p in self.trainable.values())
+        config["zero_optimization"]["reduce_bucket_size"] = min(BUCKET, elements)
         precise = [name for name, p in self.trainable.items() if p.dtype != self._dtype]
         if len(precise) == len(self.trainable) and not self._sharded:
             config["bf16"]["enabled"] = False  # Stage 2 sees only what is trained, and would round it.
@@ -67,8 +72,9 @@ class ZeroOptimizer(Optimizer):
             config["data_types"]["keep_in_fp32_modules"] = precise
 
         self._twin = _hollow_copy(model) if self._sharded else None
-        adam = DeepSpeedCPUAdam if trainer.offload else torch.optim.AdamW
-        self._adam = adam(list(self.trainable.values()), weight_decay=settings.weight_decay)
+        self._adam = torch.optim.AdamW(
+            self.trainable.values(), weight_decay=settings.weight_decay, fused=True
+        )
         self._engine = deepspeed.initialize(model=model, optimizer=self._adam, config=config)[0]
 
     @contextmanager

@@ -19,7 +19,7 @@ from socialexp.training.objective import Experience, Group
 from socialexp.training.packing import Tree, packed_attention
 from socialexp.training.reward_fitting import Case, split
 from tests.training import toys
-from tests.training.toys import EvenTokens, Listed, local, prompt, stage_of, trained
+from tests.training.toys import EvenTokens, Listed, local, plain_log_probs, prompt, stage_of, trained
 
 
 def figures(stage):
@@ -28,11 +28,6 @@ def figures(stage):
 
 def with_examples(stage, examples):
     return dataclasses.replace(stage, examples=Listed(items=tuple(examples)))
-
-
-def plain_log_probs(network, start, reply):
-    logits = network(torch.tensor([[*start, *reply]])).logits[0, len(start) - 1 : -1]
-    return logits.log_softmax(1)[range(len(reply)), reply]
 
 
 @pytest.mark.parametrize("lora", [True, False])

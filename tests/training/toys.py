@@ -4,6 +4,7 @@ import asyncio
 import random
 from collections.abc import Callable
 
+import torch
 from safetensors.torch import load_file
 
 from socialexp.core import runtime, store
@@ -94,6 +95,11 @@ def stage_of(kind, model, objective=None, **settings):
 def trained(stage):
     store.build([stage])
     return stage
+
+
+def plain_log_probs(network, start, reply):
+    logits = network(torch.tensor([[*start, *reply]])).logits[0, len(start) - 1 : -1]
+    return logits.log_softmax(1)[range(len(reply)), reply]
 
 
 def saved_weights(folder):

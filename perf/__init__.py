@@ -1,0 +1,1 @@
+"""Benchmarks: each figure is socialexp beside a peer, measured in one run."""

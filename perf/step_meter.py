@@ -1,0 +1,91 @@
+"""What makes two trainers' steps the same work, and measures them alike."""
+
+import resource
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+
+from socialexp.models.messages import Message, user
+from socialexp.models.tokens import prompt_ids
+
+GIB = 1024**3
+
+
+@dataclass(frozen=True)
+class Work:
+    """One group: a prompt of so many tokens, and replies of these lengths."""
+
+    model: str
+    prompt: int
+    replies: tuple[int, ...]
+
+    def warm_up(self) -> "Work":
+        return Work(self.model, 50, (2,) * len(self.replies))
+
+    def messages(self, tokenizer: Any) -> list[Message]:
+        spare = self.prompt - len(prompt_ids(tokenizer, [user("the")], False))
+        return [user("the" + " the" * spare)]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    sampling_seconds: float
+    learning_seconds: float
+    peak_gib: float
+    """Resident memory, above the loaded model's."""
+
+    @property
+    def seconds(self) -> float:
+        return self.sampling_seconds + self.learning_seconds
+
+
+class Meter:
+    """Measures the second of two steps, and ends each reply at its length by setting the end token's logit."""
+
+    def __init__(self, work: Work, network: Any, end_token: int) -> None:
+        self.steps = [work.warm_up(), work]
+        self._end = end_token
+        self._unfinished: list[int] = []
+        body = network.get_decoder()
+        body.embed_tokens.register_forward_pre_hook(self._note_tokens)
+        body.rotary_emb.register_forward_pre_hook(self._note_positions, with_kwargs=True)
+        network.get_output_embeddings().register_forward_hook(self._end_replies)
+
+    def start(self, step: int) -> None:
+        self._work = self.steps[step]
+        self._unfinished = list(self._work.replies)
+        self._resident = psutil.Process().memory_info().rss
+        self._started = time.perf_counter()
+
+    def rewards(self, prompt_tokens: int, replies: Sequence[Sequence[int]]) -> list[float]:
+        drawn = Work(self._work.model, prompt_tokens, tuple(sorted(map(len, replies))))
+        if drawn != self._work:
+            raise RuntimeError(f"The step did {drawn}, and not {self._work}.")
+        return [float(place) for place in range(len(replies))]
+
+    def stop(self) -> None:
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024  # Linux counts in KiB.
+        learning = time.perf_counter() - self._sampled
+        self.result = Measurement(self._sampled - self._started, learning, (peak - self._resident) / GIB)
+
+    def _note_tokens(self, _module: Any, inputs: Any) -> None:
+        self._tokens = inputs[0]
+
+    def _note_positions(self, _module: Any, inputs: Any, named: Any) -> None:
+        self._positions = named["position_ids"] if named else inputs[1]
+
+    def _end_replies(self, _module: Any, _inputs: Any, logits: Any) -> None:
+        if not self._unfinished:
+            return
+        logits[..., self._end] = -1e4
+        rows = logits.shape[1]
+        lengths = (self._positions.expand_as(self._tokens) + 2 - self._work.prompt)[:, -rows:].flatten()
+        for row, length in enumerate(lengths.tolist()):
+            # `generate` keeps a finished reply's row, and feeds it padding.
+            if length in self._unfinished and self._tokens[:, -rows:].flatten()[row] != self._end:
+                self._unfinished.remove(length)
+                logits[row // rows, row % rows, self._end] = 1e4
+        self._sampled = time.perf_counter()

@@ -1,0 +1,126 @@
+"""What the packed passes compute, and what they never compute twice or hold at once."""
+
+import dataclasses
+import math
+from contextlib import contextmanager
+
+import pytest
+import torch
+import transformers
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from socialexp.core import store
+from socialexp.core.component import component
+from socialexp.models import loading
+from socialexp.models.messages import Reply, Request, user
+from socialexp.models.tokens import prompt_ids, reply_ids
+from socialexp.training import heads
+from socialexp.training.grpo_loss import GroupPass
+from socialexp.training.objective import Experience, ExternalSampler, Group, Objective
+from socialexp.training.packing import Tree, packed_attention
+from socialexp.training.settings import GrpoSettings
+from tests.training import toys
+from tests.training.toys import EvenTokens, local, stage_of, trained
+
+LONG = [user("the story " * 100)]
+
+
+@contextmanager
+def tokens_read():
+    """The number of tokens in every forward pass of any network."""
+    counts = []
+
+    def count(module, inputs):
+        if isinstance(module, torch.nn.Embedding):
+            counts.append(inputs[0].numel())
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(count):
+        yield counts
+
+
+@component
+class LongPrompt(Objective):
+    def states(self):
+        return [0]
+
+    async def experience(self, state, sampler, step):
+        return Experience([Group(await sampler.sample(Request(LONG, 4), 6), [1.0, -1.0] * 3)])
+
+
+def test_a_prompt_is_read_once_each_by_sampler_reference_and_policy(tiny_model):
+    with tokens_read() as counts:
+        stage = trained(stage_of("grpo", local(tiny_model()), LongPrompt(), steps=1, states_per_step=1))
+    point = store.curves(stage)[1]
+    assert point["prompt_tokens"] > 200
+    assert sum(counts) == pytest.approx(3 * (point["prompt_tokens"] + 6 * (point["completion_tokens"] - 1)))
+
+
+def test_a_reward_model_reads_a_prompt_once(tiny_model):
+    stage = trained(stage_of("regression", local(tiny_model()), steps=2))
+    texts, tokenizer = ["a deal", "no", "she will know"], loading.load_tokenizer(stage.model)
+    with tokens_read() as counts:
+        together = toys.score(stage, LONG, texts)
+    assert counts == [
+        len(prompt_ids(tokenizer, LONG, False)) + sum(len(reply_ids(tokenizer, t)) for t in texts)
+    ]
+    assert together == pytest.approx([toys.score(stage, LONG, [text])[0] for text in texts], abs=1e-5)
+    assert len(set(together)) == 3
+
+
+def test_logits_exist_only_a_few_rows_at_a_time(tiny_model, monkeypatch):
+    network = transformers.AutoModelForCausalLM.from_pretrained(tiny_model())
+    vocabulary, rows, saved = network.config.vocab_size, [], []
+    monkeypatch.setitem(heads.LOGITS_AT_ONCE, "cpu", 8 * vocabulary)
+
+    def is_logits(tensor):
+        return (
+            isinstance(tensor, torch.Tensor) and tensor.shape[-1:] == (vocabulary,) and tensor.shape[0] != 32
+        )
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, arguments=(), options=None):
+            result = function(*arguments, **options or {})
+            if is_logits(result):
+                rows.append(result.numel() // vocabulary)
+            return result
+
+    keeping = torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(is_logits(t)) or t, lambda t: t)
+    with Watch(), keeping, packed_attention(network):
+        heads.log_probs(network, [Tree([5] * 30, [[7] * 25] * 4)], [1.0]).sum().backward()
+    assert max(rows) == 8
+    assert saved
+    assert not any(saved)
+
+
+def test_a_sliding_window_is_kept(tiny_model):
+    window = {"use_sliding_window": True, "sliding_window": 6, "layer_types": ["sliding_attention"] * 2}
+    network = transformers.AutoModelForCausalLM.from_pretrained(tiny_model(), **window)
+    trunk, branches = list(range(10, 19)), [[4, 5], [6, 7, 8], list(range(30, 45))]
+    expected = torch.cat([toys.plain_log_probs(network, trunk, branch) for branch in branches])
+    with packed_attention(network):
+        torch.testing.assert_close(heads.log_probs(network, [Tree(trunk, branches)], [1.0]), expected)
+
+
+def test_an_external_samplers_mismatch_weights_each_token_up_to_the_cap(tiny_model):
+    network = transformers.AutoModelForCausalLM.from_pretrained(tiny_model())
+    exact = toys.plain_log_probs(network, [5, 6], [7, 8, 9]).tolist()
+    reported = tuple(value - math.log(ratio) for value, ratio in zip(exact, [0.5, 2, 10], strict=True))
+    group = Group([Reply("", prompt_ids=(5, 6), token_ids=(7, 8, 9), logprobs=reported)], [1.0])
+    with packed_attention(network):
+        loss = GroupPass([group]).loss(network, GrpoSettings(importance_cap=3), step_tokens=3)
+    assert loss.item() == pytest.approx(-(0.5 + 2 + 3) / 3, abs=1e-5)
+
+
+def test_an_external_sampler_is_given_the_live_weights_before_every_step(tiny_model):
+    sums = []
+
+    @component
+    class Engine(ExternalSampler):
+        def following(self, network, model):
+            sums.append(sum(p.sum().item() for p in network.parameters()))
+            return loading.decoder(model, network)
+
+    own = trained(stage_of("grpo", local(tiny_model()), EvenTokens(), steps=3))
+    other = trained(dataclasses.replace(own, settings=dataclasses.replace(own.settings, sampler=Engine())))
+    assert len(set(sums)) == 3
+    torch.testing.assert_close(toys.saved_weights(other.folder), toys.saved_weights(own.folder))

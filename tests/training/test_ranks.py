@@ -1,0 +1,66 @@
+"""Two real ranks against one process. One launch runs every case, since starting the ranks costs the most."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from socialexp.core import store
+from socialexp.core.runtime import Runtime
+from tests.training.toys import local, saved_weights, trained
+from tests.training.two_ranks import CASES, HALF_PRECISION, until_stopped
+
+LAUNCH = "-m torch.distributed.run --nproc-per-node=2 --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1"
+
+
+def results(stage):
+    return saved_weights(trained(stage).folder), store.curves(stage), store.record(stage)["figures"]
+
+
+def compare(case, models, work):
+    stage = case.stage(models)
+    with Runtime(work / str(case)).active():
+        assert stage.done == (case.stop != "leave")
+        weights, curves, figures = results(stage)
+    with Runtime(work / "one process").active():
+        expected_weights, expected_curves, expected_figures = results(stage)
+    if case.dtype == "float32":
+        torch.testing.assert_close(weights, expected_weights, atol=2e-5, rtol=0)
+        assert curves == {step: pytest.approx(point, abs=1e-4) for step, point in expected_curves.items()}
+        assert figures == pytest.approx(expected_figures, abs=1e-4)
+    else:
+        errors = torch.cat([(weights[name] - w).float().flatten() for name, w in expected_weights.items()])
+        assert errors.abs().mean() < 5e-4  # Each of the five updates moves a weight by up to 3e-3.
+        assert {w.dtype for w in weights.values()} == {w.dtype for w in expected_weights.values()}
+
+
+def test_two_ranks_train_as_one_process_does(tiny_model, tmp_path, pytestconfig, subtests):
+    (models,) = {tiny_model(name).parent for name in ("qwen2", "qwen3", "llama")}
+    for case in CASES:
+        if case.stop == "take_up":
+            with Runtime(tmp_path / str(case)).active():
+                until_stopped(case.stage(models))
+    # Imported and not run as __main__, so that its classes have the keys that they have here.
+    program = "import sys, pathlib, tests.training.two_ranks as t; t.main(*map(pathlib.Path, sys.argv[1:]))"
+    command = [
+        sys.executable,
+        *LAUNCH.split(),
+        "--no-python",
+        sys.executable,
+        "-c",
+        program,
+        models,
+        tmp_path,
+    ]
+    done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-6000:]
+
+    for case in CASES + HALF_PRECISION:
+        with subtests.test(str(case)):
+            compare(case, models, tmp_path)
+    for rank in (0, 1):
+        found = json.loads((tmp_path / f"rank{rank}.json").read_text())
+        assert found["held"] == [local(models / "qwen2").parameters() // 2] * 2
+        assert found["error"] == "The key is wrong."
