@@ -91,12 +91,13 @@ def gate_shares(table: Table) -> dict[str, float]:
 
 def calibrations(table: Table) -> list[Panel]:
     """One per judge. It has no rows, and its caption says why, if the judge was not compared with people."""
-    by_judge: dict[str, Any] = {}
+    by_judge: dict[tuple[str, ...], Any] = {}
     for column in table.columns:
-        for run in column.runs if "judge" in column.protocol else ():
-            judge = column.protocol["judge"]
+        # Its name, then its settings.
+        judge = tuple(value for key, value in column.protocol.items() if key.partition(".")[0] == "judge")
+        for run in column.runs if judge else ():
             by_judge[judge] = by_judge.get(judge) or run.results.get("calibration")
-    return [_calibration(judge, found) for judge, found in by_judge.items()]
+    return [_calibration(judge[0], found) for judge, found in by_judge.items()]
 
 
 def _calibration(judge: str, found: Mapping[str, Any] | None) -> Panel:
@@ -108,15 +109,14 @@ def _calibration(judge: str, found: Mapping[str, Any] | None) -> Panel:
         )
     rows = {
         heading(dimension): {
-            "Correlation with people": interval(figures.get("correlation")),
+            "With the people's mean": interval(figures.get("correlation")),
+            "With one person": interval(figures.get("one_person")),
             "Between two people": interval(figures.get("people")),
             "Bias": interval(figures.get("bias"), sign="+"),
         }
         for dimension, figures in found["dimensions"].items()
     }
-    caption = (
-        f"Against people's ratings of {found['episodes']} episodes. Bias is the judge's score minus theirs."
-    )
+    caption = f"Correlations on {found['episodes']} episodes that people rated. Bias is the judge's score minus theirs."
     return Panel(judge, rows, caption)
 
 

@@ -1,0 +1,111 @@
+"""A blinded sheet for people to fill in, its key, and reading the filled copies."""
+
+import random
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from socialexp.core.errors import UserError
+from socialexp.core.files import load_json, write_json
+from socialexp.core.hashing import derive_seed, digest
+from socialexp.core.sheets import column_name, read_sheet, write_sheet
+from socialexp.report.pairs import Pair
+
+SHEET, KEY = "sheet.csv", "key.json"
+HEADER = ("Item", "Question", "Context", "A", "B", "Choice (A, B or tie)", "Comment")
+
+Choice = Literal["a", "b", "tie"]
+_CHOICES: dict[str, Choice] = {"a": "a", "option_a": "a", "b": "b", "option_b": "b"}
+_CHOICES |= {"tie": "tie", "same": "tie", "equal": "tie"}
+
+
+class Vote(NamedTuple):
+    rater: str
+    item: str
+    choice: Choice
+
+
+def draw(pairs: Sequence[Pair], limit: int | None, seed: int) -> tuple[list[list[str]], dict[str, Any]]:
+    """The sheet's rows, shuffled and with each run as A in half of them; and by item, what they hide."""
+    rng = random.Random(derive_seed(seed, "ratings"))
+    chosen = rng.sample(list(pairs), len(pairs))[:limit]
+    start = rng.randrange(2)
+    sides = [(start + index) % 2 for index in range(len(chosen))]
+    rng.shuffle(sides)
+    rows, items = [], {}
+    for pair, side in zip(chosen, sides, strict=True):
+        shown = [pair.question, pair.context, pair.texts[side], pair.texts[1 - side]]
+        # It follows from what is shown, so no other sheet's key fits. No spreadsheet takes it for a number.
+        code = f"item_{digest([pair.id, *shown])[:8]}"
+        rows.append([code, *shown, "", ""])
+        items[code] = {"id": pair.id, "cluster": pair.cluster, "a": side}
+    return rows, items
+
+
+def write(folder: Path, rows: Sequence[Sequence[str]], key: Mapping[str, Any]) -> None:
+    """Never over a sheet that may have been filled in, nor over the key to copies that were sent out."""
+    if (folder / KEY).exists() and load_json(folder / KEY)["items"] != key["items"]:
+        raise UserError(f"{folder} holds the key to another sheet. Set another run_dir.")
+    write_json(folder / KEY, key)
+    if not (folder / SHEET).exists():
+        write_sheet(folder / SHEET, HEADER, rows)
+
+
+def read_key(path: Path) -> dict[str, Any]:
+    key = load_json(path / KEY if path.is_dir() else path)
+    if not {"compare", "runs", "items"} <= key.keys():
+        raise UserError(f"{path} is no key. Name the {KEY} that was written beside the sheet.")
+    return key
+
+
+def read_votes(paths: Sequence[Path], key: Mapping[str, Any]) -> list[Vote]:
+    """A file is one rater's, unless it has a column "Rater". Rows without a choice are skipped."""
+    votes: dict[tuple[str, str], Vote] = {}
+    for path, owner in _owners(paths).items():
+        before = len(votes)
+        for line, row in read_sheet(path, _is_header, "the columns Item and Choice"):
+            if not (written := row[_choice_columns(list(row))[0]]):
+                continue
+            item, choice = column_name(row["item"]), _CHOICES.get(column_name(written))
+            rater, where = row.get("rater") or owner, f"{path}, line {line}"
+            if item not in key["items"]:
+                raise UserError(f"{where}: the key has no {row['item']!r}. Is this a copy of another sheet?")
+            if choice is None:
+                raise UserError(
+                    f"{where}: the choice is {written[:40]!r}. Write A, B or tie, or leave it empty."
+                )
+            if (rater, item) in votes:
+                raise UserError(
+                    f"{where}: {rater} rates {item} a second time. Keep one, or name the raters in a column Rater."
+                )
+            votes[rater, item] = Vote(rater, item, choice)
+        if len(votes) == before:
+            raise UserError(f"{path} has no choice filled in. Leave it out of ratings.filled.")
+    return list(votes.values())
+
+
+def _owners(paths: Sequence[Path]) -> dict[Path, str]:
+    """Each file once, under its own name, or its whole path if two have one name."""
+    files: dict[Path, Path] = {}
+    for path in paths:
+        inside = [path]
+        if path.is_dir():
+            inside = sorted(
+                p for p in path.glob("[!.]*") if p.suffix.lower() in (".csv", ".tsv", ".xlsx", ".ods")
+            )
+        if not inside:
+            raise UserError(f"{path} holds no .csv or .tsv file. Save the filled sheets there as CSV.")
+        for file in inside:
+            if file.suffix.lower() in (".xlsx", ".ods"):
+                raise UserError(f"{file} is a workbook. Save it as CSV (UTF-8), and move the workbook away.")
+            files.setdefault(file.resolve(), file)
+    stems = [file.stem for file in files.values()]
+    return {file: file.stem if stems.count(file.stem) == 1 else str(file) for file in files.values()}
+
+
+def _choice_columns(names: Sequence[str]) -> list[str]:
+    return [name for name in names if name.partition("_")[0] == "choice"]
+
+
+def _is_header(names: Sequence[str]) -> bool:
+    return "item" in names and len(_choice_columns(names)) == 1
