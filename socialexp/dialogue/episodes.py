@@ -73,6 +73,11 @@ class Episode:
     def dialogue(self) -> Dialogue:
         return Dialogue(self.task, self.turns)
 
+    @property
+    def broken_off(self) -> bool:
+        """It failed while it was played, rather than when it was judged."""
+        return self.error is not None and not self.error.startswith("judge: ")
+
     def record(self) -> dict[str, Any]:
         """As JSON."""
         task = asdict(self.task)

@@ -1,7 +1,7 @@
-"""Reading SOTOPIA's episode exports: with raw messages, with a text transcript alone, or as shown to raters."""
+"""Reading SOTOPIA's episode exports: with raw messages, with a transcript alone, or as shown to raters."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,7 +20,7 @@ from socialexp.dialogue.state import ActionKind, Character, Turn
 from socialexp.models.rating import Rating
 
 _FORMS: dict[ActionKind, re.Pattern[str]] = {
-    "speak": re.compile(r'(?:said: )?"(.*)"', re.DOTALL),
+    "speak": re.compile(r'(?:said: )?"(.*?)"?', re.DOTALL),  # Raters were shown some cut short.
     "none": re.compile(rf"{PASSED}()"),
     "leave": re.compile(rf'{LEFT}(?:\.|: "(.*)")?', re.DOTALL),
     "non-verbal communication": re.compile(r"\[non-verbal communication\] ?(.*)", re.DOTALL),
@@ -52,6 +52,7 @@ class _Utterance(BaseModel, defer_build=True):
 class _Shown(BaseModel, defer_build=True):
     """The `data` column of SOTOPIA-pi's human ratings."""
 
+    episode_id: str = ""
     scenario: str
     names: tuple[str, str]
     personal_info: dict[str, dict[str, str]]
@@ -59,13 +60,13 @@ class _Shown(BaseModel, defer_build=True):
     parsed_conversation: list[_Utterance]
 
 
-def read_export(path: Path) -> list[Episode]:
-    episodes = []
+def read_export(path: Path) -> Iterator[tuple[Episode, list[str]]]:
+    """Each episode, with the names of the models in its seats if the file has them."""
     for number, record in numbered_jsonl(path):
         if "format" in record:
             check_format(record, path)
-        episodes.append(exported_episode(record, f"{path}, line {number}"))
-    return episodes
+        episode = exported_episode(record, f"{path}, line {number}")
+        yield episode, (record.get("experiment_model_name_pairs") or [])[1:]  # The judge's stands first.
 
 
 def exported_episode(record: Mapping[str, Any], place: str) -> Episode:
@@ -107,12 +108,13 @@ def _as_export(shown: _Shown) -> _Export:
         return f"{public} {PERSONALITY} {info.get('personality', '')} One{SECRETS} {info.get('secrets', '')}"
 
     return _Export.model_construct(
+        episode_id=shown.episode_id,
         scenario=shown.scenario,
         agents_background={name: background(name) for name in shown.names},
         social_goals=shown.social_goal,
         social_interactions="",
         raw_messages=[
-            [(said.speaker, ENVIRONMENT, said.dialogue.removeprefix(f"{said.speaker} "))]
+            [(said.speaker, ENVIRONMENT, said.dialogue.strip().removeprefix(f"{said.speaker} "))]
             for said in shown.parsed_conversation
         ],
     )
@@ -173,6 +175,8 @@ def _turns_from_text(text: str, names: list[str], place: str) -> list[Turn]:
         else:
             raise UserError(f"{place}: in social_interactions, {block[:40]!r} starts with no agent's name.")
     turns: list[Turn] = []
+    if written and written[0][0] == names[1]:  # Upstream leaves out an opening pass.
+        turns.append(_pass_after(turns))
     for speaker, action in written:
         turns.append(_turn(names.index(speaker), action.strip()) if speaker else _pass_after(turns))
     return turns
@@ -193,4 +197,4 @@ def _scores(export: _Export) -> tuple[Scores, Scores] | None:
                 if type(entry[name]) not in (int, float) or not scale.low <= entry[name] <= scale.high:
                     return None
                 ratings[name] = Rating(float(entry[name]), reasons.get(name, "").strip())
-    return (seats[0], seats[1]) if any(seats) else None
+    return (seats[0], seats[1]) if all(seats) else None

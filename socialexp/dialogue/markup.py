@@ -1,4 +1,4 @@
-"""From SOTOPIA's marked-up texts to a task. Real files have bare `&` and unclosed tags, so they are no XML."""
+"""From SOTOPIA's marked-up texts to a task. Real files have bare `&` and unclosed tags, so it is no XML."""
 
 import re
 

@@ -10,6 +10,7 @@ from socialexp.models.messages import Message, assistant, system, user
 OPENING = "(You begin.)"
 SILENCE = "(No answer.)"
 HOW_TO_ACT = (
+    "You play one of two people in a conversation. "
     "Stay in character, pursue your goal, and do not repeat yourself. Write only your own next turn. "
     "Plain text is what you say aloud. For anything else, start with a tag: [gesture] or [action] followed "
     "by what you do, [pass] to do nothing, or [leave] to end the conversation once it has run its course."
@@ -60,18 +61,18 @@ def _heard(turn: Turn) -> str:
 
 
 def briefing(task: Task, seat: int) -> str:
-    """All that `seat` knows before the first turn."""
+    """All that `seat` knows before the first turn. What episodes share comes first, for prefix caches."""
     if task.game is not None:
         return f"{task.scenario}\n{task.goals[seat]}"
     own, other = task.characters[seat], task.characters[1 - seat]
     return _lines(
-        ("", f"You are {own.name}, in a conversation with {other.name}."),
+        ("", HOW_TO_ACT),
         ("Situation", task.scenario),
+        ("", f"You are {own.name}, and the other person is {other.name}."),
         ("About you", f"{own.public} {own.personality}"),
         ("Your secret", own.secret),
         (f"What you know of {other.name}", _known(other, task.relationship)),
         ("Your goal, which only you can see", task.goals[seat]),
-        ("", HOW_TO_ACT),
     )
 
 

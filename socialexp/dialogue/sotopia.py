@@ -1,4 +1,4 @@
-"""SOTOPIA's test tasks (Zhou et al., arXiv 2310.11667) and SOTOPIA-pi's episodes (Wang et al., 2403.08715)."""
+"""SOTOPIA's test tasks (arXiv 2310.11667) and SOTOPIA-pi's episodes (arXiv 2403.08715)."""
 
 import functools
 import os
@@ -7,9 +7,8 @@ from pathlib import Path
 from socialexp.core.component import component
 from socialexp.core.downloads import data_file
 from socialexp.core.errors import UserError
-from socialexp.core.files import numbered_jsonl
 from socialexp.dialogue.episodes import Episode
-from socialexp.dialogue.export_reading import exported_episode
+from socialexp.dialogue.export_reading import read_export
 from socialexp.dialogue.held_out import is_test_scenario
 from socialexp.dialogue.scenarios import PROFILES, cast_tasks, read_casts, read_scenarios
 from socialexp.dialogue.state import Task
@@ -81,7 +80,10 @@ class SotopiaPi(TaskSet):
         return [
             episode
             for episode, agents in self._kept
-            if episode.turns and agents and all(name.startswith(self.demonstrator) for name in agents)
+            if episode.turns
+            and not episode.broken_off
+            and agents
+            and all(name.startswith(self.demonstrator) for name in agents)
         ]
 
     def notes(self) -> list[str]:
@@ -102,15 +104,7 @@ class SotopiaPi(TaskSet):
 
     @functools.cached_property
     def _episodes(self) -> list[tuple[Episode, list[str]]]:
-        """Each with its agents' models; the export names the judge's first."""
-        path = self.contents()
-        return [
-            (
-                exported_episode(record, f"{path}, line {number}"),
-                [str(name) for name in record.get("experiment_model_name_pairs") or ()][1:],
-            )
-            for number, record in numbered_jsonl(path)
-        ]
+        return list(read_export(self.contents()))
 
     @functools.cached_property
     def _kept(self) -> list[tuple[Episode, list[str]]]:

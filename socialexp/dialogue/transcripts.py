@@ -16,13 +16,11 @@ from socialexp.dialogue.records import Person, Scenario, checked
 from socialexp.dialogue.scenarios import cast_tasks
 from socialexp.dialogue.state import Task, Turn
 
-Line = Annotated[dict[str, str], pydantic.Field(min_length=1, max_length=1)]
-"""A speaker's name, and what they say."""
-
 
 class Typed(Scenario):
     characters: tuple[Person, Person]
-    turns: Annotated[list[Line], pydantic.Field(min_length=1)]
+    turns: Annotated[list[Any], pydantic.Field(min_length=1)]
+    """Each maps a speaker's name to what they say."""
 
 
 class Stored(pydantic.BaseModel, defer_build=True):
@@ -72,6 +70,8 @@ def _typed_episode(typed: Typed, name: str, place: str) -> Episode:
     names = [character.name.casefold() for character in task.characters]
     turns: list[Turn] = []
     for number, line in enumerate(typed.turns, 1):
+        if not isinstance(line, dict) or [type(text) for text in line.values()] != [str]:
+            raise UserError(f"{place}, turn {number}: write a name, a colon, and the words in quotation marks.")
         ((speaker, text),) = line.items()
         if speaker.casefold() not in names:
             known = " and ".join(character.name for character in task.characters)

@@ -122,9 +122,8 @@ class DialogueEvaluation(Stage):
 
         episodes = await each("Playing and judging", matches, play)
         played = list(zip(matches, episodes, strict=True))
-        rows = [_row(match, episode, rules) for match, episode in played]
         if runtime.current().ranks.is_main:
-            write_jsonl(folder / "episodes.jsonl", rows)
+            write_jsonl(folder / "episodes.jsonl", (_row(*pair, rules) for pair in played))
             exported = (export_record(episode, self._labels(match)) for match, episode in played)
             write_jsonl(folder / "sotopia_episodes.jsonl", exported)
 
@@ -137,7 +136,8 @@ class DialogueEvaluation(Stage):
         notes = [*benchmark.source.notes(), *benchmark.judge.notes()]
         if errors:
             notes.append(
-                f"{len(errors)} of {len(episodes)} episodes failed and are in no mean. First: {errors[0]}"
+                f"{len(errors)} of {len(episodes)} episodes failed and are in no mean; force=evaluation "
+                f"tries them again. First: {errors[0]}"
             )
         return {
             "counts": {
@@ -146,7 +146,7 @@ class DialogueEvaluation(Stage):
                 "failed": len(errors),
                 "unparsed": sum(episode.unparsed for episode in episodes),
             },
-            "metrics": summarise(rows),
+            "metrics": summarise(_measured(*pair) for pair in played),
             "headline": "goal",
             "protocol": benchmark.protocol(),
             "notes": notes,
@@ -179,12 +179,12 @@ class DialogueEvaluation(Stage):
 
 
 def _row(match: Match, episode: Episode, rules: EndRules) -> dict[str, Any]:
-    return episode.record() | {
-        "cluster": match.task.scenario_id,
-        "seats": list(match.seats),
-        "ending": rules.ending(episode.dialogue),
-        "metrics": _metrics(episode, match.seats),
-    }
+    how = {"seats": list(match.seats), "ending": rules.ending(episode.dialogue)}
+    return episode.record() | how | _measured(match, episode)
+
+
+def _measured(match: Match, episode: Episode) -> dict[str, Any]:
+    return {"cluster": match.task.scenario_id, "metrics": _metrics(episode, match.seats)}
 
 
 def _metrics(episode: Episode, seats: tuple[int, ...]) -> dict[str, float]:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 from socialexp.core import runtime, store
 from socialexp.core.files import load_json, write_json, write_jsonl
 from socialexp.core.stages import Stage, in_order
+from socialexp.evaluation.calibration import calibration_of
+from socialexp.evaluation.dialogue import DialogueBenchmark
 from socialexp.models.local import LocalModel
 from socialexp.tasks.folder import JOB
 
@@ -54,6 +56,8 @@ def _results(run: "Run", chain: list[Stage], run_dir: Path) -> dict[str, Any]:
     if run.evaluation_before:
         before = records[run.evaluation_before.key]["figures"]
         results["before"] = {"counts": before["counts"], "metrics": before["metrics"]}
+    if isinstance(run.benchmark, DialogueBenchmark):
+        results["calibration"] = calibration_of(run.benchmark.judge)
     if (run_dir / JOB).exists():
         results |= {k: v for k, v in load_json(run_dir / JOB).items() if k not in ("status", "error")}
     results["stages"] = [{k: v for k, v in record.items() if k != "inputs"} for record in records.values()]

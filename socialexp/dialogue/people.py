@@ -1,0 +1,125 @@
+"""What people thought of SOTOPIA episodes: ratings collected by SOTOPIA-pi's and Sotopia-RL's authors."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from socialexp.core.downloads import data_file, manifest
+from socialexp.core.errors import UserError
+from socialexp.core.files import numbered_jsonl
+from socialexp.core.sheets import read_sheet
+from socialexp.dialogue.dimensions import DIMENSIONS, Dimension
+from socialexp.dialogue.episodes import Episode
+from socialexp.dialogue.export_reading import exported_episode, read_export
+from socialexp.dialogue.records import checked
+
+COLUMNS = {f"{name}_{seat + 1}": (seat, name) for seat in (0, 1) for name in DIMENSIONS}
+
+
+@dataclass(frozen=True)
+class RatedEpisode:
+    episode: Episode
+    ratings: dict[tuple[int, Dimension], list[float]]
+    """By seat and dimension, one from each person."""
+
+
+@dataclass(frozen=True)
+class RatedSide:
+    episode: Episode
+    seat: int
+    ratings: dict[int, list[float]]
+    """By index among the episode's turns, one from each person: what it did for the seat's goal, 0 to 3."""
+
+
+def episode_rating_files() -> list[Path]:
+    return [data_file(name) for name in sorted(manifest()) if name.startswith("sotopia_human_ratings/")]
+
+
+def utterance_rating_files() -> tuple[Path, Path]:
+    return (
+        data_file("sotopia_episodes/rated_utterance_episodes.jsonl"),
+        data_file("sotopia_episodes/utterance_ratings.jsonl"),
+    )
+
+
+def read_rated_episodes(paths: list[Path]) -> list[RatedEpisode]:
+    """A row is one person's rating of an episode. Episodes without a transcript are left out."""
+    rated: dict[str, RatedEpisode] = {}
+    for path in paths:
+        rows = read_sheet(
+            path, lambda names: {"pk", "data", *COLUMNS} <= set(names), "pk, data, goal_1, goal_2 and so on"
+        )
+        for line, row in rows:
+            place = f"{path}, line {line}"
+            shown = _json_object(row["data"], place)
+            if not shown.get("parsed_conversation"):
+                continue
+            if row["pk"] not in rated:
+                episode = exported_episode(shown | {"episode_id": row["pk"]}, place)
+                rated[row["pk"]] = RatedEpisode(episode, defaultdict(list))
+            for column, key in COLUMNS.items():
+                rated[row["pk"]].ratings[key].append(_score(row[column], key[1], f"{place}, {column}"))
+    return list(rated.values())
+
+
+def _json_object(cell: str, place: str) -> dict[str, Any]:
+    try:
+        if isinstance(found := json.loads(cell), dict):
+            return found
+    except (ValueError, RecursionError):
+        pass
+    raise UserError(f"{place}: the data column does not hold an episode as JSON. Restore the file.")
+
+
+def _score(cell: str, dimension: Dimension, place: str) -> float:
+    scale = DIMENSIONS[dimension]
+    try:
+        if scale.low <= float(cell) <= scale.high:
+            return float(cell)
+    except ValueError:
+        pass
+    raise UserError(f"{place}: {cell!r} is not a score from {scale.low} to {scale.high}. Restore the file.")
+
+
+class _Utterances(BaseModel, defer_build=True):
+    episode_id: str
+    agent: str
+    rewarded_utterances: dict[
+        str, tuple[str, float] | tuple[str, float, dict[str, Annotated[float, Field(ge=0, le=3)]]]
+    ]
+    """Its line in the transcript, a model's rating, and people's ratings by the time they gave them."""
+
+
+def read_rated_sides(episodes_path: Path, ratings_path: Path) -> list[RatedSide]:
+    """Each seat of which people rated any utterance."""
+    episodes = {episode.id: episode for episode, _ in read_export(episodes_path)}
+    sides = []
+    for number, record in numbered_jsonl(ratings_path):
+        place = f"{ratings_path}, line {number}"
+        entry = checked(_Utterances, record, place)
+        episode = episodes.get(entry.episode_id)
+        names = [character.name for character in episode.task.characters] if episode else []
+        if episode is None or entry.agent not in names:
+            raise UserError(f"{place}: {episodes_path} has no such episode and agent. Restore both files.")
+        seat = names.index(entry.agent)
+        if ratings := _by_turn(entry, episode, seat, place):
+            sides.append(RatedSide(episode, seat, ratings))
+    return sides
+
+
+def _by_turn(entry: _Utterances, episode: Episode, seat: int, place: str) -> dict[int, list[float]]:
+    """Matched by text, in order: the file's numbering skips some turns, and its lines end at a line break."""
+    ahead = ((i, turn) for i, turn in enumerate(episode.turns) if turn.seat == seat and turn.kind != "none")
+    ratings = {}
+    for name, (line, _, *people) in entry.rewarded_utterances.items():
+        if name.endswith(f" by {entry.agent}"):
+            index = next((i for i, turn in ahead if turn.text.partition("\n")[0].strip() in line), None)
+            if index is None:
+                raise UserError(f"{place}: {name} is not in its episode. Restore both files.")
+            if people and people[0]:
+                ratings[index] = list(people[0].values())
+    return ratings

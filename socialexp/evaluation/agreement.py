@@ -1,0 +1,62 @@
+"""How well two sets of ratings agree, with 95% intervals that take whole clusters as the unit."""
+
+import itertools
+import math
+import statistics
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+
+from socialexp.evaluation.statistics import TAIL, Estimate
+
+Pair = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Item:
+    """Something that a machine and at least one person rated."""
+
+    machine: float
+    people: Sequence[float]
+    cluster: Hashable
+
+
+def agreement(items: Sequence[Item]) -> dict[str, Estimate | None]:
+    """Pearson correlations: with the people's mean, with one person, and between two people.
+
+    A mean is less noisy than one rating, so only the last two can be compared with each other.
+    """
+    return {
+        "correlation": correlation((i.cluster, [(i.machine, statistics.fmean(i.people))]) for i in items),
+        "one_person": correlation((i.cluster, [(i.machine, one) for one in i.people]) for i in items),
+        # Each pair counts in both orders, since no rater is the first.
+        "people": correlation((i.cluster, list(itertools.permutations(i.people, 2))) for i in items),
+    }
+
+
+def correlation(items: Iterable[tuple[Hashable, Sequence[Pair]]]) -> Estimate | None:
+    """Over the pairs of all items, each item given with its cluster. None if either side never varies.
+
+    The interval is a jackknife of Fisher's z over clusters. With a dozen or so, a bootstrap is too narrow.
+    """
+    from scipy.special import stdtrit
+
+    filled = [(cluster, pairs) for cluster, pairs in items if pairs]
+    whole = _pearson([pair for _, pairs in filled for pair in pairs])
+    if whole is None:
+        return None
+    clusters = dict.fromkeys(cluster for cluster, _ in filled)
+    count = len(clusters)
+    found: Estimate = {"mean": whole, "low": None, "high": None, "n": len(filled), "clusters": count}
+    without = [_pearson([p for c, pairs in filled if c != out for p in pairs]) for out in clusters]
+    zs = [math.atanh(r) for r in (whole, *without) if r is not None and abs(r) < 1 - 1e-9]
+    if count > 2 and len(zs) > count:
+        margin = float(stdtrit(count - 1, 1 - TAIL)) * math.sqrt((count - 1) * statistics.pvariance(zs[1:]))
+        found["low"], found["high"] = math.tanh(zs[0] - margin), math.tanh(zs[0] + margin)
+    return found
+
+
+def _pearson(pairs: Sequence[Pair]) -> float | None:
+    sides = list(zip(*pairs, strict=True))
+    if not pairs or any(max(side) - min(side) < 1e-9 for side in sides):
+        return None
+    return statistics.correlation(*sides)

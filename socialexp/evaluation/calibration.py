@@ -1,0 +1,107 @@
+"""A judge against people who rated the same episodes, and finding that comparison again for a report."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from socialexp.core import runtime, store
+from socialexp.core.component import Count, component
+from socialexp.core.errors import Failure, UserError
+from socialexp.core.files import load_json, write_json, write_jsonl
+from socialexp.core.hashing import digest, seeded_sample
+from socialexp.core.stages import Stage, describe
+from socialexp.core.usage import Calls
+from socialexp.core.work import each
+from socialexp.dialogue.dimensions import DIMENSIONS, Dimension
+from socialexp.dialogue.judge import ModelJudge
+from socialexp.dialogue.people import RatedEpisode, episode_rating_files, read_rated_episodes
+from socialexp.dialogue.sizes import judge_prompt_tokens
+from socialexp.evaluation.agreement import Item, agreement
+from socialexp.evaluation.statistics import estimate
+from socialexp.models.chat import ChatModel
+from socialexp.models.roles import Role
+
+FILE = "calibration.jsonl"
+
+
+@component
+class JudgeCalibration(Stage):
+    name = "calibration"
+    exports = (FILE,)
+
+    judge: ModelJudge
+    limit: Count | None = None
+    """Of episodes."""
+
+    def contents(self) -> list[Path]:
+        return episode_rating_files()
+
+    def rated(self) -> list[RatedEpisode]:
+        return seeded_sample(read_rated_episodes(self.contents()), self.limit, seed=0)
+
+    def check(self) -> None:
+        self.rated()
+
+    async def build(self, folder: Path) -> Mapping[str, Any]:
+        rows = await each("Judging", self.rated(), self._row)
+        scored, figures = tally(rows, folder)
+        return figures | {
+            "judge": self.judge.model.label(),
+            "episodes": len(scored),
+            "dimensions": {name: _compared(scored, name) for name in DIMENSIONS},
+        }
+
+    async def _row(self, rated: RatedEpisode) -> dict[str, Any]:
+        people = [{name: rated.ratings[seat, name] for name in DIMENSIONS} for seat in (0, 1)]
+        row = rated.episode.record() | {"people": people}
+        try:
+            scores = await self.judge.score(rated.episode.dialogue)
+        except Failure as failure:
+            return row | {"error": f"judge: {failure}"}
+        return row | {"scores": [{name: vars(rating) for name, rating in seat.items()} for seat in scores]}
+
+    def calls(self) -> Sequence[Calls]:
+        episodes = [rated.episode for rated in self.rated()]
+        turns = round(fmean(len(episode.turns) for episode in episodes))
+        return self.judge.calls(len(episodes), judge_prompt_tokens([e.task for e in episodes], turns))
+
+
+def tally(rows: Sequence[dict[str, Any]], folder: Path) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """Store all rows. Return those without an "error", and the figures "counts" and "notes"."""
+    errors = [row["error"] for row in rows if row["error"]]
+    if len(errors) == len(rows):
+        raise UserError(f"None of the {len(rows)} episodes could be rated. The first failed at {errors[0]}.")
+    if runtime.current().ranks.is_main:
+        write_jsonl(folder / FILE, rows)
+    counts = {"planned": len(rows), "scored": len(rows) - len(errors), "failed": len(errors)}
+    notes = [f"{len(errors)} of {len(rows)} failed and are in no figure. First: {e}" for e in errors[:1]]
+    return [row for row in rows if not row["error"]], {"counts": counts, "notes": notes}
+
+
+def _compared(rows: Sequence[Mapping[str, Any]], name: Dimension) -> dict[str, Any]:
+    items = [
+        Item(row["scores"][seat][name]["score"], row["people"][seat][name], row["task"]["scenario_id"])
+        for row in rows
+        for seat in (0, 1)
+    ]
+    width = DIMENSIONS[name].high - DIMENSIONS[name].low
+    gaps = [item.machine - fmean(item.people) for item in items]
+    return agreement(items) | {"bias": estimate(gaps, [item.cluster for item in items], (-width, width))}
+
+
+def remember(stage: JudgeCalibration) -> None:
+    """File a finished calibration under its judge, where `calibration_of` finds it without the data."""
+    write_json(_shelf(stage.judge) / f"{stage.key}.json", store.record(stage)["figures"])
+
+
+def calibration_of(judge: Role) -> dict[str, Any] | None:
+    """The calibration on most episodes of this very judge (model, settings and prompts), if there is one."""
+    if not isinstance(judge, ChatModel):
+        return None
+    found = [load_json(path) for path in sorted(_shelf(ModelJudge(model=judge)).glob("[!.]*.json"))]
+    return max(found, key=lambda figures: figures["episodes"], default=None)
+
+
+def _shelf(judge: ModelJudge) -> Path:
+    return runtime.current().cache_dir / "calibrations" / digest(describe(judge))[:20]

@@ -1,0 +1,110 @@
+"""`task=calibrate`: how well a judge, or a credit rule, agrees with people."""
+
+import functools
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from socialexp.core import runtime, store
+from socialexp.core.component import Count, component
+from socialexp.core.errors import UserError
+from socialexp.core.files import write_json
+from socialexp.core.progress import say
+from socialexp.dialogue.judge import ModelJudge
+from socialexp.dialogue.parties import ModelPlayer
+from socialexp.evaluation.calibration import FILE, JudgeCalibration, remember
+from socialexp.methods.credit_calibration import CreditCalibration
+from socialexp.methods.credit_pipeline import CreditPipeline
+from socialexp.methods.method import Method
+from socialexp.models.chat import ChatModel
+from socialexp.models.roles import Role
+from socialexp.report.grid import heading, interval
+
+COLUMNS = {
+    "correlation": "With people's mean",
+    "one_person": "With one person",
+    "people": "Between two people",
+    "bias": "Bias",
+}
+
+
+@component
+class Calibrate:
+    of: Literal["judge", "credit"] = "judge"
+    limit: Count | None = None
+    judge: Role
+    method: Method
+    model: ChatModel
+    """Plays a credit rule's rollouts as it is. Nothing is trained."""
+    seed: int = 0
+    force: str | tuple[str, ...] = ()
+
+    @functools.cached_property
+    def stage(self) -> JudgeCalibration | CreditCalibration:
+        if self.of == "judge":
+            return JudgeCalibration(judge=ModelJudge(model=_language_model(self.judge)), limit=self.limit)
+        if not isinstance(method := self.method, CreditPipeline):
+            raise UserError(f"method={method.name} gives no credit. Use method=savoir or method=sotopia_rl.")
+        _language_model(method.data.judge)
+        cast = method.credit.cast(ModelPlayer(model=self.model, policy=method.policy), method.data)
+        if not all(isinstance(player, ModelPlayer) for player in cast.players or ()):
+            raise UserError(
+                "Rules cannot play SOTOPIA's rollouts. Set method.credit.rollout_agent=model and "
+                "method.credit.rollout_partner=model."
+            )
+        return CreditCalibration(rule=method.credit, cast=cast, limit=self.limit, seed=self.seed)
+
+    @property
+    def forced(self) -> tuple[str, ...]:
+        return (self.force,) if isinstance(self.force, str) else self.force
+
+    def check(self) -> None:
+        store.check([self.stage], self.forced)
+
+    def run(self, run_dir: Path) -> None:
+        stage = self.stage
+        if store.pending([stage], self.forced) and (calls := sum(c.count for c in stage.calls())):
+            say(f"At most {calls:,} API calls, retries aside. calibrate.limit makes them fewer.")
+        store.build([stage], self.forced)
+        if runtime.current().ranks.is_main:
+            if isinstance(stage, JudgeCalibration):
+                remember(stage)
+            figures = store.record(stage)["figures"]
+            shutil.copyfile(stage.folder / FILE, run_dir / FILE)
+            write_json(run_dir / "calibration.json", figures | {"usage": runtime.current().usage.record()})
+            show(figures, run_dir)
+
+
+def _language_model(judge: Role) -> ChatModel:
+    if not isinstance(judge, ChatModel):
+        raise UserError(
+            f"People rated SOTOPIA episodes, which {judge.role}={judge.label()} cannot score. "
+            f"Use {judge.role}=api or {judge.role}=local."
+        )
+    return judge
+
+
+def show(figures: Mapping[str, Any], run_dir: Path) -> None:
+    rows = figures.get("dimensions") or figures["credit"]
+    columns = [key for key in COLUMNS if all(key in row for row in rows.values())]
+    table = Table("", box=box.SIMPLE_HEAD)
+    for key in columns:
+        table.add_column(COLUMNS[key], justify="right")
+    for name, row in rows.items():
+        entries = [interval(row[key], sign="+" * (key == "bias")) for key in columns]
+        table.add_row(heading(name), *(f"{e.main or '-'}\n{e.detail}" for e in entries))
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    if "dimensions" in figures:
+        console.print(f"{figures['judge']} against people's ratings of {figures['episodes']} episodes", table)
+        console.print("Bias is the judge's score minus the people's mean.")
+    else:
+        rated = f"people's ratings of {figures['utterances']} utterances"
+        console.print(f"Credit, judged by {figures['judge']}, against {rated}", table)
+    print("Pearson correlations, with 95% intervals over scenarios. A dash: too few ratings vary.")
+    print(*figures["notes"], f"Saved in {run_dir / 'calibration.json'}", sep="\n")
