@@ -71,7 +71,9 @@ def _typed_episode(typed: Typed, name: str, place: str) -> Episode:
     turns: list[Turn] = []
     for number, line in enumerate(typed.turns, 1):
         if not isinstance(line, dict) or [type(text) for text in line.values()] != [str]:
-            raise UserError(f"{place}, turn {number}: write a name, a colon, and the words in quotation marks.")
+            raise UserError(
+                f"{place}, turn {number}: write a name, a colon, and the words in quotation marks."
+            )
         ((speaker, text),) = line.items()
         if speaker.casefold() not in names:
             known = " and ".join(character.name for character in task.characters)

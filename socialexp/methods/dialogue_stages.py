@@ -89,9 +89,7 @@ class Demonstrations(Stage):
             episodes = await each(self.name, self._planned(), play)
         else:
             episodes = _shuffled(self.tasks.demonstrations(), self.seed)[: self.count]
-        return _store(self, folder, [episode.record() for episode in episodes]) | {
-            "notes": self.tasks.notes()
-        }
+        return _store(self, folder, [episode.record() for episode in episodes], self.tasks.notes())
 
     def calls(self) -> Sequence[Calls]:
         if not self.teacher:
@@ -139,7 +137,7 @@ class Episodes(Stage):
             episode = await run_episode(name, task, players, None, self.rules, derive_seed(self.seed, name))
             return episode.record() | {"seats": list(seats)}
 
-        return _store(self, folder, await each(self.name, self._planned(), play))
+        return _store(self, folder, await each(self.name, self._planned(), play), [])
 
     def calls(self) -> Sequence[Calls]:
         tokens = agent_prompt_tokens(self.tasks.tasks(), self.rules.max_turns)
@@ -186,7 +184,7 @@ def _in_rounds(items: Sequence[T], count: int | None, seed: int) -> list[tuple[i
     return [(place // len(order), order[place % len(order)]) for place in range(count or len(order))]
 
 
-def _store(stage: Stage, folder: Path, records: list[dict[str, Any]]) -> dict[str, Any]:
+def _store(stage: Stage, folder: Path, records: list[dict[str, Any]], notes: list[str]) -> dict[str, Any]:
     errors = [record["error"] for record in records if record["error"]]
     if len(errors) == len(records):
         raise UserError(
@@ -194,4 +192,6 @@ def _store(stage: Stage, folder: Path, records: list[dict[str, Any]]) -> dict[st
         )
     if runtime.current().ranks.is_main:
         write_jsonl(folder / FILE, records)
-    return {"episodes": len(records), "failed": len(errors)}
+    if errors:
+        notes = [*notes, f"{len(errors)} of {len(records)} {stage.name} failed, and were not trained on."]
+    return {"episodes": len(records), "failed": len(errors), "notes": notes}

@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from statistics import fmean, variance
 from typing import Annotated, Literal
 
 import pydantic
@@ -22,7 +21,7 @@ from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens
 from socialexp.dialogue.state import Dialogue, Task
 from socialexp.methods.credit import Cast, CreditRule, Earned
 from socialexp.methods.dialogue_stages import Side, most_turns
-from socialexp.methods.savoir.estimators import Coalition, Estimator, Worth
+from socialexp.methods.savoir.estimators import Coalition, Estimator, Worth, pooled
 from socialexp.methods.savoir.game import Game
 
 UTILITY = "utility"
@@ -81,13 +80,7 @@ class GameCredit(CreditRule):
             )
 
         samples = dict(zip(coalitions, await together(map(sample, coalitions)), strict=True))
-        # Two rollouts say little about their own spread, so it is pooled over the game.
-        spreads = [variance(drawn) for drawn in samples.values() if len(drawn) > 1]
-        noise = fmean(spreads) if spreads else math.nan
-        return {
-            S: Worth(fmean(drawn), noise / len(drawn) if S in unfinished else 0.0)
-            for S, drawn in samples.items()
-        }
+        return pooled(samples, unfinished)
 
     async def _rollouts(self, history: Dialogue, seat: int, cast: Cast, seed: int) -> list[float]:
         assert cast.players

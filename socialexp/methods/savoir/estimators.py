@@ -3,8 +3,9 @@
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean, variance
 
 import numpy as np
 
@@ -20,6 +21,15 @@ class Worth:
     mean: float
     variance: float = 0.0
     """Of that mean; NaN where it is unknown."""
+
+
+def pooled(
+    samples: Mapping[Coalition, Sequence[float]], noisy: Container[Coalition]
+) -> dict[Coalition, Worth]:
+    """Worths from samples. Two rollouts say little about their own spread, so it is pooled over the game."""
+    spreads = [variance(drawn) for drawn in samples.values() if len(drawn) > 1]
+    noise = fmean(spreads) if spreads else math.nan
+    return {S: Worth(fmean(drawn), noise / len(drawn) if S in noisy else 0.0) for S, drawn in samples.items()}
 
 
 @dataclass(frozen=True)

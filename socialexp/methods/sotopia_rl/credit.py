@@ -1,4 +1,4 @@
-"""Sotopia-RL's credit: the episode's score G on a dimension, divided by a judge's rating A of each utterance."""
+"""Sotopia-RL's credit: the episode's score G, shared out by a judge's rating A of each utterance."""
 
 from collections.abc import Sequence
 from typing import Literal

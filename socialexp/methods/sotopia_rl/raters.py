@@ -40,7 +40,7 @@ def rating_calls(judge: Role, count: int, utterances: int, prompt_tokens: float)
 
 
 def _by_rules(side: Side, turn: int, dimension: Dimension, score: float) -> float:
-    """In bargain: the points of what the turn did, in the direction of the score, and one for closing a deal."""
+    """In bargain: the points of the turn's deeds in the score's direction, and one for closing a deal."""
     before, after = (replay(side.episode.dialogue.before(index)) for index in (turn, turn + 1))
     deeds = after.sides[side.seat].deeds[len(before.sides[side.seat].deeds) :]
     worth = STEPS if dimension == "goal" else REGARD

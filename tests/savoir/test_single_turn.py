@@ -1,0 +1,66 @@
+"""From sampled replies to advantages."""
+
+import asyncio
+from collections.abc import Callable
+
+import pytest
+
+from socialexp.core.component import component
+from socialexp.core.errors import UserError
+from socialexp.dialogue.policy import DirectPolicy
+from socialexp.dialogue.state import Dialogue
+from socialexp.methods.rewards import Reward
+from socialexp.methods.single_turn import SingleTurn
+from socialexp.models.messages import Reply
+from socialexp.training.objective import Step, advantages
+from tests.savoir.games import TASK
+from tests.savoir.test_stages import EPISODES
+
+
+@component
+class Of(Reward):
+    text: Callable
+
+    async def score(self, dialogue, turns):
+        return [self.text(turn.text) for turn in turns]
+
+
+def experience(replies, shuffle=False, **rewards):
+    class Sampler:
+        async def sample(self, request, count):
+            return [reply if isinstance(reply, Reply) else Reply(reply) for reply in replies]
+
+    objective = SingleTurn(
+        episodes=EPISODES,
+        policy=DirectPolicy(),
+        samples=len(replies),
+        rewards=rewards,
+        shuffle_rewards=shuffle,
+    )
+    return asyncio.run(objective.experience(Dialogue(TASK), Sampler(), Step(0, 1, 0)))
+
+
+def test_rewards_are_summed_by_weight_and_a_malformed_reply_falls_below_the_worst():
+    replies = ["a", "", "bbb", Reply("long enough to win", cut_off=True)]
+    found = experience(replies, length=Of(text=len, weight=2), flat=Of(text=lambda _: 1))
+    assert found.groups[0].advantages == pytest.approx(advantages([3, 2, 7, 2]))
+    assert (found.metrics["malformed"], found.metrics["reward/length"]) == ([0, 1, 0, 1], [1, 3])
+
+
+def test_a_failed_reward_leaves_its_reply_out_unless_it_is_only_logged():
+    partial = {"a": 1, "ccc": 3}.get
+    found = experience(["a", "bb", "ccc"], partial=Of(text=partial))
+    assert found.groups[0].advantages == pytest.approx([-(0.5**0.5), None, 0.5**0.5], abs=1e-3)
+    logged = experience(["a", "bb", "ccc"], partial=Of(text=partial, weight=0), length=Of(text=len))
+    assert logged.groups[0].advantages == pytest.approx([-1, 0, 1], abs=1e-3)
+
+
+def test_the_control_deals_the_same_advantages_to_other_replies():
+    replies = ["a" * length for length in range(1, 9)]
+    true, dealt = (experience(replies, shuffle, length=Of(text=len)).groups[0] for shuffle in (False, True))
+    assert dealt.advantages != true.advantages == pytest.approx(sorted(dealt.advantages))
+
+
+def test_a_reward_that_is_no_number_is_named():
+    with pytest.raises(UserError, match=r"method\.rewards\.mine gave"):
+        experience(["a", "b"], mine=Of(text=lambda _: float("nan")))
