@@ -1,5 +1,7 @@
 """Commands as a user would type them, composed and run in this process."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 from socialexp.config.compose import search_path
@@ -28,3 +30,22 @@ def run(tmp_path, *overrides, config_dir=None):
     folder = Path(job.run_dir)
     assert execute(job) == Exit.DONE, load_json(folder / "job.json")["error"]
     return folder
+
+
+def cli_arguments(tmp_path, *arguments):
+    place = [f"cache_dir='{tmp_path / 'cache'}'"]
+    place += ["wandb.mode=disabled"] * all("wandb.mode" not in argument for argument in arguments)
+    return [sys.executable, "-m", "socialexp", *arguments, *place]
+
+
+def cli(tmp_path, *arguments, status=0):
+    """The real command, in a process of its own with `tmp_path` as its directory. Returns all it printed."""
+    done = subprocess.run(
+        cli_arguments(tmp_path, *arguments),
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert done.returncode == status, done.stdout
+    return done.stdout

@@ -1,0 +1,59 @@
+"""A command that cannot work says why and what to do, before anything runs."""
+
+import pytest
+
+from socialexp.core.errors import UserError
+from socialexp.models import devices
+from tests.compose import cli, command
+
+API = ("method=none", "scale=laptop", "model=api")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "advice"),
+    [
+        (["methd=savoir"], "Did you mean method?"),
+        (["method=savior"], "Choose from: cloning, lhrl_vgr, none, savoir"),
+        (["method.grpo.step=3"], "Did you mean method.grpo.steps?"),
+        (["+method.grpo.speed=3"], "There is no key method.grpo.speed"),
+        (["method.grpo.steps=0"], "method.grpo.steps cannot be 0"),
+        (["method.grpo.learning_rate=fast"], "method.grpo.learning_rate cannot be 'fast'"),
+        (["benchmark.limit=-1"], "benchmark.limit cannot be -1"),
+        (["trainer.processes=0"], "trainer.processes cannot be 0"),
+        (["model.dtype=int3"], "model.dtype cannot be 'int3'"),
+        (["seed=0,1"], "Add -m to sweep"),
+        (["model.name=a(b"], "two pairs of quotes"),
+        (["method._target_=no_such.Method"], "Is its package installed?"),
+        (["scale=laptop", "model=api"], "Use method=none to evaluate it"),
+        ([*API], "export OPENAI_API_KEY"),
+        ([*API, "force=rl"], "force=rl names no stage of this run"),
+        ([*API, "trainer.nodes=2"], "Add hydra/launcher=slurm"),
+        ([*API, "benchmark=scenarios", "benchmark.path=nowhere.yaml"], "nowhere.yaml"),
+        (["scale=laptop", "model.name=/no/such/folder"], "/no/such/folder"),
+    ],
+)
+def test_a_wrong_command_gets_advice(overrides, advice, tmp_path):
+    with pytest.raises(UserError) as error:
+        command(*overrides, f"cache_dir='{tmp_path}'").check()
+    assert advice in str(error.value)
+    assert len(str(error.value)) < 400
+
+
+def test_memory_is_checked_where_the_job_will_run(tiny_model, monkeypatch, tmp_path):
+    monkeypatch.setattr(devices, "memory", lambda device: 2**20)
+    overrides = ("scale=laptop", f"model.name={tiny_model()}", f"cache_dir='{tmp_path}'")
+    with pytest.raises(UserError, match="Use a larger machine"):
+        command(*overrides).check()
+    command(*overrides, "hydra/launcher=slurm").check()
+
+
+def test_an_error_is_one_message_and_leaves_no_folder(tmp_path):
+    printed = cli(tmp_path, *API, status=1)
+    assert printed.startswith("Error: ")
+    assert printed.count("\n") == 1
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_help_lists_the_options_and_cfg_the_keys(tmp_path):
+    assert "sotopia_hard" in cli(tmp_path, "--help")
+    assert "learning_rate" in cli(tmp_path, "method=social_r1", "--cfg", "job")
