@@ -1,5 +1,6 @@
 """A model behind any OpenAI-compatible server. The openai package is imported when it is first asked."""
 
+import asyncio
 import os
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -10,6 +11,7 @@ from socialexp.core import runtime
 from socialexp.core.component import Count, Positive, component, unkeyed
 from socialexp.core.errors import UserError
 from socialexp.core.usage import Calls, Price
+from socialexp.models import cache
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import Reply, Request
 
@@ -111,6 +113,9 @@ class ApiModel(ChatModel):
 
     async def generate(self, request: Request) -> Reply:
         return await self._connection().send(self, request)
+
+    async def _store(self, key: str, answer: Any) -> None:
+        await asyncio.to_thread(cache.save, key, answer)  # A slow disk must not hold up other calls.
 
     def _connection(self) -> "Connection":
         from socialexp.models.connection import Connection

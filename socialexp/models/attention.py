@@ -1,13 +1,14 @@
 """One forward pass over the next tokens of many requests, laid end to end with no padding.
 
 The linear layers see one long row. Attention is done request by request, each over its own keys and values,
-which stay where they were first written. The samples of one prompt are branches that share its keys.
+which stay where they were first written. The samples of one prompt are branches, which share its keys and
+those of any further tokens on which they agree.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers import AttentionInterface
@@ -15,11 +16,9 @@ from transformers import AttentionInterface
 from socialexp.core.errors import UserError
 
 IMPLEMENTATION = "socialexp_requests"
-TRUNK = -1
-"""The branch of the prompt, which every other branch sees."""
 
-Feed = Sequence[tuple[int, int]]
-"""Tokens to read, each after its branch."""
+Feed = Sequence[tuple[Sequence[int], int]]
+"""Tokens to read, each after the branches that it continues. Those must have been alike so far."""
 
 
 class Layout:
@@ -39,36 +38,45 @@ class Layout:
 class History:
     """All that one request has read: its prompt, and then its branches' tokens in the order they came."""
 
-    def __init__(self, layout: Layout, capacity: int) -> None:
+    def __init__(self, layout: Layout, capacity: int, branches: int) -> None:
         shape = (layout.layers, 2, layout.kv_heads, capacity, layout.head_size)
         self.kv = torch.empty(shape, dtype=layout.dtype, device=layout.device)
-        self.branches = torch.empty(capacity, dtype=torch.long)
-        self.positions = torch.empty(capacity, dtype=torch.long)
         self.length = 0
-        self.tokens_in: Counter[int] = Counter()
+        self.tokens: list[int] = []
+        self._on_branch = np.zeros((branches, capacity), dtype=bool)
+        self._positions = np.empty(capacity, dtype=np.int64)
+        self._branch_lengths = [0] * branches
+        self._newest_branches: list[int] = []
 
-    def restore(self, kv: Tensor) -> None:
-        """Append prompt tokens whose keys and values are known."""
+    def as_trunk(self, tokens: Sequence[int]) -> Feed:
+        """Prompt tokens continue every branch."""
+        everyone = range(len(self._branch_lengths))
+        return [(everyone, token) for token in tokens]
+
+    def restore(self, prompt: Sequence[int], kv: Tensor) -> None:
+        """Append the next tokens of the prompt, whose keys and values are known."""
         start = self.length
-        self.extend([TRUNK] * kv.shape[3])
+        self.extend(self.as_trunk(prompt[start : start + kv.shape[3]]))
         self.kv[:, :, :, start : self.length] = kv
 
-    def extend(self, branches: Sequence[int]) -> list[int]:
-        """Make room for a token on each of these branches, and return their positions."""
-        positions = []
-        for branch in branches:
-            positions.append(self.tokens_in[branch] + (0 if branch == TRUNK else self.tokens_in[TRUNK]))
-            self.tokens_in[branch] += 1
-        start, self.length = self.length, self.length + len(branches)
-        self.branches[start : self.length] = torch.tensor(branches)
-        self.positions[start : self.length] = torch.tensor(positions)
-        return positions
+    def extend(self, feed: Feed) -> list[int]:
+        """Make room for these tokens, and return their positions."""
+        start = self.length
+        for branches, token in feed:
+            self._positions[self.length] = self._branch_lengths[branches[0]]
+            for branch in branches:
+                self._on_branch[branch, self.length] = True
+                self._branch_lengths[branch] += 1
+            self.tokens.append(token)
+            self.length += 1
+        self._newest_branches = [branches[0] for branches, _ in feed]
+        return self._positions[start : self.length].tolist()
 
-    def visible(self, newest: int, window: int | None) -> Tensor:
-        """[newest, length]: what each of the newest tokens attends to."""
-        branches, positions = self.branches[: self.length], self.positions[: self.length]
-        distance = positions[-newest:, None] - positions
-        seen = ((branches == TRUNK) | (branches == branches[-newest:, None])) & (distance >= 0)
+    def visible(self, window: int | None) -> np.ndarray:
+        """[tokens of the latest feed, length]: what each attends to."""
+        positions = self._positions[: self.length]
+        distance = positions[-len(self._newest_branches) :, None] - positions
+        seen = self._on_branch[self._newest_branches, : self.length] & (distance >= 0)
         return seen & (distance < window) if window else seen
 
 
@@ -84,11 +92,11 @@ class _Pass:
         self.masks: dict[int | None, list[Tensor | None]] = {}
         self.layers_done = 0
 
-    def _mask(self, history: History, size: int, window: int | None) -> Tensor | None:
-        seen = history.visible(size, window)
+    def _mask(self, history: History, window: int | None) -> Tensor | None:
+        seen = history.visible(window)
         if seen.all():
             return None
-        bias = torch.where(seen.to(self.layout.device), 0.0, -torch.inf).to(self.layout.dtype)
+        bias = torch.where(torch.from_numpy(seen), 0.0, -torch.inf).to(self.layout.device, self.layout.dtype)
         return bias.repeat_interleave(self.layout.group, dim=0)
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
@@ -96,10 +104,7 @@ class _Pass:
         layer, kv_heads, group = self.layers_done, self.layout.kv_heads, self.layout.group
         self.layers_done += 1
         if window not in self.masks:
-            self.masks[window] = [
-                self._mask(history, size, window)
-                for history, size in zip(self.histories, self.sizes, strict=True)
-            ]
+            self.masks[window] = [self._mask(history, window) for history in self.histories]
         # Heads that share keys are stacked as further queries, so that the keys are read once.
         stacked = query.unflatten(1, (kv_heads, group)).transpose(2, 3).flatten(2, 3)
         queries = stacked.split([size * group for size in self.sizes], dim=2)
@@ -142,7 +147,7 @@ def read(network: Any, layout: Layout, feeds: Sequence[tuple[History, Feed, int]
     kept: list[int] = []
     for history, feed, wanted in feeds:
         tokens += [token for _, token in feed]
-        positions += history.extend([branch for branch, _ in feed])
+        positions += history.extend(feed)
         kept += range(len(tokens) - wanted, len(tokens))
     requests = _Pass(layout, [history for history, _, _ in feeds], [len(feed) for _, feed, _ in feeds])
 

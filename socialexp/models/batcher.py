@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 from torch import Tensor
 
 from socialexp.core import runtime
-from socialexp.models.attention import TRUNK, Feed, History, Layout, read
+from socialexp.models.attention import Feed, History, Layout, read
+from socialexp.models.compact import compact_weights
 from socialexp.models.prefixes import PrefixCache, Tokens, common_length
 
 T = TypeVar("T")
@@ -34,7 +35,7 @@ _worker = ThreadPoolExecutor(1, thread_name_prefix="forward")
 class _Job:
     prompt: Tokens
     program: Program[Any]
-    rows: int
+    branches: int
     capacity: int
     result: asyncio.Future[Any]
     feed: Feed = ()
@@ -54,10 +55,11 @@ class Batcher:
         self._driver: asyncio.Task[None] | None = None
         self._pass: asyncio.Future[Any] | None = None
 
-    async def run(self, prompt: Tokens, program: Program[T], rows: int, tokens: int) -> T:
-        """What `program` returns. It may feed `tokens` tokens in all, and takes `rows` places in the batch."""
+    async def run(self, prompt: Tokens, program: Program[T], branches: int, tokens: int) -> T:
+        """What `program` returns. It may feed `tokens` tokens in all. A branch is a place in the batch."""
         next(program)
-        job = _Job(prompt, program, rows, len(prompt) + tokens, asyncio.get_running_loop().create_future())
+        result = asyncio.get_running_loop().create_future()
+        job = _Job(prompt, program, branches, len(prompt) + tokens, result)
         self._waiting.append(job)
         if self._driver is None or self._driver.done():
             self._driver = asyncio.create_task(self._drive())
@@ -70,7 +72,7 @@ class Batcher:
 
     async def _drive(self) -> None:
         try:
-            with _evaluating(self.network):
+            with _evaluating(self.network), compact_weights(self.network):
                 while self._drop_finished():
                     runtime.current().check_stop()
                     self._pass = asyncio.get_running_loop().run_in_executor(
@@ -106,9 +108,9 @@ class Batcher:
             if any(common_length(job.prompt, other.prompt) >= known + WORTH_WAITING for other in reading):
                 continue
             self._waiting.remove(job)
-            self._running[job] = History(self.layout, job.capacity)
+            self._running[job] = History(self.layout, job.capacity, job.branches)
             for piece in pieces:
-                self._running[job].restore(piece)
+                self._running[job].restore(job.prompt, piece)
             reading.append(job)
             unread += len(job.prompt) - known
 
@@ -116,13 +118,13 @@ class Batcher:
         for job, history in self._running.items():
             tokens = job.prompt[history.length : history.length + budget]
             budget -= len(tokens)
-            if feed := job.feed or [(TRUNK, token) for token in tokens]:
+            if feed := job.feed or history.as_trunk(tokens):
                 feeds.append((job, history, feed))
         return feeds
 
     def _has_room(self, job: _Job) -> bool:
         jobs = [*self._running, job]
-        rows, tokens = sum(job.rows for job in jobs), sum(job.capacity for job in jobs)
+        rows, tokens = sum(job.branches for job in jobs), sum(job.capacity for job in jobs)
         return not self._running or (rows <= self.batch_size and tokens <= self.capacity)
 
     def _step(self, feeds: list[tuple[_Job, History, Feed]]) -> list[tuple[_Job, Any]]:
@@ -141,6 +143,8 @@ class Batcher:
                     job.feed = job.program.send(logits)
                 except StopIteration as end:
                     finished.append((job, end.value))
+                    if job.branches == 1:  # A turn comes back as part of its speaker's next prompt.
+                        self.prefixes.add(tuple(history.tokens), history.kv)
         return finished
 
 

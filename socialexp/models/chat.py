@@ -95,7 +95,7 @@ class ChatModel(Role, ABC):
         tally = job.usage[self.role]
         try:
             answer = await fetch()
-            cache.save(key, answer)
+            await self._store(key, answer)
             tally.answered += 1
             return answer
         except Failure as failure:
@@ -109,6 +109,9 @@ class ChatModel(Role, ABC):
             raise
         finally:
             del job.in_flight[key]
+
+    async def _store(self, key: str, answer: Any) -> None:
+        cache.save(key, answer)
 
     async def _readable_reply(self, request: Request, read: Callable[[Reply], object]) -> Reply:
         attempt = 1

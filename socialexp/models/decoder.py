@@ -14,6 +14,9 @@ from socialexp.models.messages import Reply, Request
 from socialexp.models.prefixes import Tokens
 from socialexp.models.tokens import encode, prompt_text
 
+SHELF = 256
+"""Tokens of the vocabulary that are drawn from together."""
+
 
 class Decoder:
     """The learner's `Sampler`, and the engine of `LocalModel`. Concurrent calls are batched.
@@ -34,7 +37,7 @@ class Decoder:
         self.tokenizer, self.thinking, self.context = tokenizer, thinking, context
         self.batcher = Batcher(network, batch_size, kv_cache_bytes)
         ends = network.generation_config.eos_token_id
-        self.stop_ids = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        self.stop_ids = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
 
     def for_role(self, thinking: bool, context: int | None) -> Self:
         """A decoder with other settings that shares this one's weights, batches and cache."""
@@ -48,22 +51,23 @@ class Decoder:
 
     async def sample(self, request: Request, count: int) -> list[Reply]:
         """Sample `i` depends on the request, its seed and `i`, and not on `count` or on other requests."""
-        text, prompt, room = self._prompt(request)
+        text, prompt, room = self.prompt(request)
         limit = min(request.max_tokens, room)
         generators = [
             torch.Generator(self.batcher.layout.device).manual_seed(derive_seed(request.seed, index))
             for index in range(count)
         ]
         program = _sampling(generators, request.temperature, limit, self.stop_ids)
-        samples = await self.batcher.run(prompt, program, rows=count, tokens=count * limit)
-        opening = "<think>" if text.rstrip().endswith("<think>") else ""
-        return [self._reply(opening, prompt, tuple(sample)) for sample in samples]
+        samples = await self.batcher.run(prompt, program, branches=count, tokens=count * limit)
+        return [self.reply(text, prompt, tuple(sample)) for sample in samples]
 
     async def choose(self, request: Request, labels: Sequence[str]) -> tuple[list[float], int]:
         """Each label's probability given that the reply starts with one of them, and the prompt's length."""
         spelled = [tuple(encode(self.tokenizer, label)) for label in labels]
-        _, prompt, _ = self._prompt(request)
-        logs = await self.batcher.run(prompt, _scoring(spelled), rows=1, tokens=sum(map(len, spelled)))
+        _, prompt, _ = self.prompt(request)
+        stems = list(dict.fromkeys(tokens[:-1] for tokens in spelled if len(tokens) > 1))
+        program = _scoring(spelled, stems)
+        logs = await self.batcher.run(prompt, program, max(len(stems), 1), tokens=sum(map(len, stems)))
         # A reply that starts with "10" also starts with "1", and must count for "10" alone.
         shares = torch.tensor(logs, dtype=torch.float64).softmax(0)
         for index in sorted(range(len(labels)), key=lambda index: -len(spelled[index])):
@@ -72,7 +76,7 @@ class Decoder:
             shares[index] = (shares[index] - shares[longer].sum()).clamp(min=0)
         return (shares / shares.sum()).tolist(), len(prompt)
 
-    def _prompt(self, request: Request) -> tuple[str, Tokens, int]:
+    def prompt(self, request: Request) -> tuple[str, Tokens, int]:
         """Its text, its ids, and the room that it leaves for a reply."""
         thinking = self.thinking if request.thinking is None else request.thinking
         text = prompt_text(self.tokenizer, request.messages, thinking)
@@ -82,7 +86,9 @@ class Decoder:
             raise Failure(f"a prompt of {len(ids)} tokens does not fit the context of {context}")
         return text, ids, context - len(ids)
 
-    def _reply(self, opening: str, prompt: Tokens, sample: Tokens) -> Reply:
+    def reply(self, shown: str, prompt: Tokens, sample: Tokens) -> Reply:
+        """From sampled ids. `shown` is the prompt's text, whose template may have opened the reasoning."""
+        opening = "<think>" if shown.rstrip().endswith("<think>") else ""
         ended = sample[-1] in self.stop_ids
         text = self.tokenizer.decode(sample[:-1] if ended else sample, clean_up_tokenization_spaces=False)
         return Reply(
@@ -99,33 +105,48 @@ def _sampling(
     generators: Sequence[torch.Generator], temperature: float, limit: int, stop_ids: Collection[int]
 ) -> Program[list[list[int]]]:
     samples: list[list[int]] = [[] for _ in generators]
-    live = list(range(len(samples)))
-    logits = (yield ()).expand(len(live), -1)
+    alike = [list(range(len(samples)))]  # Samples that agree so far are read as one.
+    logits = yield ()
     while True:
-        for row, token in zip(
-            live, _draw(logits, temperature, [generators[row] for row in live]), strict=True
-        ):
-            samples[row].append(token)
-        live = [row for row in live if samples[row][-1] not in stop_ids and len(samples[row]) < limit]
-        if not live:
+        drawn = _draw(logits, temperature, [[generators[index] for index in group] for group in alike])
+        going_on: dict[tuple[int, int], list[int]] = {}
+        for row, (group, tokens) in enumerate(zip(alike, drawn, strict=True)):
+            for index, token in zip(group, tokens, strict=True):
+                samples[index].append(token)
+                if token not in stop_ids and len(samples[index]) < limit:
+                    going_on.setdefault((row, token), []).append(index)
+        if not going_on:
             return samples
-        logits = yield [(row, samples[row][-1]) for row in live]
+        alike = list(going_on.values())
+        logits = yield [(group, token) for (_, token), group in going_on.items()]
 
 
-def _draw(logits: Tensor, temperature: float, generators: Sequence[torch.Generator]) -> list[int]:
-    """By Gumbel's trick, under which the rounding of another batch size hardly ever changes a token."""
-    if temperature:
-        uniform = [torch.rand(logits.shape[1], generator=g, device=logits.device) for g in generators]
-        logits = logits - temperature * torch.stack(uniform).log_().neg_().log_()
-    return logits.argmax(dim=1).tolist()
+def _draw(
+    logits: Tensor, temperature: float, generators: Sequence[Sequence[torch.Generator]]
+) -> list[list[int]]:
+    """From each row of logits, one token for each of that row's generators.
+
+    Probabilities race against random times, so that the rounding of another batch hardly ever changes the
+    winner. A race among shelves and then one within a shelf needs few random numbers.
+    """
+    if not temperature:
+        return [[best] * len(row) for best, row in zip(logits.argmax(1).tolist(), generators, strict=True)]
+    shares = torch.nn.functional.pad((logits / temperature).softmax(1), (0, -logits.shape[1] % SHELF))
+    shelves = shares.unflatten(1, (-1, SHELF))
+    rows = [row for row, group in enumerate(generators) for _ in group]
+    size = shelves.shape[1] + SHELF
+    uniform = [torch.rand(size, generator=g, device=logits.device) for group in generators for g in group]
+    times = torch.stack(uniform).log_().neg_()
+    shelf = (shelves.sum(2)[rows] / times[:, SHELF:]).argmax(1)
+    tokens = iter((shelf * SHELF + (shelves[rows, shelf] / times[:, :SHELF]).argmax(1)).tolist())
+    return [[next(tokens) for _ in group] for group in generators]
 
 
-def _scoring(continuations: Sequence[Tokens]) -> Program[list[float]]:
-    """The log-probability of each continuation."""
+def _scoring(continuations: Sequence[Tokens], stems: Sequence[Tokens]) -> Program[list[float]]:
+    """The log-probability of each continuation. `stems` are the longer ones, less their last token."""
     after = {(): (yield ())[0].log_softmax(0)}
-    stems = list(dict.fromkeys(tokens[:-1] for tokens in continuations if len(tokens) > 1))
     if stems:
-        logits = yield [(branch, token) for branch, stem in enumerate(stems) for token in stem]
+        logits = yield [([branch], token) for branch, stem in enumerate(stems) for token in stem]
         starts = [stem[: end + 1] for stem in stems for end in range(len(stem))]
         after |= dict(zip(starts, logits.log_softmax(1), strict=True))
     return [

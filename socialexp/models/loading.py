@@ -48,15 +48,13 @@ def load_frozen(model: LocalModel) -> Any:
     with unsharded(), torch.random.fork_rng(devices=[]):
         network = load_base(model)
         if adapter := model.weights().adapter:
+            # Not merged: 16 bits would round a small update away, and `compact_weights` needs the originals.
             network = peft.PeftModel.from_pretrained(network, adapter.folder, torch_device="cpu")
-            # In 16 bits, a small update would be rounded away in the sum.
-            if model.dtype == "float32":
-                network = network.merge_and_unload()
     return network.requires_grad_(False).eval()
 
 
 def load_trainable(model: LocalModel, seed: int) -> Any:
-    """The network in training mode: with its adapter to continue, with a new one, or with every weight free."""
+    """The network in training mode: with its adapter to continue, a new one, or every weight free."""
     weights, network = model.weights(), load_base(model)
     if weights.adapter:
         network = peft.PeftModel.from_pretrained(

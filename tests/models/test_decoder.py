@@ -7,9 +7,11 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from socialexp.core.errors import Failure, Stopped, UserError
+from socialexp.core.hashing import derive_seed
 from socialexp.core.work import together
 from socialexp.models import batcher
-from socialexp.models.decoder import Decoder
+from socialexp.models.compact import compact_weights
+from socialexp.models.decoder import Decoder, _draw
 from socialexp.models.messages import Request, assistant, system, user
 from socialexp.models.prefixes import PrefixCache
 from socialexp.models.tokens import encode, prompt_ids, reply_ids
@@ -22,7 +24,10 @@ ARCHITECTURES = ["qwen2", "qwen3", "llama"]
 def load(tiny_model):
     def network_and_tokenizer(architecture="qwen2", **config):
         folder = tiny_model(architecture)
-        return AutoModelForCausalLM.from_pretrained(folder, **config), AutoTokenizer.from_pretrained(folder)
+        network = AutoModelForCausalLM.from_pretrained(folder, **config)
+        for weight in network.parameters():  # As published in 16 bits, and with biases that matter.
+            weight.data = (weight.data + 0.1 * (weight.ndim == 1)).bfloat16().float()
+        return network.requires_grad_(False), AutoTokenizer.from_pretrained(folder)
 
     return network_and_tokenizer
 
@@ -69,7 +74,8 @@ def test_greedy_replies_are_those_of_generate(load, monkeypatch, architecture, l
         assert [[r.token_ids for r in group] for group in sample(decoder, requests(0), 2)] == expected
 
 
-@pytest.mark.parametrize("settings", [{"use_dora": True}, {"use_rslora": True}], ids=str)
+@pytest.mark.filterwarnings("ignore:.*lora_bias")
+@pytest.mark.parametrize("settings", [{"use_dora": True}, {"use_rslora": True}, {"lora_bias": True}], ids=str)
 def test_other_kinds_of_adapter_decode_as_peft_does(load, settings):
     network, tokenizer = load()
     network, request = with_lora(network, **settings).eval(), requests(0)[3]
@@ -122,6 +128,33 @@ def test_a_sample_does_not_depend_on_its_company(load):
     assert len({reply.token_ids for group in together_ for reply in group}) == 15
 
 
+def test_samples_that_agree_are_read_once_and_part_correctly(load):
+    network, tokenizer = load()
+    decoder, request = Decoder(network, tokenizer), Request([user("deal")], 6, temperature=0.08)
+    [replies] = sample(decoder, [request], 12)
+    starts = {reply.token_ids[:end] for reply in replies for end in range(1, len(reply.token_ids))}
+    assert 10 < len(starts) == decoder.batcher.tokens_read - replies[0].prompt_tokens < 50
+
+    for index, reply in enumerate(replies):  # Replay each sample's random numbers on plain logits.
+        generator = torch.Generator().manual_seed(derive_seed(request.seed, index))
+        logits = network(torch.tensor([reply.prompt_ids + reply.token_ids])).logits[0]
+        steps = logits[reply.prompt_tokens - 1 : -1]
+        assert tuple(_draw(step[None], 0.08, [[generator]])[0][0] for step in steps) == reply.token_ids
+
+
+@pytest.mark.skipif(torch.backends.quantized.engine not in ("x86", "fbgemm"), reason="needs FBGEMM")
+@torch.no_grad()
+def test_weights_are_kept_in_16_bits_only_while_that_loses_nothing(load):
+    network, ids = load()[0], torch.arange(20)[None]
+    for untrained in (True, False):
+        expected = network(ids).logits
+        with compact_weights(network):
+            assert ("forward" in vars(network.lm_head)) == untrained
+            torch.testing.assert_close(network(ids).logits, expected, atol=1e-5, rtol=0)
+        assert "forward" not in vars(network.lm_head)
+        network.lm_head.weight.data *= 1.001
+
+
 def test_a_reply_ends_at_a_stop_token_which_stays_out_of_its_text(load):
     network, tokenizer = load()
     [[whole]] = sample(Decoder(network, tokenizer), requests(1.0)[4:])
@@ -141,6 +174,20 @@ def test_what_prompts_share_is_read_once(load):
     later = Request([briefing, user(words(5, 0)), assistant("deal"), user("price")], 1)
     [[reply]] = sample(decoder, [later])
     assert decoder.batcher.tokens_read - before <= reply.prompt_tokens - replies[0][0].prompt_tokens + 1
+
+
+def test_a_reply_that_comes_back_in_a_prompt_is_not_read_again(load):
+    network, tokenizer = load()
+    decoder = Decoder(network, tokenizer)
+    [[reply]] = sample(decoder, requests(0)[4:])
+    before, tokens = decoder.batcher.tokens_read, reply.prompt_ids + reply.token_ids
+
+    def first_logits():
+        return (yield ())
+
+    logits = asyncio.run(decoder.batcher.run(tokens, first_logits(), 1, 0))
+    assert decoder.batcher.tokens_read == before + 1
+    torch.testing.assert_close(logits[0], network(torch.tensor([tokens])).logits[0, -1])
 
 
 def test_keys_and_values_stay_within_their_memory(load, monkeypatch):

@@ -104,7 +104,7 @@ def test_a_judges_score_is_the_mean_label_under_its_probabilities(folder):
 
 
 def test_a_judge_that_cannot_write_json_gives_no_score(folder):
-    judge = LocalModel(name=str(folder), scoring="json", context=260)
+    judge = LocalModel(name=str(folder), scoring="json", context=230)
     with pytest.raises(Failure, match="judge's reply"):
         asyncio.run(judge.rate([user("a")], {"a": Scale("a", 0, 1)}))
 
