@@ -132,8 +132,8 @@ def _relationship(export: _Export, second: Character) -> int:
         return export.relationship
     told = export.raw_messages[0][0][2] if export.raw_messages and export.raw_messages[0] else ""
     known = told.partition(f"{second.name}'s background:")[2].partition("\n")[0]
-    signs = {3: second.personality, 2: second.public, 1: second.name}
-    return next((level for level, sign in signs.items() if sign and sign in known), 0)
+    signs = {3: PERSONALITY, 2: " pronouns.", 1: second.name}
+    return next((level for level, sign in signs.items() if sign in known), 0)
 
 
 def _turn(seat: int, action: str) -> Turn:

@@ -14,8 +14,10 @@ from socialexp.core.files import numbered_jsonl
 from socialexp.core.sheets import read_sheet
 from socialexp.dialogue.dimensions import DIMENSIONS, Dimension
 from socialexp.dialogue.episodes import Episode
+from socialexp.dialogue.export import LEFT
 from socialexp.dialogue.export_reading import exported_episode, read_export
 from socialexp.dialogue.records import checked
+from socialexp.dialogue.state import Turn
 
 COLUMNS = {f"{name}_{seat + 1}": (seat, name) for seat in (0, 1) for name in DIMENSIONS}
 
@@ -117,9 +119,13 @@ def _by_turn(entry: _Utterances, episode: Episode, seat: int, place: str) -> dic
     ratings = {}
     for name, (line, _, *people) in entry.rewarded_utterances.items():
         if name.endswith(f" by {entry.agent}"):
-            index = next((i for i, turn in ahead if turn.text.partition("\n")[0].strip() in line), None)
+            index = next((i for i, turn in ahead if _first_line(turn) in line), None)
             if index is None:
                 raise UserError(f"{place}: {name} is not in its episode. Restore both files.")
             if people and people[0]:
                 ratings[index] = list(people[0].values())
     return ratings
+
+
+def _first_line(turn: Turn) -> str:
+    return LEFT if turn.kind == "leave" else turn.text.strip().partition("\n")[0].strip()

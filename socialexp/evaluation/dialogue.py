@@ -1,5 +1,6 @@
 """Scoring a model on a set of dialogue tasks, against a partner or itself."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, ClassVar
 from socialexp.core import runtime
 from socialexp.core.component import Count, component, unkeyed
 from socialexp.core.errors import UserError
-from socialexp.core.files import write_jsonl
+from socialexp.core.files import load_json, write_json, write_jsonl
 from socialexp.core.hashing import derive_seed, digest, seeded_sample
 from socialexp.core.stages import Stage
 from socialexp.core.usage import Calls
@@ -30,6 +31,8 @@ from socialexp.evaluation.statistics import summarise
 from socialexp.models.chat import ChatModel
 from socialexp.models.roles import Role, SelfPlay
 
+PLAYED = "played"
+
 
 @dataclass(frozen=True)
 class Match:
@@ -39,6 +42,9 @@ class Match:
     task: Task
     seats: tuple[int, ...]
     """Those that are scored."""
+
+    def path(self, folder: Path) -> Path:
+        return folder / f"{digest(self.id)[:20]}.json"
 
 
 @component
@@ -79,7 +85,7 @@ class DialogueBenchmark(Benchmark):
     def protocol(self) -> dict[str, Any]:
         return {
             "benchmark": self.name,
-            "tasks": digest([[m.id, m.seats, asdict(m.task)] for m in self.matches()])[:12],
+            "tasks": digest([digest(asdict(match)) for match in self.matches()])[:12],
             "limit": self.limit,
             "seats": self.seats,
             "partner": self.partner.label(),
@@ -114,20 +120,19 @@ class DialogueEvaluation(Stage):
         judge = judge_for(benchmark.judge)
         rules = EndRules(max_turns=benchmark.max_turns, stale=benchmark.stale)
 
-        async def play(match: Match) -> Episode:
+        async def play(match: Match) -> dict[str, Any]:
+            """The transcript goes to disk at once, so that memory does not grow with the benchmark."""
             players = [agent if seat in match.seats else partner for seat in (0, 1)]
-            return await run_episode(
-                match.id, match.task, players, judge, rules, derive_seed(self.seed, match.id)
-            )
+            seed = derive_seed(self.seed, match.id)
+            row = _row(match, await run_episode(match.id, match.task, players, judge, rules, seed), rules)
+            write_json(match.path(folder / PLAYED), row)
+            return {key: row[key] for key in ("cluster", "metrics", "error", "unparsed")}
 
         episodes = await each("Playing and judging", matches, play)
-        played = list(zip(matches, episodes, strict=True))
         if runtime.current().ranks.is_main:
-            write_jsonl(folder / "episodes.jsonl", (_row(*pair, rules) for pair in played))
-            exported = (export_record(episode, self._labels(match)) for match, episode in played)
-            write_jsonl(folder / "sotopia_episodes.jsonl", exported)
+            self._collect(matches, folder)
 
-        errors = [episode.error for episode in episodes if episode.error]
+        errors = [episode["error"] for episode in episodes if episode["error"]]
         if len(errors) == len(episodes):
             raise UserError(
                 f"None of the {len(episodes)} episodes could be scored. The first failed at {errors[0]}. "
@@ -144,13 +149,23 @@ class DialogueEvaluation(Stage):
                 "planned": len(episodes),
                 "scored": len(episodes) - len(errors),
                 "failed": len(errors),
-                "unparsed": sum(episode.unparsed for episode in episodes),
+                "unparsed": sum(episode["unparsed"] for episode in episodes),
             },
-            "metrics": summarise(_measured(*pair) for pair in played),
+            "metrics": summarise(episodes),
             "headline": "goal",
             "protocol": benchmark.protocol(),
             "notes": notes,
         }
+
+    def _collect(self, matches: Sequence[Match], folder: Path) -> None:
+        played = folder / PLAYED
+        write_jsonl(folder / "episodes.jsonl", (load_json(match.path(played)) for match in matches))
+        exported = (
+            export_record(Episode.from_record(load_json(match.path(played))), self._labels(match))
+            for match in matches
+        )
+        write_jsonl(folder / "sotopia_episodes.jsonl", exported)
+        shutil.rmtree(played)
 
     def calls(self) -> Sequence[Calls]:
         matches, cap = self.benchmark.matches(), self.benchmark.max_turns
@@ -179,12 +194,12 @@ class DialogueEvaluation(Stage):
 
 
 def _row(match: Match, episode: Episode, rules: EndRules) -> dict[str, Any]:
-    how = {"seats": list(match.seats), "ending": rules.ending(episode.dialogue)}
-    return episode.record() | how | _measured(match, episode)
-
-
-def _measured(match: Match, episode: Episode) -> dict[str, Any]:
-    return {"cluster": match.task.scenario_id, "metrics": _metrics(episode, match.seats)}
+    return episode.record() | {
+        "cluster": match.task.scenario_id,
+        "seats": list(match.seats),
+        "ending": rules.ending(episode.dialogue),
+        "metrics": _metrics(episode, match.seats),
+    }
 
 
 def _metrics(episode: Episode, seats: tuple[int, ...]) -> dict[str, float]:

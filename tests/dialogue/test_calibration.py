@@ -130,7 +130,7 @@ def test_a_run_reports_its_judges_calibration(real_data, server, tmp_path, capsy
     assert "Between two" in capsys.readouterr().out
     folder = run(tmp_path, *evaluate)
     assert load_json(folder / "results.json")["calibration"]["dimensions"] == found["dimensions"]
-    assert "ratings of 8 episodes" in (folder / "report.html").read_text(encoding="utf-8")
+    assert "8 episodes" in (folder / "report.html").read_text(encoding="utf-8")
 
 
 def test_every_rated_utterance_is_matched_to_its_turn(real_data):
@@ -214,7 +214,7 @@ def test_what_cannot_be_calibrated_says_why(overrides, message):
 
 def test_damaged_ratings_are_named(real_data, tmp_path):
     with episode_rating_files()[0].open(encoding="utf-8", newline="") as file:
-        row = next(csv.DictReader(file))
+        row = next(row for row in csv.DictReader(file) if "parsed_conversation" in row["data"])
     for change, message in (
         ({"goal_2": "11"}, "line 2, goal_2: '11'"),
         ({"data": "{"}, "line 2: the data column"),

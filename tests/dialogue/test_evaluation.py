@@ -198,7 +198,7 @@ def test_rules_cannot_judge_other_tasks_than_their_own():
         store.check([evaluation(judge=Rules(role="judge"))])
 
 
-def test_memory_grows_by_little_more_than_the_episodes_themselves(monkeypatch):
+def test_memory_does_not_grow_with_the_transcripts(monkeypatch):
     @component
     class Unrecorded(FakeModel):
         async def cached(self, question, fetch):
@@ -206,7 +206,7 @@ def test_memory_grows_by_little_more_than_the_episodes_themselves(monkeypatch):
             return await fetch()
 
         async def generate(self, request):
-            return Reply(verdict(request) if request.schema else "Yes.")
+            return Reply(verdict(request) if request.schema else "Yes" * 5000 + str(request.seed))
 
     def peak(count):
         stage = evaluation(Unrecorded(), count, partner=Unrecorded(), judge=Unrecorded(), max_turns=2)
@@ -216,6 +216,6 @@ def test_memory_grows_by_little_more_than_the_episodes_themselves(monkeypatch):
         tracemalloc.stop()
         return most
 
-    monkeypatch.setattr("socialexp.evaluation.dialogue.each", lambda *a: each(*a, at_once=8))
+    monkeypatch.setattr("socialexp.evaluation.dialogue.each", lambda *a: each(*a, at_once=2))
     peak(2)
-    assert (peak(100) - peak(10)) / 180 < 8_000
+    assert (peak(30) - peak(3)) / 54 < 5_000  # Bytes an episode, whose transcript alone has 30,000.
