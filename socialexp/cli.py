@@ -1,6 +1,8 @@
 """The `socialexp` command."""
 
+import os
 import sys
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -58,6 +60,7 @@ def _main() -> int:
 
     from socialexp.command import read_command  # Not at the top, so that --help stays quick.
 
+    os.environ.setdefault("SOCIALEXP_COMMAND_ID", uuid.uuid4().hex)  # Its jobs inherit it, on SLURM too.
     with search_path(args.config_dir):
         command = read_command(args.overrides, args.multirun)
     if command.is_plan:

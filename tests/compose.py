@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from socialexp.config.compose import search_path
@@ -49,3 +50,9 @@ def cli(tmp_path, *arguments, status=0):
     )
     assert done.returncode == status, done.stdout
     return done.stdout
+
+
+def wait_until(condition, process):
+    while not condition():
+        assert process.poll() is None, process.communicate()[0]
+        time.sleep(0.01)

@@ -5,6 +5,8 @@ import pytest
 
 from socialexp.core.runtime import Runtime
 
+pytest_plugins = ["tests.small"]
+
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["WANDB_MODE"] = "offline"
 os.environ["WANDB_ERROR_REPORTING"] = "false"

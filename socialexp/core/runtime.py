@@ -32,6 +32,8 @@ class Runtime:
     budget: float | None = None
     """Dollars that this job may spend, divided evenly among its ranks."""
     max_failure_rate: float = 0.5
+    command_id: str | None = None
+    """Shared by the jobs of a sweep and the attempts of a requeued job, so that `force` acts once for all."""
     submitting: bool = False
     """The job is checked here and will run on other machines, so this one's hardware says nothing."""
     sinks: list[MetricSink] = field(default_factory=list)

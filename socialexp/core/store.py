@@ -20,12 +20,22 @@ from socialexp.core.usage import Usage
 from socialexp.core.work import stop_together
 
 CURVES = "curves.jsonl"
+FORCED_BY = ".forced.json"
 
 
 def pending(stages: Sequence[Stage], force: Collection[str] = ()) -> list[Stage]:
     """The stages that `build` would run, in order."""
     redone = _forced(stages, force)
-    return [stage for stage in in_order(stages) if stage.key in redone or not stage.done]
+    return [stage for stage in in_order(stages) if not _stands(stage, stage.key in redone)]
+
+
+def _stands(stage: Stage, forced: bool) -> bool:
+    return stage.done and (not forced or _begun_by_this_command(stage.folder))
+
+
+def _begun_by_this_command(folder: Path) -> bool:
+    mark, command = folder / FORCED_BY, runtime.current().command_id
+    return command is not None and mark.exists() and load_json(mark)["command"] == command
 
 
 def _forced(stages: Sequence[Stage], force: Collection[str]) -> set[str]:
@@ -56,14 +66,15 @@ def build(stages: Sequence[Stage], force: Collection[str] = ()) -> None:
     ranks = runtime.current().ranks
     redone = _forced(stages, force)
     for stage in in_order(stages):
-        if ranks.broadcast(stage.done and stage.key not in redone):
+        forced = stage.key in redone
+        if ranks.broadcast(_stands(stage, forced)):
             say(f"{stage.name}: cached")
             continue
         with _locked(stage):
-            if ranks.broadcast(stage.key in redone or not stage.done):
-                _build(stage, afresh=stage.key in redone)
-            else:
+            if ranks.broadcast(_stands(stage, forced)):
                 say(f"{stage.name}: built by another job")
+            else:
+                _build(stage, forced)
 
 
 @contextmanager
@@ -89,13 +100,14 @@ def _locked(stage: Stage) -> Iterator[None]:
         lock.release()
 
 
-def _build(stage: Stage, afresh: bool) -> None:
+def _build(stage: Stage, forced: bool) -> None:
     job = runtime.current()
     stop_together(job.stop_reason)
     draft = stage.folder.with_suffix(".partial")
     if job.ranks.is_main:
-        if afresh and draft.exists():
-            shutil.rmtree(draft)
+        if forced and not _begun_by_this_command(draft):
+            shutil.rmtree(draft, ignore_errors=True)
+            write_json(draft / FORCED_BY, {"command": job.command_id})
         draft.mkdir(exist_ok=True)
     job.ranks.barrier()
 

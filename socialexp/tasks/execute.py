@@ -1,5 +1,6 @@
 """Running one job in this process, as one of its ranks, to a clear outcome."""
 
+import os
 import signal
 import traceback
 from collections.abc import Callable, Iterator
@@ -39,6 +40,7 @@ def runtime_of(settings: Settings, ranks: Ranks | None = None) -> Runtime:
         ranks=ranks or Ranks(),
         budget=settings.budget,
         max_failure_rate=settings.max_failure_rate,
+        command_id=os.environ.get("SOCIALEXP_COMMAND_ID"),
     )
 
 

@@ -3,13 +3,11 @@
 import signal
 import subprocess
 import threading
-import time
 
 import pytest
 
 from socialexp.core.files import load_json, load_jsonl
-from socialexp.tasks.plan import costs, steps
-from tests.compose import build, cli, cli_arguments, run
+from tests.compose import cli, cli_arguments, run, wait_until
 from tests.server import KEY
 
 PLAY = ("method=none", "scale=laptop", "model=api", "judge=api", "benchmark.limit=12")
@@ -17,12 +15,6 @@ PLAY = ("method=none", "scale=laptop", "model=api", "judge=api", "benchmark.limi
 
 def results(folder):
     return load_json(folder / "results.json")
-
-
-def wait_until(condition, process):
-    while not condition():
-        assert process.poll() is None, process.communicate()[0]
-        time.sleep(0.01)
 
 
 def test_a_failed_job_leaves_the_sweep_running_and_is_all_that_a_rerun_does(server, tmp_path):
@@ -94,16 +86,3 @@ def test_no_key_is_stored_or_printed(server, tmp_path):
     assert any(b"That went wrong" in path.read_bytes() for path in stored)
     assert [path for path in stored if KEY.encode() in path.read_bytes()] == []
     assert KEY not in printed
-
-
-def test_the_plan_bounds_a_run_of_known_length(server, tmp_path, real_data):
-    hard = ("method=none", "benchmark=sotopia_hard", "model=api", "benchmark.limit=10")
-    server.respond = lambda body: None if "response_format" in body else f"I say {body['seed']}."
-    planned = costs(steps([build(*hard)]))
-    assert server.log == []
-    usage = results(run(tmp_path, *hard))["usage"]
-    assert {role: cost.calls for (role, _), cost in planned.items()} == {
-        role: tally["calls"] for role, tally in usage.items()
-    }
-    assert len(server.log) == 10 * (20 + 1)
-    assert costs(steps([build(*hard)])) == {}

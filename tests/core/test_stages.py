@@ -139,3 +139,10 @@ def test_a_later_format_is_refused_with_the_remedy(tmp_path):
     (tmp_path / "new.json").write_text('{"format": 2}')
     with pytest.raises(UserError, match="upgrade socialexp"):
         load_json(tmp_path / "new.json")
+
+
+def test_the_jobs_of_one_command_force_a_stage_once(log, job):
+    for command, expected in [("monday", [1, 10]), ("monday", []), ("tuesday", [1, 10])]:
+        job.command_id = command
+        store.build([chain(log, 1, 10)], force=["first"])
+        assert built(log) == expected

@@ -1,0 +1,95 @@
+"""Jobs through a real two-node SLURM. `make test-cluster` starts one for these tests alone."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+from safetensors.torch import load_file
+
+from socialexp.core.files import load_json, load_jsonl
+from tests.compose import cli, cli_arguments, wait_until
+
+pytestmark = [pytest.mark.cluster, pytest.mark.timeout(900)]
+
+SLURM = ("hydra/launcher=slurm", "hydra.launcher.gpus_per_node=null", "hydra.launcher.cpus_per_task=1")
+TWO_NODES = (*SLURM, "trainer=zero3", "trainer.nodes=2")
+AWKWARD = """it's a "tag", with $(spaces) and `commas`"""
+TAGS = "wandb.tags=['" + AWKWARD.replace("'", "\\'") + "']"
+
+
+@pytest.fixture(autouse=True)
+def own_slurm():
+    assert "ClusterName=local" in Path(os.environ["SLURM_CONF"]).read_text(), "Run make test-cluster."
+
+
+def slurm(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def job_folders(sweep):
+    return sorted(path.parent for path in sweep.glob("*/job.json"))
+
+
+def logs(sweep):
+    return "\n".join(path.read_text() for path in sweep.glob(".slurm/**/*_log.*"))
+
+
+def figures(folder):
+    return {stage["name"]: stage["figures"] for stage in load_json(folder / "results.json")["stages"]}
+
+
+@pytest.mark.parametrize("method", ["savoir", "lhrl_vgr", "social_r1"])
+def test_a_method_trains_under_zero3_across_both_nodes(method, small, tmp_path):
+    cli(tmp_path, *small(method), *TWO_NODES, "benchmark.limit=3", "run_dir=sweep")
+    (folder,) = job_folders(tmp_path / "sweep")
+    (submitted,) = (tmp_path / "sweep/.slurm").glob("*/*_submitted.pkl")
+    assert "NodeList=node[1-2]" in slurm("scontrol", "show", "job", submitted.parent.name)
+    assert figures(folder)["rl"]["updates"] > 0
+    items = load_jsonl(folder / ("answers.jsonl" if method == "social_r1" else "episodes.jsonl"))
+    assert len({item["id"] for item in items}) == len(items) == 3
+
+
+def test_a_sweep_is_an_array_whose_jobs_share_their_training(small, tmp_path):
+    sweep = ("-m", "benchmark=bargain,false_belief", *small("savoir"), TAGS, "wandb.mode=offline")
+    cli(tmp_path, *sweep, *SLURM, "trainer.processes=2", "run_dir='a sweep'")
+    root = tmp_path / "a sweep"
+    folders = job_folders(root)
+    assert sorted(path.name.partition("_")[2] for path in root.glob(".slurm/*_?")) == ["0", "1"]
+    assert logs(root).count("rl: running") == 1
+    assert [len(list(folder.glob("wandb/offline-run-*"))) for folder in folders] == [1, 1]
+    for folder in folders:
+        assert yaml.safe_load((folder / "config.yaml").read_text())["wandb"]["tags"] == [AWKWARD]
+    assert "false_belief" in (root / "table.md").read_text()
+
+
+def test_a_requeued_job_ends_with_the_weights_of_an_uninterrupted_one(small, tmp_path):
+    job = (*small("savoir"), "method.grpo.steps=30", "method.grpo.checkpoint_every=1000", *TWO_NODES)
+    cli(tmp_path, *job, "run_dir=whole")
+
+    arguments = cli_arguments(tmp_path, *job, "force=rl", "run_dir=requeued")
+    with subprocess.Popen(arguments, cwd=tmp_path) as submitter:
+        wait_until(lambda: any(tmp_path.glob("cache/stages/rl-*.partial/curves.jsonl")), submitter)
+        (job_id,) = slurm("squeue", "--noheader", "--states=running", "--format=%i").split()
+        slurm("scancel", "--signal=USR2", job_id)
+    assert submitter.returncode == 0
+    assert "Restarts=1" in slurm("scontrol", "show", "job", job_id)
+    assert "rl: resuming after step" in logs(tmp_path / "requeued")
+
+    (whole,), (requeued,) = job_folders(tmp_path / "whole"), job_folders(tmp_path / "requeued")
+    weights = [load_file(folder / "adapter/adapter_model.safetensors") for folder in (whole, requeued)]
+    torch.testing.assert_close(*weights, rtol=0, atol=1e-6)
+    assert figures(requeued)["rl"] == figures(whole)["rl"]
+
+
+def test_the_plain_sbatch_script(small, tmp_path):
+    script = shutil.copy(Path(__file__).parents[2] / "launchers/job.sbatch", tmp_path)
+    overrides = cli_arguments(tmp_path, *small("savoir"), "trainer=zero2", TAGS, "run_dir=run")[3:]
+    done = subprocess.run(["sbatch", "--wait", "--nodes=2", "--output=log", script, *overrides], cwd=tmp_path)
+    assert done.returncode == 0, (tmp_path / "log").read_text()
+    config = yaml.safe_load((tmp_path / "run/config.yaml").read_text())
+    assert (config["trainer"]["nodes"], config["wandb"]["tags"]) == (2, [AWKWARD])
+    assert figures(tmp_path / "run")["rl"]["updates"] > 0

@@ -1,0 +1,68 @@
+"""Any method with any model and any benchmark."""
+
+import itertools
+
+import pytest
+
+from socialexp.core.files import load_json, load_jsonl
+from socialexp.core.stages import in_order
+from tests.compose import build, run
+
+METHODS = ("savoir", "lhrl_vgr", "social_r1")
+MODELS = {"qwen7b": "Qwen/Qwen2.5-7B-Instruct", "qwen4b": "Qwen/Qwen3-4B"}
+BENCHMARKS = ("sotopia", "sotopia_hard", "tombench_hard")
+
+
+@pytest.mark.parametrize(("method", "model", "benchmark"), itertools.product(METHODS, MODELS, BENCHMARKS))
+def test_every_combination_builds_its_objects(method, model, benchmark):
+    task = build(f"method={method}", f"model={model}", f"benchmark={benchmark}")
+    assert (task.method.name, task.model.name, task.benchmark.name) == (method, MODELS[model], benchmark)
+    assert (task.model.dtype, task.model.gradient_checkpointing, task.model.lora.rank) == (
+        "bfloat16",
+        True,
+        8,
+    )
+    assert task.training.trained.trained.name == "rl"
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_one_training_is_evaluated_on_all_three_benchmarks(
+    method, small, server, real_data, tmp_path, capsys
+):
+    (tmp_path / "hard.csv").write_text(
+        "story,question,A,B,answer\nAnn hid a key in a box.,Where is it?,box,bag,A\n"
+        "Bo left before it rained.,Does Bo know?,yes,no,B\n"
+    )
+    folders = {}
+    for benchmark in BENCHMARKS:
+        own = f"benchmark.path='{tmp_path / 'hard.csv'}'" if "tom" in benchmark else "benchmark.max_turns=2"
+        folders[benchmark] = run(tmp_path, *small(method), f"benchmark={benchmark}", own, "benchmark.limit=2")
+        results = load_json(folders[benchmark] / "results.json")
+        assert results["headline"] == ("accuracy" if "tom" in benchmark else "goal")
+        assert results["counts"]["scored"] + results["counts"]["failed"] == 2
+        assert results["counts"]["scored"] > 0
+    assert capsys.readouterr().err.count("rl: running") == 1
+
+    # The run's folder stands for the trained model, with the policy that it was trained with.
+    trained = f"model.name='{folders['sotopia']}'"
+    again = ("method=none", "scale=laptop", trained, "benchmark=sotopia_hard", "benchmark.max_turns=2")
+    replayed = run(tmp_path, *again, "benchmark.limit=2")
+    assert load_jsonl(replayed / "episodes.jsonl") == load_jsonl(folders["sotopia_hard"] / "episodes.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("change", "redone"),
+    [
+        ("judge=api", ["evaluation"]),
+        ("benchmark.limit=5", ["evaluation"]),
+        ("method.grpo.kl=0.5", ["rl", "evaluation"]),
+        ("method.reward_model.learning_rate=0.5", ["reward_model", "rl", "evaluation"]),
+        ("method.credit.rollouts=5", ["credit", "rescale", "reward_model", "rl", "evaluation"]),
+        ("method.grpo.checkpoint_every=3", []),
+        ("trainer=zero3", []),
+    ],
+)
+def test_a_setting_redoes_its_stage_and_what_follows(change, redone, small):
+    before = {stage.key for stage in in_order(build(*small("savoir")).stages)}
+    after = in_order(build(*small("savoir"), change).stages)
+    assert [stage.name for stage in after if stage.key not in before] == redone

@@ -1,0 +1,31 @@
+"""The example of a user's own reward, in a package and a config folder of their own."""
+
+import shutil
+from pathlib import Path
+
+from socialexp.core.files import load_jsonl
+from tests.compose import cli
+
+EXAMPLE = Path(__file__).parents[2] / "examples/own_reward"
+
+
+def test_it_trains_and_editing_it_redoes_rl_alone(small, tmp_path, monkeypatch):
+    own = shutil.copytree(EXAMPLE, tmp_path / "own")
+    monkeypatch.setenv("PYTHONPATH", str(own))
+    arguments = ("--config-dir", "own/conf", "variant=brief", *small("savoir"), "run_dir=run")
+
+    def brevity():
+        (step,) = (row for row in load_jsonl(tmp_path / "run/curves.jsonl") if row["stage"] == "rl")
+        return step["metrics"]["reward/brevity"]
+
+    cli(tmp_path, *arguments)
+    assert 0.5 < (first := brevity()) < 1
+
+    source = own / "brevity.py"
+    source.write_text(source.read_text().replace("[self.characters /", "[-self.characters /"))
+    printed = cli(tmp_path, *arguments)
+    assert brevity() == -first
+    assert [line.partition(":")[0] for line in printed.splitlines() if line.endswith(": running")] == [
+        "rl",
+        "evaluation",
+    ]

@@ -1,0 +1,54 @@
+"""`task=plan` against what runs then ask of a server."""
+
+from collections import Counter
+from pathlib import Path
+
+from socialexp.core.files import load_json
+from socialexp.tasks.plan import costs, steps
+from tests.compose import build, cli, command, run
+
+SCENARIOS = ("data=scenarios", f"data.path='{Path(__file__).parents[2] / 'examples/scenarios.yaml'}'")
+
+
+def never_leave(body):
+    return None if "response_format" in body else f"I say {body['seed']}."
+
+
+def planned_calls(*overrides):
+    return {role: cost.calls for (role, _), cost in costs(steps([build(*overrides)])).items()}
+
+
+def made_calls(folder):
+    return {role: tally["calls"] for role, tally in load_json(folder / "results.json")["usage"].items()}
+
+
+def test_it_is_exact_for_an_evaluation_of_known_length(server, tmp_path, real_data):
+    hard = ("method=none", "benchmark=sotopia_hard", "model=api", "benchmark.limit=10")
+    server.respond = never_leave
+    planned = planned_calls(*hard)
+    assert server.log == []
+    assert made_calls(run(tmp_path, *hard)) == planned
+    assert len(server.log) == 10 * (20 + 1)
+    assert planned_calls(*hard) == {}
+
+
+def test_it_bounds_a_whole_training_within_a_quarter(server, small, tmp_path):
+    savoir = (*small("savoir"), *SCENARIOS, "train_partner=api", "data.max_turns=6", "model.attempts=10")
+    server.respond = never_leave
+    planned = sum(planned_calls(*savoir).values())
+    run(tmp_path, *savoir)
+    assert 50 < len(server.log) <= planned <= 1.25 * len(server.log)
+
+
+def test_the_rows_of_an_ablation_share_cloning_and_episodes(terse_model):
+    sweep = command("experiment=savoir_ablation", "scale=laptop", f"model.name='{terse_model}'", "seed=0,1")
+    stages = Counter((step.stage.name, step.jobs) for step in steps(sweep.tasks))
+    assert stages["cloning", 4] == stages["episodes", 4] == 2
+    assert stages["credit", 1] == stages["rl", 1] == 8
+
+
+def test_a_plan_needs_no_key_and_writes_nothing(tmp_path, real_data):
+    printed = cli(tmp_path, "task=plan", "method=none", "model=api", "benchmark=sotopia_hard")
+    assert "2,100" in printed
+    assert "About $" in printed
+    assert list(tmp_path.iterdir()) == []
