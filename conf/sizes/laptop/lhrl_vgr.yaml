@@ -10,7 +10,7 @@ benchmark:
 
 method:
   demonstrations: 64
-  planned_turns: 112
+  planned_turns: 96
   teacher_tokens: 24
   cloning: {learning_rate: 3.0e-3, batch_size: 4, warmup: 0.05}
   episodes: 16
