@@ -8,6 +8,7 @@ defaults:
   - optional sizes: ${scale}/${method}
   - task: run
   - scale: paper
+  - sampler: null
   - variant: null
   - experiment: null
   - optional experiment/_scale: ${experiment}_${scale}

@@ -8,7 +8,7 @@ from hydra.core.object_type import ObjectType
 LISTED = (
     *("method", "model", "benchmark", "data", "policy", "analyses"),
     *("partner", "judge", "train_partner", "train_judge", "teacher"),
-    *("scale", "trainer", "task", "experiment", "variant"),
+    *("scale", "trainer", "sampler", "task", "experiment", "variant"),
 )
 
 

@@ -1,0 +1,33 @@
+"""A vLLM server as the sampler of RL."""
+
+import importlib.util
+from typing import Any
+
+from socialexp.core import runtime
+from socialexp.core.component import Count, NonNegative, component, unkeyed
+from socialexp.core.errors import UserError
+from socialexp.models import devices
+from socialexp.models.local import LocalModel
+from socialexp.training.objective import ExternalSampler, Sampler
+
+
+@component
+class VllmServer(ExternalSampler):
+    """The server must be this job's alone, since its weights are overwritten."""
+
+    base_url: str = unkeyed("http://localhost:8000")
+    group_port: Count = unkeyed(51216)
+    timeout: NonNegative = unkeyed(240.0)
+
+    def check(self) -> None:
+        if importlib.util.find_spec("vllm") is None:
+            raise UserError("sampler=vllm needs vLLM. Install it with: pip install 'socialexp[vllm]'")
+        if devices.resolve("auto") == "cpu":
+            raise UserError("sampler=vllm sends weights from GPU to GPU, and this machine shows none.")
+
+    def following(self, network: Any, model: LocalModel) -> Sampler:
+        from socialexp.training.vllm_link import Link
+
+        link = runtime.current().shared(self, lambda: Link(self, model, network))
+        link.send_weights(network)
+        return link
