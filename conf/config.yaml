@@ -28,6 +28,7 @@ wandb:
   project: socialexp
   entity: null
   tags: []
+  timeout: 60  # [ours] seconds that W&B gets to open a run, and again to finish it
 
 hydra:
   output_subdir: null

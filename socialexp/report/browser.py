@@ -27,8 +27,8 @@ def sources(table: Table) -> Iterator[dict[str, Any]]:
     for title, run, kind in found:
         items = _items(run, kind)
         shown = _choose(items, max(PAGE_ITEMS // len(found), SAMPLE_ITEMS))
-        metric = "goal" if kind == "training" else run.results["headline"]
-        yield {"name": f"{title}: {kind}", "metric": metric, "total": len(items), "items": shown}
+        metric = "the sum of the credit" if kind == "training" else run.results["headline"]
+        yield {"name": f"{kind}: {title}", "metric": metric, "total": len(items), "items": shown}
 
 
 def samples(run: Run) -> dict[str, list[list[Any]]]:
@@ -61,14 +61,15 @@ def _choose(items: list[Item], limit: int) -> list[Item]:
 
 def _items(run: Run, kind: str) -> list[Item]:
     if kind == "training":
-        return [_episode(row, _goal(row)) for row in run.records("credit.jsonl")]
+        return [_episode(row, _total_credit(row)) for row in run.records("credit.jsonl")]
     rows = run.items("before" if kind == "before RL" else "")
     headline = run.results["headline"]
     return [_view(row, row["metrics"].get(headline)) for row in rows]
 
 
-def _goal(row: Mapping[str, Any]) -> float | None:
-    return row["scores"][row["seat"]].get("goal", {}).get("score") if row["scores"] else None
+def _total_credit(row: Mapping[str, Any]) -> float | None:
+    """Not every rule of credit has the episode itself judged."""
+    return sum(entry["value"] for entry in row["credit"]) if row["credit"] else None
 
 
 def _view(row: Mapping[str, Any], score: float | None) -> Item:
@@ -99,10 +100,9 @@ def _episode(row: Mapping[str, Any], score: float | None) -> Item:
     for turn in row["turns"]:
         private = {key: turn[key] for key in ("strategy", "thinking") if turn[key]}
         said = {"who": names[turn["seat"]], "kind": turn["kind"], "text": turn["text"]}
-        item["turns"].append(said | private | {"own": turn["seat"] in seats and turn["seat"] == seats[-1]})
+        item["turns"].append(said | private | {"own": turn["seat"] == seats[-1]})
     for credit in row.get("credit") or ():
-        if credit["value"] is not None:
-            item["turns"][credit["turn"]]["credit"] = credit
+        item["turns"][credit["turn"]]["credit"] = credit
     for seat in seats if row["scores"] else ():
         rated = [(name, one["score"], one["reason"]) for name, one in row["scores"][seat].items()]
         item["ratings"].append((names[seat], rated))

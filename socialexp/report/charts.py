@@ -10,6 +10,8 @@ from socialexp.report import grid
 from socialexp.report.table import Column, Table
 
 MAX_POINTS = 100
+LEADING = ("reward", "gate/goal", "goal_variance", "kl", "loss")
+"""The metrics that start like this come first, in this order."""
 
 Points = list[tuple[float, float]]
 
@@ -48,7 +50,7 @@ class Chart:
 
 
 def curves(table: Table) -> dict[str, list[Chart]]:
-    """By stage, the last first: a chart per metric, with a line per row and seed."""
+    """In titled groups, the last stage first: a chart per metric, with a line per row and seed."""
     series: dict[tuple[str, str], dict[tuple[str, int], dict[int, float]]] = defaultdict(dict)
     for row, _, cell in table.cells():
         for run in cell.runs:
@@ -66,13 +68,13 @@ def curves(table: Table) -> dict[str, list[Chart]]:
         ]
         steps, values = zip(*(point for line in lines for point in line.points), strict=True)
         y = Axis([0, 0.5, 1]) if metric.startswith("gate/") else Axis.over(values)
-        by_stage[stage].append(Chart(metric, lines, y, Axis([0, max(*steps, 1)])))
-    return {stage: sorted(by_stage[stage], key=_interest) for stage in reversed(by_stage)}
-
-
-def _interest(chart: Chart) -> int:
-    order = ("reward", "gate/", "goal_variance", "kl", "loss", "")
-    return next(index for index, start in enumerate(order) if chart.metric.startswith(start))
+        by_stage[stage].append(Chart(metric, lines, y, Axis([min(*steps, max(steps) - 1), max(steps)])))
+    groups = {}
+    for stage, charts in reversed(by_stage.items()):
+        leading = [chart for start in LEADING for chart in charts if chart.metric.startswith(start)]
+        groups[f"Stage {stage}"] = leading
+        groups[f"Stage {stage}: other metrics"] = [c for c in charts if not c.metric.startswith(LEADING)]
+    return {title: charts for title, charts in groups.items() if charts}
 
 
 def _thinned(points: Sequence[tuple[int, float]]) -> Points:

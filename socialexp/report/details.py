@@ -65,16 +65,16 @@ def analyses(table: Table) -> list[Panel]:
             for analysis, parts in run.results.get("analyses", {}).items():
                 sign = "+" if analysis == "distractors" else ""
                 named = parts.items() if isinstance(parts, Mapping) else [("value", parts)]
-                found[analysis][name] = {heading(part): _figure(value, part, sign) for part, value in named}
+                found[analysis][name] = {heading(part): _figure(value, sign) for part, value in named}
         for analysis, rows in found.items():
             panels.append(Panel(f"{heading(analysis)} on {column.name}", rows, ANALYSES.get(analysis, "")))
     return panels
 
 
-def _figure(value: Any, metric: str, sign: str) -> Entry:
+def _figure(value: Any, sign: str) -> Entry:
     """A user's own analysis may hold anything."""
     if value is None or (isinstance(value, Mapping) and {"mean", "low", "high"} <= value.keys()):
-        return interval(value, metric, sign)
+        return interval(value, sign=sign)
     return Entry(grid.number(value) if isinstance(value, float) else str(value))
 
 
@@ -105,7 +105,9 @@ def _calibration(judge: str, found: Mapping[str, Any] | None) -> Panel:
         return Panel(judge, {}, "Fixed rules give these scores, so there is no calibration against people.")
     if not found:
         return Panel(
-            judge, {}, "There is no calibration of this judge. Run task=calibrate to compare it with people."
+            judge,
+            {},
+            "There is no calibration of this judge. Run task=calibrate, then this run's command again.",
         )
     rows = {
         heading(dimension): {
@@ -116,7 +118,7 @@ def _calibration(judge: str, found: Mapping[str, Any] | None) -> Panel:
         }
         for dimension, figures in found["dimensions"].items()
     }
-    caption = f"Correlations on {found['episodes']} episodes that people rated. Bias is the judge's score minus theirs."
+    caption = f"Correlations on {found['episodes']} episodes. Bias is the judge's score minus the people's."
     return Panel(judge, rows, caption)
 
 

@@ -31,9 +31,8 @@ def print_table(table: Table, console: Console) -> None:
         shown.add_column(Text(one_line(block.name)), overflow="fold")
         for title in block.entries:
             shown.add_column(Text(one_line(title)), justify="right", overflow="fold")
-        for row, *entries in zip(table.rows, *block.entries.values(), strict=True):
-            if any(entry.main for entry in entries):
-                shown.add_row(Text(one_line(row)), *map(_terminal_entry, entries))
+        for row, entries in grid.lines(table, [block]):
+            shown.add_row(Text(one_line(row)), *map(_terminal_entry, entries))
         console.print(Text(), shown)
     console.print(Text("\n" + one_line(" ".join(grid.legend(table))), "dim"))
     for note in grid.caveats(table):
@@ -55,8 +54,7 @@ def markdown(table: Table) -> str:
         ]
         lines = [[_escape(panel[0].name) if len(panel) == 1 else "", *map(_escape, titles)]]
         lines.append([":--", *["--:"] * len(titles)])
-        columns = [entries for block in panel for entries in block.entries.values()]
-        for row, *entries in zip(table.rows, *columns, strict=True):
+        for row, entries in grid.lines(table, panel):
             lines.append([_escape(row), *map(_markdown_entry, entries)])
         parts.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
     parts.append(_escape(" ".join(grid.legend(table))))

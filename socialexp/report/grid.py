@@ -1,6 +1,7 @@
 """A table laid out as text, the same for the terminal, Markdown, LaTeX and the page."""
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from socialexp.report.table import Cell, Column, Table
 
 BESIDE_HEADLINE = {"overall": "Overall", "secret": "Secret", "reply_words": "Reply words"}
 """Training can raise the goal score by talking longer and giving secrets away, so these are shown too."""
-LENGTHS = ("reply_words", "reply_tokens", "trace_length", "turns")
+LENGTHS = ("reply_words", "reply_tokens", "turns")
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,13 @@ def panels(table: Table, headings: int = 9) -> list[list[Block]]:
             packed.append([])
         packed[-1].append(block)
     return packed
+
+
+def lines(table: Table, panel: Sequence[Block]) -> list[tuple[str, list[Entry]]]:
+    """Each row that has anything in these blocks, with its entries from left to right."""
+    columns = [entries for block in panel for entries in block.entries.values()]
+    across = zip(table.rows, *columns, strict=True)
+    return [(row, entries) for row, *entries in across if any(entry.main for entry in entries)]
 
 
 def _block(table: Table, column: Column) -> Block:
@@ -126,29 +134,34 @@ def counted(count: int, noun: str) -> str:
 def legend(table: Table) -> list[str]:
     """How to read the table, in as few sentences as it needs."""
     cells = [cell for _, _, cell in table.cells()]
-    lines = ["Means with 95% intervals, which cover variation between scenarios or stories."]
+    sentences = ["Means with 95% intervals, which cover variation between scenarios or stories."]
     if any(len(cell.runs) > 1 for cell in cells):
-        lines = [
+        sentences = [
             "Means with 95% intervals over scenarios or stories, and over seeds where there are several."
         ]
     if any(cell.differences for cell in cells):
-        lines.append(f"Δ baseline: the paired difference from {table.baseline}.")
+        sentences.append(f"Δ baseline: the paired difference from {table.baseline}.")
     if any(cell.gains for cell in cells):
-        lines.append("Δ by RL: the paired difference from the model as RL found it.")
+        sentences.append("Δ by RL: the paired difference from the model as RL found it.")
     if any(cell.differences or cell.gains for cell in cells):
-        lines.append("* marks a difference whose interval excludes zero.")
+        sentences.append("* marks a difference whose interval excludes zero.")
     papers = [cell.paper for cell in cells if cell.paper]
     if sources := dict.fromkeys(paper.source for paper in papers):
-        lines.append(f"Paper: not measured here, but from {'; '.join(sources)}.")
+        sentences.append(f"Paper: not measured here, but from {'; '.join(sources)}.")
     if departures := dict.fromkeys(key for paper in papers for key in paper.departures):
-        lines.append(f"† The run differs from the paper's in {', '.join(departures)}.")
-    return lines
+        sentences.append(f"† The run differs from the paper's in {', '.join(departures)}.")
+    return sentences
 
 
 def caveats(table: Table) -> list[str]:
     """What the runs say of themselves, and why any job has no result."""
+    said_by: dict[str, dict[str, None]] = defaultdict(dict)
+    for row, _, cell in table.cells():
+        for note in (note for run in cell.runs for note in run.results.get("notes", ())):
+            said_by[note][row] = None
+    finished = {row for row, _, cell in table.cells() if cell.runs}
     notes = [
-        note for _, _, cell in table.cells() for run in cell.runs for note in run.results.get("notes", ())
+        note if set(rows) == finished else f"{'; '.join(rows)}: {note}" for note, rows in said_by.items()
     ]
     for row, column, cell in table.cells():
         for run in cell.unfinished:

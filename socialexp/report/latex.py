@@ -39,18 +39,14 @@ def _tabular(table: Table, panel: list[Block]) -> list[str]:
         names.append(rf"\multicolumn{{{width}}}{{c}}{{{_escape(block.name)}}}")
         rules.append(rf"\cmidrule(lr){{{first}-{first + width - 1}}}")
         first += width
-    columns = [entries for block in panel for entries in block.entries.values()]
     return [
-        rf"\begin{{tabular}}{{l{'c' * len(columns)}}}",
+        rf"\begin{{tabular}}{{l{'c' * (first - 2)}}}",
         r"\toprule",
         _line("", *names),
         " ".join(rules),
         _line("", *(_escape(title) for block in panel for title in block.entries)),
         r"\midrule",
-        *(
-            _line(_escape(row), *map(_entry, entries))
-            for row, *entries in zip(table.rows, *columns, strict=True)
-        ),
+        *(_line(_escape(row), *map(_entry, entries)) for row, entries in grid.lines(table, panel)),
         r"\bottomrule",
         r"\end{tabular}",
     ]

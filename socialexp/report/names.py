@@ -91,10 +91,13 @@ def row_names(rows: Sequence[Traits]) -> list[str]:
     names = []
     for row, lead in zip(rows, leads, strict=True):
         peers = [other for other, its_lead in zip(rows, leads, strict=True) if its_lead == lead]
-        # These go with the variant or method, unless they also vary within it.
-        implied = {"variant", "method", "policy", "data", "experiment"} - set(_differing(peers))
         title = lead.rpartition("/")[2] if one_family else lead
-        words = [_word(key, row[key]) for key in _differing(rows) if key in row and key not in implied]
+        needed = _differing(peers)
+        # These go with the variant or method, unless they also vary within it.
+        implied = {"variant", "method", "policy", "data", "experiment", *needed}
+        further = [_word(key, row[key]) for key in _differing(rows) if key in row and key not in implied]
+        words = [_word(key, row[key]) for key in needed if key in row]
+        words += further if len(further) < MAX_WORDS else [*further[:1], f"{len(further) - 1} more changes"]
         names.append(", ".join(words if words and len(peers) == len(rows) else [title, *words]))
     return numbered(names)
 

@@ -78,8 +78,8 @@ def summary(found: Mapping[str, Any]) -> str:
     width = max(map(len, lines))
     return "\n".join(
         [
-            f"{found['compare'].capitalize()}: {counted(counts['votes'], 'rating')} of {counts['rated']} of the "
-            f"{counts['items']} items, by {counted(counts['raters'], 'rater')}.",
+            f"{found['compare'].capitalize()}: {counted(counts['votes'], 'rating')} of {counts['rated']} "
+            f"of the {counts['items']} items, by {counted(counts['raters'], 'rater')}.",
             *(f"  {one_line(name):<{width}}  {value}" for name, value in lines.items()),
             "95% intervals over scenarios or stories. They hold for these raters.",
         ]

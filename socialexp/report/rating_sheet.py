@@ -76,7 +76,7 @@ def read_votes(paths: Sequence[Path], key: Mapping[str, Any]) -> list[Vote]:
                 )
             if (rater, item) in votes:
                 raise UserError(
-                    f"{where}: {rater} rates {item} a second time. Keep one, or name the raters in a column Rater."
+                    f"{where}: {rater} rates {item} a second time. Keep one, or add a column Rater."
                 )
             votes[rater, item] = Vote(rater, item, choice)
         if len(votes) == before:

@@ -76,9 +76,7 @@ def find_runs(folders: Sequence[Path]) -> list[Run]:
         for run in sorted(_runs_under(folder), key=_place):
             runs.setdefault(run.folder.resolve(), run)
     if not runs:
-        raise UserError(
-            f"There is no run in {', '.join(map(str, folders))}. A run's folder holds results.json or job.json."
-        )
+        raise UserError(f"There is no run in {', '.join(map(str, folders))}. A run's folder holds job.json.")
     return list(runs.values())
 
 

@@ -55,10 +55,15 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    rows: list[str]
+    traits: dict[str, Traits]
+    """By the row's name."""
     columns: list[Column]
     baseline: str
     notes: list[str]
+
+    @property
+    def rows(self) -> list[str]:
+        return list(self.traits)
 
     def cells(self) -> list[tuple[str, Column, Cell]]:
         return [(row, c, c.cells[row]) for row in self.rows for c in self.columns if row in c.cells]
@@ -94,7 +99,7 @@ def build_table(runs: Sequence[Run], baseline: str | None = None) -> Table:
         for row, cell in column.cells.items():
             _measure(cell, column.cells.get(base) if row != base else None)
             cell.paper = published(rows[row], column.protocol, column.headline) if cell.runs else None
-    return Table(list(rows), columns, base, notes)
+    return Table(rows, columns, base, notes)
 
 
 def _column_for(run: Run, columns: list[Column]) -> Column:

@@ -3,6 +3,7 @@
 import os
 import queue
 import re
+import shlex
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -94,7 +95,13 @@ class Tracker:
             self._calls.put(None)
             self._thread.join(2 * self._tracking.timeout + 30)
         if self._thread.is_alive():
-            console.print(f"W&B does not answer. Later, run: wandb sync {self._run_dir / 'wandb'}/*run-*")
+            self._warn("no answer")
+
+    def _warn(self, cause: str) -> None:
+        console.print(
+            f"W&B failed ({cause}). The job goes on without it. To send what was logged, run this later: "
+            f"wandb sync --include-online {shlex.quote(str(self._run_dir / 'wandb'))}/*run-*"
+        )
 
     def _later(self, call: Callable[[], object]) -> None:
         if self._thread.is_alive():
@@ -107,9 +114,7 @@ class Tracker:
                 call()
             except Exception as error:
                 if not warned:
-                    console.print(
-                        f"W&B failed ({type(error).__name__}: {error}). The job goes on without it."
-                    )
+                    self._warn(f"{type(error).__name__}: {error}")
                 warned = True
 
     def _open(self, description: dict[str, Any]) -> None:
@@ -121,7 +126,11 @@ class Tracker:
         write_json(state, stored)
         # Metadata would hold the command line, and with it any key that a URL carries.
         settings = {"silent": True, "console": "off", "x_disable_meta": True, "disable_git": True}
-        timeouts = {"init_timeout": tracking.timeout, "finish_timeout": tracking.timeout}
+        timeouts = {
+            "init_timeout": tracking.timeout,
+            "finish_timeout": tracking.timeout,
+            "finish_timeout_raises": True,
+        }
 
         def init(mode: Any) -> Any:
             return wandb.init(
@@ -150,6 +159,7 @@ class Tracker:
             if mode != "online":
                 raise
             console.print(f"W&B is not available ({error}). Logging offline, for `wandb sync`.")
+            wandb.teardown()  # Or its service, which still holds the failed run, refuses the id.
             self._run = init("offline")
 
     def _log(self, stage: str, step: int, metrics: Mapping[str, float]) -> None:

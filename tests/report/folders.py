@@ -8,7 +8,8 @@ from socialexp.dialogue.state import Character, Task, Turn
 from socialexp.evaluation.statistics import summarise
 from socialexp.models.rating import Rating
 
-MARKUP = "</script><img src=x onerror=\"document.title='run'\"> **b** [l](x) a|b & 50% $x_1$ \\input{f} [red]z[/red]"
+MARKUP = "</script><img src=x onerror=\"document.title='run'\">"
+MARKUP += " **b** [l](x) a|b & 50% $x_1$ \\input{f} [red]z[/red]"
 PROTOCOL = {"tasks": "0123456789ab", "limit": None, "seats": "both", "max_turns": 20}
 
 

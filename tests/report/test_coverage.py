@@ -85,7 +85,7 @@ CASES = {
     "accuracy, 50 stories of 4 questions": questions(50, 4, logit=0.5),
     "accuracy near 0.93, 40 questions": questions(40, 1, logit=3),
 }
-# Two seeds say too little of how seeds vary, and three wrong answers in 40 leave few intervals to choose from.
+# Two seeds say too little of how seeds vary, and about three wrong answers allow only a few intervals.
 ROUGH = ("difference, 14 scenarios, 2 seeds that differ", "accuracy near 0.93, 40 questions")
 
 

@@ -141,7 +141,7 @@ def test_alpha_is_one_minus_disagreement_within_items_over_that_between_any_two_
 
 @pytest.mark.parametrize("delimiter", ";\t")
 def test_a_sheet_as_people_save_it_reads_like_the_clean_one(tmp_path, runs, delimiter):
-    header, *rows = clean = filled(sheet(tmp_path / "out", runs), "ppppppppbbt-")
+    _, *rows = clean = filled(sheet(tmp_path / "out", runs), "ppppppppbbt-")
     expected = tally(tmp_path / "out", save(tmp_path / "clean" / "one.csv", clean))
     spelled = {"A": " a. ", "B": "Option B", "tie": "Same", "": " "}
     typed = [["", spelled[row[5]], row[0].upper(), row[3], "my note"] for row in reversed(rows)]

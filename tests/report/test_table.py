@@ -36,6 +36,10 @@ def shown(table, heading, column=0):
             [{"overrides": ["method.samples=4", f"method.grpo.kl={kl}"]} for kl in (0, 0.1)],
             ["grpo.kl=0", "grpo.kl=0.1"],
         ),
+        (
+            [{"method": "none"}, {"overrides": [f"method.{key}=1" for key in "abcd"]}],
+            ["none", "savoir, a=1, 3 more changes"],
+        ),
         ([{}, {"overrides": ["credit=uniform"]}], ["savoir", "credit=uniform"]),
         (
             [{}, {"seed": 1, "overrides": ["trainer=zero3", "judge.concurrency=4", "analyses=all"]}],
@@ -110,6 +114,13 @@ def test_jobs_without_results_show_in_their_cells_with_their_causes(table_of):
     details = ["0/4 failed, 1 job failed", "1 job failed", "1 job unfinished"]
     assert [entry.detail for entry in shown(table, "Runs")] == details
     assert "savoir, seed 1, failed: Out of memory." in grid.caveats(table)
+
+
+def test_a_note_names_its_rows_unless_all_have_it(table_of):
+    table = table_of(
+        {"results": {"notes": ["Both."]}}, {"method": "a", "results": {"notes": ["Both.", "One."]}}
+    )
+    assert grid.caveats(table) == ["Both.", "a: One."]
 
 
 def test_a_failed_job_with_another_judge_gets_a_column_of_its_own(table_of):
