@@ -21,7 +21,12 @@ if TYPE_CHECKING:
 Natural = Annotated[int, pydantic.Field(ge=0)]
 
 OPENAI_URL = "https://api.openai.com/v1"
-LIST_PRICES = {"gpt-4o": (2.5, 10.0), "gpt-4o-mini": (0.15, 0.6), "o1": (15.0, 60.0)}
+LIST_PRICES = {
+    "gpt-4o": (2.5, 10.0),
+    "gpt-4o-2024-08-06": (2.5, 10.0),
+    "gpt-4o-mini": (0.15, 0.6),
+    "o1": (15.0, 60.0),
+}
 """Dollars per million prompt and completion tokens, as OpenAI listed them in 2025."""
 
 
@@ -109,7 +114,9 @@ class ApiModel(ChatModel):
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         elif request.schema and self.structured_output == "json_object":
             body["response_format"] = {"type": "json_object"}
-        return {field: value for field, value in body.items() if field not in self.omit}
+        return {field: value for field, value in body.items() if field not in self.omit} | (
+            self.extra_body or {}
+        )
 
     async def generate(self, request: Request) -> Reply:
         return await self._connection().send(self, request)

@@ -19,7 +19,7 @@ def results(folder):
 
 def test_a_failed_job_leaves_the_sweep_running_and_is_all_that_a_rerun_does(server, tmp_path):
     sweep = ("-m", *PLAY, "model.name=absent,present", "seed=0,1", "run_dir=sweep")
-    server.models = ["present", "gpt-4o"]
+    server.models = ["present", "gpt-4o", "gpt-4o-2024-08-06"]
     printed = cli(tmp_path, *sweep, status=1)
     jobs = [load_json(path) for path in (tmp_path / "sweep").glob("*/job.json")]
     assert sorted((job["labels"]["model"], job["status"]) for job in jobs) == [
