@@ -63,6 +63,7 @@ method:
   warm_start:  # [ours] cloning, for a model too small to find the format by itself
     questions: 0  # 0: none
     answer_with: letter  # or text: the option's own words
+    guess: false  # true (false_belief only): the traces reach a random answer, and teach the form alone
   cloning:  # [ours] all
     learning_rate: 1.0e-4
     schedule: linear

@@ -76,6 +76,9 @@ class StageAccuracy(Analysis):
         shown = question_tokens(items) + evaluation.policy.request(items[0], seed=0).max_tokens
         return reviewer.calls(len(items), shown, len(STAGES)) if reviewer else []
 
+    def notes(self) -> list[str]:
+        return self.judge.notes() if self.judge else []
+
     def _reviewer(self, items: Sequence[Item]) -> Reviewer | None:
         if self.judge is None:
             return reviewer_for(Rules()) if all(item.world for item in items) else None

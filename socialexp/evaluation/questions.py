@@ -44,6 +44,10 @@ class Analysis(ABC):
     def check_items(self, items: Sequence[Item]) -> None:  # noqa: B027
         """Raise `UserError` if it cannot be done on these items. This runs before any stage does."""
 
+    def notes(self) -> list[str]:
+        """Caveats to show beside what it found."""
+        return []
+
 
 @component
 class QuestionEvaluation(Stage):
@@ -82,18 +86,18 @@ class QuestionEvaluation(Stage):
             )
         if runtime.current().ranks.is_main:
             write_jsonl(folder / ANSWERS, rows)
+        studies = {name: await one.run(self, asked) for name, one in self.analyses.items()}
+        found = {name: study for name, study in studies.items() if study is not None}
+        caveats = [note for name in found for note in self.analyses[name].notes()]
         figures = {
             "counts": count_rows(rows),
             "metrics": summarise(rows),
             "headline": "accuracy",
             "protocol": self._protocol(items),
-            "notes": self.questions.notes() + _cut_off_note(asked),
+            "notes": self.questions.notes() + _cut_off_note(asked) + caveats,
             "breakdowns": _breakdowns(rows),
         }
-        studies = {name: await one.run(self, asked) for name, one in self.analyses.items()}
-        if found := {name: study for name, study in studies.items() if study is not None}:
-            figures["analyses"] = found
-        return figures
+        return figures | {"analyses": found} if found else figures
 
     def _protocol(self, items: Sequence[Item]) -> dict[str, Any]:
         return {
@@ -194,8 +198,5 @@ def _breakdowns(rows: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, dict[s
 
 def _cut_off_note(asked: Sequence[Asked]) -> list[str]:
     lost = sum(one.reply.cut_off and one.choice is None for item in asked for one in item.askings)
-    return (
-        [f"{lost} replies hit the token limit before they gave an answer, and count as wrong."]
-        if lost
-        else []
-    )
+    note = f"{lost} replies hit the token limit before they gave an answer, and count as wrong."
+    return [note] if lost else []

@@ -40,6 +40,11 @@ class SuiteEvaluation(Stage):
         notes = self._notes(mean)
         for note in notes:
             say(note)
+        studies = {
+            f"{name} {analysis}": study
+            for name, one in figures.items()
+            for analysis, study in one.get("analyses", {}).items()
+        }
         return {
             "counts": count_rows(rows),
             "metrics": {name: one["metrics"]["accuracy"] for name, one in figures.items()}
@@ -56,7 +61,7 @@ class SuiteEvaluation(Stage):
                 for name, one in figures.items()
                 for category, values in one["breakdowns"].items()
             },
-        }
+        } | ({"analyses": studies} if studies else {})
 
     def _notes(self, mean: str) -> list[str]:
         if not self.missing:

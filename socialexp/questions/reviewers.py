@@ -75,6 +75,10 @@ class Reviewer(ABC):
     def calls(self, traces: int, shown_tokens: float, scales: int) -> list[Calls]:
         return []
 
+    def notes(self) -> list[str]:
+        """Caveats on its ratings."""
+        return []
+
 
 def question_tokens(items: Sequence[Item]) -> float:
     """For plans: the mean size of a question as a prompt shows it."""
@@ -106,6 +110,9 @@ class ModelReviewer(Reviewer):
 
     def calls(self, traces: int, shown_tokens: float, scales: int) -> list[Calls]:
         return self.model.calls(traces, shown_tokens + SCALE_TOKENS * (scales + 1), REASON_TOKENS * scales)
+
+    def notes(self) -> list[str]:
+        return self.model.notes()
 
     async def _rate_stages(
         self, item: Item, truth: str, trace: Trace, scales: Mapping[str, Scale]

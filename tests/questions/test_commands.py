@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from socialexp.core.files import load_json, load_jsonl
+from socialexp.questions.traces import write_trace
 from tests import compose
 
 API = ("method=none", "model=api")
@@ -19,13 +20,16 @@ def test_a_users_own_file_is_scored(tmp_path, server):
 
 
 def test_the_suite_scores_the_sets_at_hand_by_their_own_rules(tmp_path, server, real_data):
+    server.respond = lambda body: write_trace(["Option A?", "x", "y", "z"], "B")
     hard = f"benchmark.sets.tombench_hard.path='{EXAMPLE}'"
-    folder = compose.run(tmp_path, *API, "benchmark=social_r1_suite", "benchmark.limit=2", hard)
+    suite = ("benchmark=social_r1_suite", "benchmark.limit=2", "policy=four_stage")
+    folder = compose.run(tmp_path, *API, *suite, hard)
     results = load_json(folder / "results.json")
     assert (results["headline"], results["missing"]) == ("mean_of_6", ["simpletom", "tactfultom"])
     assert results["counts"] == {"planned": 12, "scored": 12, "failed": 0, "unparsed": 0}
     rules = {name: (one["votes"], one["scoring"]) for name, one in results["protocol"]["sets"].items()}
     assert (rules["tombench"], rules["motivebench"]) == ((5, "majority"), (6, "mean"))
+    assert results["analyses"]["hitom option_mentions"]["cues"]["mean"] == 1
 
 
 def test_a_set_in_the_suite_is_the_benchmark_of_that_name():

@@ -4,6 +4,7 @@ from collections import Counter
 import pytest
 
 from socialexp.questions.false_belief.claims import claims, support
+from socialexp.questions.false_belief.rationales import guessed
 from socialexp.questions.false_belief.stories import FalseBelief
 from socialexp.questions.false_belief.world import World
 
@@ -21,7 +22,7 @@ def solve(story, question):
         elif found := re.fullmatch(r"(\w+) returns", sentence):
             assert found[1] not in present
             present.add(found[1])
-        elif found := re.search(r"(?:hide|moves) the \w+ (?:in|to) the (\w+)$", sentence):
+        elif found := re.search(r"(?:hide|moves) (?:it|the \w+) (?:in|to) the (\w+)$", sentence):
             beliefs |= {(one, other): found[1] for one in present for other in present}
     people = re.findall(r"(?<= )[A-Z]\w+", question)
     return beliefs[people[0], people[-1]]
@@ -84,10 +85,10 @@ def test_splits_share_no_story_and_a_larger_size_only_adds():
 
 def test_the_test_split_is_pinned():
     assert (ITEMS[1].story, ITEMS[1].question, ITEMS[1].options) == (
-        "Ben and Emily watch Jack hide the key in the chest. Emily leaves. "
-        "Jack moves the key to the basket. Jack moves the key to the box. Ben leaves.",
-        "Where does Ben think Emily will look for the key?",
-        ("chest", "box", "basket"),
+        "Paul and Alice watch Sarah hide the book in the pot. Alice leaves. Paul leaves. "
+        "Sarah moves it to the case. Sarah moves it to the chest.",
+        "Where does Alice think Paul will look for the book?",
+        ("pot", "case", "chest"),
     )
 
 
@@ -108,7 +109,18 @@ def test_every_stage_of_a_rationale_makes_claims_and_all_are_true():
         assert item.rationale[-1].endswith(f" {solve(item.story, item.question)}.")
 
 
-WORLD = World("key", ["box", "bag", "jar"], {"Ann": ["box", "bag"], "Bob": ["box"]}, asked=["Ann"])
+def test_a_guess_keeps_the_form_follows_from_its_cues_and_is_right_by_chance():
+    guesses = [guessed(item) for item in ITEMS]
+    right = sum(guess.answer == item.answer for guess, item in zip(guesses, ITEMS, strict=True))
+    assert right / len(ITEMS) == pytest.approx(1 / 3, abs=0.043)
+    for guess in guesses:
+        cues, interpretation, _, response = guess.rationale
+        assert cues.removeprefix("It is") in guess.story
+        last_places = {re.findall(r"the (\w+)\.", text)[-1] for text in (cues, interpretation, response)}
+        assert last_places == {guess.options[guess.answer]}
+
+
+WORLD = World("key", ["box", "bag", "jar"], {"Ann": ["box", "bag"], "Bob": ["box"]}, ["Ann"], leavers=["Ann"])
 
 
 @pytest.mark.parametrize(
@@ -122,6 +134,10 @@ WORLD = World("key", ["box", "bag", "jar"], {"Ann": ["box", "bag"], "Bob": ["box
         ("Ann did not see it go into the jar.", "Ann missed the last move.", 1),
         ("Ann saw the last move.", "Ann missed the last move.", 0),
         ("Ann missed the last move. Ann saw the last move.", "Ann missed the last move.", 1 / 2),
+        ("It was in the box. Ann left.", "It is in the box. Bob moves it to the bag. Ann leaves.", 2 / 3),
+        ("It is in the box. It is in the tin. Bob leaves.", "It is in the box.", 1 / 3),
+        ("Bob and Ann last saw it in the box.", "Ann and Bob last saw it in the box.", 1),
+        ("Ann last saw it in the box.", "Ann last saw it in the bag.", 0),
         ("Ann wants the coin.", "Ann wants the key.", 0),
         ("Ann looks in the box, bag or jar.", "Ann looks in the bag.", 1 / 3),
         ("Ann will not look in the bag.", "Ann looks in the bag.", 0),

@@ -2,28 +2,115 @@ import dataclasses
 
 import pytest
 
-from socialexp.core import store
 from socialexp.core.component import component
 from socialexp.core.errors import UserError
 from socialexp.core.files import load_json, load_jsonl
-from socialexp.core.stages import describe, in_order
+from socialexp.core.stages import in_order
+from socialexp.methods.social_r1.policy import FourStage
 from socialexp.methods.social_r1.rewards import Reward
+from socialexp.models.local import LocalModel
+from socialexp.questions.false_belief.stories import FalseBelief
 from tests import compose
 
 ALL = {"format", "outcome", "structure", "content", "length"}
 VARIANTS = {
+    "full": ALL,
     "outcome_only": {"format", "outcome"},
     "without_structure": ALL - {"structure"},
     "without_content": ALL - {"content"},
     "without_length": ALL - {"length"},
-    "full": ALL,
 }
-CONTENT_STAGES = {"references", "traces", "rankings", "reward_model"}
+# A two-layer model learns the form by heart from one question. Its tokens are nearly single characters.
+TINY = (
+    "scale=laptop",
+    "model.lora=null",
+    "data.limit=2",
+    "benchmark.limit=2",
+    "policy.questions.max_tokens=220",
+    "method.warm_start.questions=1",
+    "method.cloning.steps=90",
+    "method.cloning.learning_rate=0.02",
+    "method.temperature=0.3",
+    "method.samples=2",
+    "method.grpo.steps=2",
+    "method.grpo.states_per_step=2",
+)
+CONTENT = ("method.rewards.content.questions=2", "method.rewards.content.samples=1")
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_a_variant_changes_only_what_it_names(variant):
-    full = compose.build("method=social_r1", "data=false_belief")
-    row = compose.build(f"variant=social_r1/{variant}", "data=false_belief")
-    rewards = {name: reward if name in VARIANTS[variant] else None for name, reward in full.method.rewards.items()}
-    assert row == dataclasses.replace(full, method=dataclasses.replace(full.method, rewards=rewards))
+@component
+class Coin(Reward):
+    """Differs between replies that are otherwise the same, so that there is something to learn."""
+
+    tosses: list = dataclasses.field(default_factory=list, metadata={"keyed": False})
+
+    async def score(self, item, reply):
+        self.tosses.append(reply)
+        return len(self.tosses) % 2
+
+
+def rl_curves(folder):
+    return [row["metrics"] for row in load_jsonl(folder / "curves.jsonl") if row["stage"] == "rl"]
+
+
+def figures(folder):
+    return {stage["name"]: stage["figures"] for stage in load_json(folder / "results.json")["stages"]}
+
+
+def test_each_row_of_the_ablation_changes_only_what_it_names():
+    base, *rows, full = compose.command("experiment=social_r1_ablation", "scale=laptop").tasks
+    assert base == dataclasses.replace(full, method=dataclasses.replace(full.method, grpo=None))
+    assert base.training.trained == full.training.start
+    for row, kept in zip([full, *rows], VARIANTS.values(), strict=True):
+        rewards = {name: reward if name in kept else None for name, reward in full.method.rewards.items()}
+        assert row == dataclasses.replace(full, method=dataclasses.replace(full.method, rewards=rewards))
+        assert set(row.training.trained.trained.objective.rewards) == kept
+        assert ("reward_model" in {stage.name for stage in in_order(row.stages)}) == ("content" in kept)
+
+
+def test_all_five_rewards_and_one_of_the_users_own_train_a_model(tmp_path, tiny_model):
+    own = f"+method.rewards.coin._target_={Coin.__module__}.Coin"
+    model = f"model.name={tiny_model('qwen3')}"
+    folder = compose.run(tmp_path, "method=social_r1", model, *TINY, *CONTENT, own)
+
+    first, last = rl_curves(folder)
+    assert (first["tau"], last["tau"]) == (0, 1)
+    assert {name.removeprefix("reward/") for name in last if "/" in name} == ALL | {"coin", "total"}
+    assert min(last["reward/format"], last["reward/content"], last["reward/length"]) > 0
+    stages = figures(folder)
+    assert stages["rl"]["updates"] > 0
+    assert stages["reward_model"]["held_out"] > 0
+    assert 0 <= stages["reward_model"]["held_out_accuracy"] <= 1
+    results = load_json(folder / "results.json")
+    assert results["counts"]["scored"] == 2
+    assert results["analyses"]["distractors"]["accuracy"]["n"] == 2
+
+
+def test_bigtom_to_tombench_with_a_local_teacher_and_judge(tmp_path, tiny_model, real_data):
+    roles = ("teacher=local", "train_judge=local", f"model.name={tiny_model()}")
+    sets = ("data=bigtom", "benchmark=tombench", "benchmark.votes=1", "method.reference_tokens=4")
+    folder = compose.run(tmp_path, "method=social_r1", *roles, *sets, *TINY, *CONTENT)
+
+    results = load_json(folder / "results.json")
+    assert figures(folder)["references"]["by_teacher"] > 0
+    assert results["usage"]["train_judge"]["calls"] > 0
+    assert results["counts"]["scored"] == 2
+    assert any("not the paper's training set" in note for note in results["notes"])
+    assert any("not reliable" in note for note in results["notes"])
+
+
+def test_qwen3_is_left_to_open_its_own_think_block(tiny_model):
+    from socialexp.training.tokens import Tokens
+
+    tokens = Tokens(LocalModel(name=str(tiny_model("qwen3")), thinking=False))
+    request = FourStage().request(FalseBelief(split="test", size=1).load()[0], seed=0)
+    assert tokens.tokenizer.decode(tokens.prompt(request.messages)).endswith("</think>\n\n")
+    assert tokens.tokenizer.decode(tokens.prompt(request.messages, request.thinking)).endswith("assistant\n")
+
+
+@pytest.mark.parametrize(
+    ("override", "message"), [("data=bargain", "trains on questions"), ("model=api", "trains weights")]
+)
+def test_what_cannot_be_trained_is_refused(override, message):
+    with pytest.raises(UserError, match=message):
+        in_order(compose.build("method=social_r1", "scale=laptop", override).stages)

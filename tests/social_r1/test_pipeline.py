@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -14,6 +15,7 @@ from socialexp.models.messages import Reply
 from socialexp.models.roles import Rules
 from socialexp.questions.answers import read_answer
 from socialexp.questions.false_belief.claims import support
+from socialexp.questions.false_belief.rationales import guessed
 from socialexp.questions.false_belief.stories import FalseBelief
 from socialexp.questions.false_belief.world import World
 from socialexp.questions.item import Item, QuestionSet
@@ -76,6 +78,16 @@ def test_a_worked_answer_is_right_for_the_prompt_that_it_follows(answer_with):
         assert read_trace(example.reply).stages == item.rationale
 
 
+def test_guesses_are_cloned_only_where_rules_can_write_them():
+    references = References(questions=QUESTIONS, teacher=Rules(), max_tokens=30)
+    store.build([references])
+    examples = WorkedAnswers(references=references, policy=FourStage(), answer_with="text", guess=True)
+    answers = [read_answer(one.reply, item.options) for one, item in zip(examples.load(), ITEMS, strict=True)]
+    assert answers == [guessed(item).answer for item in ITEMS] != [item.answer for item in ITEMS]
+    with pytest.raises(UserError, match="needs data=false_belief"):
+        replace(examples, references=replace(references, questions=Unexplained())).check()
+
+
 @component
 class Careless(LocalModel):
     """Writes the reference, but half the time with another place in its last stage."""
@@ -130,7 +142,7 @@ def test_a_failed_ranking_is_counted_and_makes_no_pair():
         )
 
     examples = preferences(FakeModel(respond=rate), foreign=False)
-    assert store.record(examples.rankings)["figures"] == {"traces": 48, "failed": 8}
+    assert store.record(examples.rankings)["figures"] == {"traces": 48, "failed": 8, "notes": []}
     assert {pair.group for pair in examples.load()} == {item.story_id for item in ITEMS[1:]}
     rows = load_jsonl(examples.rankings.folder / "rankings.jsonl")
     assert all((row["scores"] == []) == (row["id"] == ITEMS[0].id) for row in rows)

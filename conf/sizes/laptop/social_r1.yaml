@@ -3,22 +3,23 @@
 policy:
   questions:
     instruction: Think in four stages.
-    max_tokens: 80
+    max_tokens: 96
 
 benchmark:
   limit: 18
 
 method:
   samples: 4
-  reference_tokens: 24
+  temperature: 0.8
+  reference_tokens: 16
   rewards:
     format: {allow_prose: false}
     content:
       questions: 12
-      samples: 3
+      samples: 2
       pairs_per_stage: 1
       reward_model: {learning_rate: 5.0e-4, batch_size: 4, held_out: 0.25}
-    length: {low: 45, high: 70}
-  warm_start: {questions: 144, answer_with: text}
-  cloning: {learning_rate: 3.0e-3, warmup: 0.05, batch_size: 3}
-  grpo: {steps: 3, states_per_step: 3, learning_rate: 1.0e-4}
+    length: {low: 60, high: 80, ngram: 6}
+  warm_start: {questions: 108, answer_with: text}
+  cloning: {learning_rate: 2.0e-3, warmup: 0.05, batch_size: 2, checkpoint_every: 10}
+  grpo: {steps: 2, states_per_step: 2, learning_rate: 3.0e-4}

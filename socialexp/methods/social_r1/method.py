@@ -29,6 +29,8 @@ class WarmStart:
     """How many training questions' references are cloned; 0 for no warm start."""
     answer_with: Literal["letter", "text"] = "letter"
     """A very small model copies an option's text far sooner than it learns to look up its letter."""
+    guess: bool = False
+    """Clone traces that reach a random answer, so that only RL can teach the right one."""
 
 
 @component
@@ -90,24 +92,33 @@ class SocialR1(Method):
             max_tokens=self.reference_tokens,
         )
         examples = WorkedAnswers(
-            references=references, policy=self.policy, answer_with=self.warm_start.answer_with
+            references=references,
+            policy=self.policy,
+            answer_with=self.warm_start.answer_with,
+            guess=self.warm_start.guess,
         )
         return model.with_weights(Cloning(model=model, examples=examples, settings=self.cloning, seed=seed))
 
     def _notes(self) -> tuple[str, ...]:
-        if self.data.name == PAPER_DATA:
-            return ()
-        return (
-            f"Trained on {self.data.name}, which is not the paper's training set (a split of ToMBench-Hard).",
-        )
+        notes = []
+        if self.data.name != PAPER_DATA:
+            notes.append(
+                f"Trained on {self.data.name}, which is not the paper's training set "
+                "(a split of ToMBench-Hard)."
+            )
+        if self.warm_start.questions and self.warm_start.guess:
+            notes.append("The warm start taught the form alone: its answers were guesses.")
+        return tuple(notes)
 
 
 @component
 class NotedGrpo(Grpo):
     """RL whose results carry caveats."""
 
+    objective: ReasoningObjective
     notes: tuple[str, ...]
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
         figures = await super().build(folder)
-        return {**figures, "notes": [*figures.get("notes", ()), *self.notes]}
+        on_rewards = [note for reward in self.objective.rewards.values() for note in reward.notes()]
+        return {**figures, "notes": [*figures.get("notes", ()), *self.notes, *on_rewards]}

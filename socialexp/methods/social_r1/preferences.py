@@ -100,7 +100,8 @@ class Rankings(Stage):
         rows = await each("rankings", [row for row in self.traces.load() if row["id"] in items], rank)
         if runtime.current().ranks.is_main:
             write_jsonl(folder / RANKINGS, rows)
-        return {"traces": len(rows), "failed": sum(row["error"] is not None for row in rows)}
+        failed = sum(row["error"] is not None for row in rows)
+        return {"traces": len(rows), "failed": failed, "notes": self.reviewer.notes()}
 
     def load(self) -> list[dict[str, Any]]:
         return [row for row in load_jsonl(self.folder / RANKINGS) if row["error"] is None]

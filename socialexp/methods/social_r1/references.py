@@ -18,6 +18,7 @@ from socialexp.methods.social_r1.policy import shuffled
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import Reply, Request, user
 from socialexp.models.roles import Role
+from socialexp.questions.false_belief.rationales import guessed
 from socialexp.questions.item import LETTERS, Item, QuestionSet
 from socialexp.questions.policy import QuestionPolicy
 from socialexp.questions.reviewers import question_tokens
@@ -123,6 +124,11 @@ class WorkedAnswers(Examples):
     references: References
     policy: QuestionPolicy
     answer_with: Literal["letter", "text"]
+    guess: bool = False
+
+    def check(self) -> None:
+        if self.guess and not all(item.world for item in self.references.questions.load()):
+            raise UserError("method.warm_start.guess=true needs data=false_belief. Set it to false.")
 
     def load(self) -> list[Example]:
         return [
@@ -131,6 +137,9 @@ class WorkedAnswers(Examples):
         ]
 
     def _example(self, item: Item) -> Example:
+        if self.guess:
+            item = guessed(item)
         request = self.policy.request(item, seed=0)
-        answer = (LETTERS if self.answer_with == "letter" else item.options)[item.answer]
+        # After a space, an option's text has the tokens that it has in the prompt, and can be copied.
+        answer = LETTERS[item.answer] if self.answer_with == "letter" else f" {item.options[item.answer]}"
         return Example(request.messages, write_trace(item.rationale, answer), request.thinking)

@@ -80,6 +80,10 @@ class Reward(RewardBuilder):
         """The API calls that so many replies take, if a question and a reply have `shown_tokens`."""
         return []
 
+    def notes(self) -> list[str]:
+        """Caveats to show beside the results."""
+        return []
+
 
 @component
 class FormatReward(Reward):
@@ -122,6 +126,9 @@ class StructureReward(Reward):
 
     def calls(self, replies: int, shown_tokens: float) -> list[Calls]:
         return reviewer_for(self.judge).calls(replies, shown_tokens, scales=1)
+
+    def notes(self) -> list[str]:
+        return self.judge.notes()
 
 
 @component

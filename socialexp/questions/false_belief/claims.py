@@ -1,7 +1,7 @@
 """Checking reasoning against a story's facts.
 
-Rules understand three kinds of statement: who saw or missed a move, who wants the thing, and where
-someone thinks it is. Whatever else a text says counts neither for nor against it.
+Rules understand statements of where the thing was put, who left, who saw or missed a move, who wants the
+thing, and where someone last saw it or thinks it is. Whatever else a text says counts for nothing.
 """
 
 import re
@@ -10,9 +10,12 @@ from typing import Literal, NamedTuple
 
 from socialexp.questions.false_belief.world import NAMES, PLACES, THINGS, World
 
-Kind = Literal["saw", "missed", "wants", "believes"]
+Kind = Literal["put", "left", "saw", "missed", "last saw", "wants", "believes"]
 
 _VERBS: dict[Kind, re.Pattern[str]] = {
+    "put": re.compile(r"\b(?:hides?|hid|moves|moved|puts?|(?:is|was) in)\b"),
+    "left": re.compile(r"\b(?:leaves|left)\b"),
+    "last saw": re.compile(r"\blast (?:saw|sees?)\b"),
     "missed": re.compile(r"\bmiss(?:ed|es)?\b|(?:\bnot|n't|\bnever) (?:see|saw|watch|witness)"),
     "saw": re.compile(r"\b(?:saw|sees?|watch(?:ed|es)?|witness(?:ed|es)?)\b"),
     "wants": re.compile(r"\b(?:wants?|needs?)\b"),
@@ -26,14 +29,18 @@ class Claim(NamedTuple):
     kind: Kind
     people: tuple[str, ...]
     about: str
-    """A place, or for "wants" a thing."""
+    """A place; for "wants" a thing, and for "left" nothing."""
 
     def holds(self, world: World) -> bool:
         if not set(self.people) <= world.seen.keys():
             return False
         if self.kind == "wants":
             return self.about == world.thing
-        if self.kind == "believes":
+        if self.kind == "put":
+            return self.about in world.places
+        if self.kind == "left":
+            return self.people[0] in world.leavers
+        if self.kind in ("believes", "last saw"):
             return self.about == world.belief(self.people)
         saw = self.about in world.seen[self.people[0]]
         return self.about in world.places and saw == (self.kind == "saw")
@@ -63,12 +70,15 @@ def _clause_claims(clause: str, world: World) -> Iterator[Claim]:
     if kind != "missed" and _NEGATION.search(clause):
         return
     places = _among(PLACES, rest) + ([world.places[-1]] if "last move" in rest else [])
-    if kind == "believes":
-        if people := tuple(dict.fromkeys(_among(NAMES, clause))):
-            yield from (Claim(kind, people, place) for place in places)
-        return
-    for person in _among(NAMES, subject):
-        yield from (Claim(kind, (person,), x) for x in (_among(THINGS, rest) if kind == "wants" else places))
+    named = _among(NAMES, clause if kind == "believes" else subject)
+    groups: list[tuple[str, ...]] = [(person,) for person in named]
+    if kind == "put":
+        groups = [()]
+    elif named and kind in ("believes", "last saw"):
+        # Who thinks what of whom has an order; seeing something together has none.
+        groups = [tuple(dict.fromkeys(named if kind == "believes" else sorted(named)))]
+    topics = {"wants": _among(THINGS, rest), "left": [""]}.get(kind, places)
+    yield from (Claim(kind, people, about) for people in groups for about in topics)
 
 
 def _among(vocabulary: tuple[str, ...], text: str) -> list[str]:

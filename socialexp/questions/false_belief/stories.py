@@ -11,6 +11,7 @@ import pydantic
 
 from socialexp.core.component import Count, component
 from socialexp.core.hashing import derive_seed
+from socialexp.questions.false_belief.rationales import rationale
 from socialexp.questions.false_belief.world import NAMES, PLACES, THINGS, World
 from socialexp.questions.item import Item, QuestionSet
 
@@ -80,7 +81,7 @@ class FalseBelief(QuestionSet):
                 "order": "first" if order == 1 else "second",
                 "belief": "true" if answer == world.places[-1] else "false",
             },
-            rationale=_rationale(world),
+            rationale=rationale(story.text, world),
             distracted_story=distracted if self.distractors and not self.distracted else None,
             world=world.record(),
         )
@@ -115,7 +116,8 @@ class _Story:
             # Between the first placement and the last, so that first and last mention stay at chance.
             last_move = max(index for index, text in enumerate(sentences) if " moves " in text)
             sentences.insert(rng.randint(1, last_move), sentence)
-        return " ".join(sentences)
+        # After a sentence about a container, "it" could mean that container.
+        return " ".join(sentences).replace(" moves it ", f" moves the {self.world.thing} ")
 
 
 def _draw(rng: random.Random, order: int) -> _Story:
@@ -137,22 +139,11 @@ def _draw(rng: random.Random, order: int) -> _Story:
         *after[0],
     ]
     for place, comings_and_goings in zip(places[1:], after[1:], strict=True):
-        sentences += [f"{mover} moves the {thing} to the {place}.", *comings_and_goings]
-    return _Story(sentences, mover, World(thing, places, seen, asked=rng.sample(watchers, order)))
+        sentences += [f"{mover} moves it to the {place}.", *comings_and_goings]
+    return _Story(sentences, mover, World(thing, places, seen, rng.sample(watchers, order), leavers=watchers))
 
 
 def _question(world: World) -> str:
     if len(world.asked) == 1:
         return f"Where will {world.asked[0]} look for the {world.thing}?"
     return f"Where does {world.asked[0]} think {world.asked[1]} will look for the {world.thing}?"
-
-
-def _rationale(world: World) -> tuple[str, ...]:
-    everyone = " and ".join(world.asked)
-    absent = " and ".join(person for person in world.asked if world.places[-1] not in world.seen[person])
-    return (
-        f"{everyone} saw {', '.join(world.seen_by_all(world.asked))}.",
-        f"{absent} missed the last move." if absent else f"{everyone} saw the last move.",
-        f"{world.asked[-1]} wants the {world.thing}.",
-        f"{' thinks '.join(world.asked)} looks in the {world.belief(world.asked)}.",
-    )

@@ -22,6 +22,8 @@ class World:
     """For each person, the places that they saw it go into."""
     asked: Sequence[str]
     """Whose belief the question is about: ("Ann",), or ("Ann", "Bob") for what Ann thinks Bob thinks."""
+    leavers: Sequence[str] = ()
+    """Who goes out at some point."""
 
     def seen_by_all(self, people: Sequence[str]) -> list[str]:
         return [place for place in self.places if all(place in self.seen[person] for person in people)]

@@ -1,0 +1,59 @@
+"""Reasoning about a generated story: retell it as far as the people asked about saw it, and conclude.
+
+Each step is a copy or a choice of where to stop, which a very small model can learn.
+"""
+
+import random
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from socialexp.core.hashing import derive_seed
+from socialexp.questions.false_belief.world import World
+from socialexp.questions.item import Item
+
+_PLACEMENT = re.compile(r" (?:in|to) the (\w+)\.")
+
+
+def rationale(story: str, world: World) -> tuple[str, ...]:
+    """The four stages. The cues end where someone asked about leaves, after the last move that all saw."""
+    events = _events(story, world)
+    start = [_place(event) for event in events].index(world.belief(world.asked))
+    departures = {f"{person} leaves." for person in world.asked}
+    end = next((index for index in range(start, len(events)) if events[index] in departures), start)
+    return _stages(events[: end + 1], world)
+
+
+def guessed(item: Item) -> Item:
+    """The item with the rationale and answer of someone who stops reading at a random place."""
+    assert item.world is not None
+    world = World.from_record(item.world)
+    events = _events(item.story, world)
+    rng = random.Random(derive_seed("guess", item.id))
+    # The place first: sentences are denser after the right one, which a departure usually follows.
+    place = rng.choice(world.places)
+    end = rng.choice([end for end in range(1, len(events) + 1) if _last_place(events[:end]) == place])
+    return replace(item, rationale=_stages(events[:end], world), answer=item.options.index(place))
+
+
+def _events(story: str, world: World) -> list[str]:
+    return [f"It is in the {world.places[0]}.", *re.split(r"(?<=\.) ", story)[1:]]
+
+
+def _place(event: str) -> str | None:
+    found = _PLACEMENT.search(event)
+    return found[1] if found else None
+
+
+def _last_place(events: Sequence[str]) -> str:
+    return [place for event in events if (place := _place(event))][-1]
+
+
+def _stages(events: Sequence[str], world: World) -> tuple[str, ...]:
+    place, together = _last_place(events), " together" if len(world.asked) > 1 else ""
+    return (
+        " ".join(events),
+        f"{' and '.join(world.asked)} last saw it{together} in the {place}.",
+        f"{world.asked[-1]} wants the {world.thing}.",
+        f"{' thinks '.join(world.asked)} looks in the {place}.",
+    )
