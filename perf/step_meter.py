@@ -49,6 +49,8 @@ class Meter:
         self.steps = [work.warm_up(), work]
         self._end = end_token
         self._unfinished: list[int] = []
+        self._kept: list[int] | None = None
+        network.register_forward_pre_hook(self._note_kept, with_kwargs=True)
         body = network.get_decoder()
         body.embed_tokens.register_forward_pre_hook(self._note_tokens)
         body.rotary_emb.register_forward_pre_hook(self._note_positions, with_kwargs=True)
@@ -71,6 +73,12 @@ class Meter:
         learning = time.perf_counter() - self._sampled
         self.result = Measurement(self._sampled - self._started, learning, (peak - self._resident) / GIB)
 
+    def _note_kept(self, _module: Any, _inputs: Any, named: Any) -> None:
+        """Continuous batching asks for the logits at chosen places, where the others want the last ones."""
+        kept = named.get("logits_to_keep")
+        # It pads them with repeats of place 0.
+        self._kept = None if kept is None or isinstance(kept, int) else list(dict.fromkeys(kept.tolist()))
+
     def _note_tokens(self, _module: Any, inputs: Any) -> None:
         self._tokens = inputs[0]
 
@@ -82,10 +90,14 @@ class Meter:
             return
         logits[..., self._end] = -1e4
         rows = logits.shape[1]
-        lengths = (self._positions.expand_as(self._tokens) + 2 - self._work.prompt)[:, -rows:].flatten()
-        for row, length in enumerate(lengths.tolist()):
+        kept = slice(-rows, None) if self._kept is None else self._kept
+        tokens = self._tokens[:, kept].flatten().tolist()
+        lengths = (
+            (self._positions.expand_as(self._tokens)[:, kept] + 2 - self._work.prompt).flatten().tolist()
+        )
+        for row, (token, length) in enumerate(zip(tokens, lengths, strict=True)):
             # `generate` keeps a finished reply's row, and feeds it padding.
-            if length in self._unfinished and self._tokens[:, -rows:].flatten()[row] != self._end:
+            if length in self._unfinished and token != self._end:
                 self._unfinished.remove(length)
                 logits[row // rows, row % rows, self._end] = 1e4
         self._sampled = time.perf_counter()

@@ -30,7 +30,12 @@ class Shape:
     tied: bool
 
     @classmethod
-    def of(cls, config: Mapping[str, Any]) -> Self:
+    def of(cls, config: Mapping[str, Any]) -> Self | None:
+        """None for a config of another kind."""
+        if not {"hidden_size", "intermediate_size", "num_attention_heads", "num_hidden_layers"} <= set(
+            config
+        ):
+            return None
         hidden, heads = config["hidden_size"], config["num_attention_heads"]
         head = config.get("head_dim") or hidden // heads
         return cls(

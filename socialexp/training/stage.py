@@ -1,13 +1,50 @@
 """What the stages that train weights have in common."""
 
+import importlib.util
 from abc import ABC
 
+from socialexp.core import runtime
 from socialexp.core.component import component
+from socialexp.core.errors import UserError
 from socialexp.core.stages import Stage
 from socialexp.models.local import LocalModel
+from socialexp.models.weights import locate
+from socialexp.training import sizing
+from socialexp.training.settings import TrainingSettings
+
+# Log-probabilities are taken straight from the output layer's weight, so nothing may alter its result.
+AFTER_THE_HEAD = ("logit_scale", "logits_scaling", "final_logit_softcapping")
 
 
 @component
 class TrainingStage(Stage, ABC):
     model: LocalModel
+    settings: TrainingSettings
     seed: int
+
+    def check(self) -> None:
+        model, trainer = self.model, runtime.current().trainer
+        if model.dtype == "float16":
+            raise UserError("Gradients underflow in float16. Set model.dtype to bfloat16 or float32.")
+        if model.lora and "lm_head" in model.lora.targets:
+            raise UserError(
+                "The output layer cannot take an adapter. Remove lm_head from model.lora.targets."
+            )
+        if trainer.offload and not trainer.zero_stage:
+            raise UserError("trainer.offload needs ZeRO. Add trainer=zero2 or trainer=zero3.")
+        if trainer.zero_stage and not importlib.util.find_spec("deepspeed"):
+            raise UserError("ZeRO needs DeepSpeed: pip install 'socialexp[zero]'.")
+        config = locate(model.name, model.revision).config()
+        if altering := [key for key in AFTER_THE_HEAD if config.get(key) not in (None, 1)]:
+            raise UserError(
+                f"{model.name} sets {altering[0]}, and cannot be trained. Choose another model.name."
+            )
+        if shape := sizing.Shape.of(config):
+            # Only what no setting of the passes can lower, so that a run which would fit is never refused.
+            needed = sizing.supervised(shape, model, trainer, tokens=0).resting
+            try:
+                model.check_memory(needed, "train")
+            except UserError as error:
+                raise UserError(
+                    f"{error} Or set model.lora, or shard it over more GPUs: trainer=zero3."
+                ) from None

@@ -1,6 +1,7 @@
 """DeepSpeed ZeRO, stages 2 and 3."""
 
 import copy
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -19,6 +20,8 @@ from socialexp.training.sizing import BUCKET, LIVE_PARAMETERS
 # On a CPU, DeepSpeed would spend minutes compiling a shared-memory transport, and hang on the lock of a
 # compilation that was killed. It reads this table for nothing else, and gloo needs no compiler.
 deepspeed.ops.__compatible_ops__ = {}
+# It calls collectives by their old names, and torch would say so in every pass.
+warnings.filterwarnings("ignore", r"`torch\.distributed\.\w+` is deprecated", FutureWarning)
 
 
 def _config(dtype: torch.dtype) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import torch
 
 from socialexp.core import store
 from socialexp.core.runtime import Runtime
+from tests.training.memory import save_small_model
 from tests.training.toys import local, saved_weights, trained
 from tests.training.two_ranks import CASES, HALF_PRECISION, until_stopped
 
@@ -29,6 +30,7 @@ def compare(case, models, work):
     if case.dtype == "float32":
         torch.testing.assert_close(weights, expected_weights, atol=2e-5, rtol=0)
         assert curves == {step: pytest.approx(point, abs=1e-4) for step, point in expected_curves.items()}
+        assert figures.pop("notes") == expected_figures.pop("notes")
         assert figures == pytest.approx(expected_figures, abs=1e-4)
     else:
         errors = torch.cat([(weights[name] - w).float().flatten() for name, w in expected_weights.items()])
@@ -38,6 +40,7 @@ def compare(case, models, work):
 
 def test_two_ranks_train_as_one_process_does(tiny_model, tmp_path, pytestconfig, subtests):
     (models,) = {tiny_model(name).parent for name in ("qwen2", "qwen3", "llama")}
+    save_small_model(tiny_model(), tmp_path / "small")
     for case in CASES:
         if case.stop == "take_up":
             with Runtime(tmp_path / str(case)).active():
@@ -64,3 +67,4 @@ def test_two_ranks_train_as_one_process_does(tiny_model, tmp_path, pytestconfig,
         found = json.loads((tmp_path / f"rank{rank}.json").read_text())
         assert found["held"] == [local(models / "qwen2").parameters() // 2] * 2
         assert found["error"] == "The key is wrong."
+        assert found["sizing"] == pytest.approx([1, 1, 1], abs=0.25)

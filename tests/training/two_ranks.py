@@ -1,5 +1,6 @@
 """The cases of test_ranks.py, and the program that each of its two ranks runs."""
 
+import gc
 import json
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from socialexp.training import weights
 from socialexp.training.objective import Experience, Group, advantages
 from socialexp.training.reward_model import RewardModel
 from socialexp.training.settings import TrainingSettings
+from tests.training.memory import calculated_over_measured
 from tests.training.toys import EvenTokens, local, prompt, stage_of, stop_after, trained
 
 
@@ -141,6 +143,7 @@ def main(models, work):
         )
 
     for case in CASES + HALF_PRECISION:
+        gc.freeze()  # DeepSpeed collects garbage often, and would walk all that is imported each time.
         with job(str(case), case.zero_stage, case.offload).active():
             if case.stop in ("resume", "leave"):
                 until_stopped(case.stage(models))
@@ -148,4 +151,8 @@ def main(models, work):
                 trained(case.stage(models))
     with job("others", 3).active():
         found = {"held": held_parameters(models), "error": one_ranks_error(models)}
+    found["sizing"] = []
+    for zero_stage, lora in ((2, False), (3, False), (3, True)):
+        with job("others", zero_stage).active():
+            found["sizing"].append(calculated_over_measured(local(work / "small", lora)))
     (work / f"rank{ranks.rank}.json").write_text(json.dumps(found))
