@@ -122,7 +122,7 @@ def _question(row: Mapping[str, Any], score: float | None) -> Item:
                 for letter, i in zip(string.ascii_uppercase, asking["order"], strict=False)
             ]
             asked = {"who": "Question", "kind": "speak", "text": "\n".join([part["question"], *shown])}
-            reply = {"who": "Model", "kind": "speak", "text": asking["reply"], "own": True}
+            reply = {"who": "Model", "kind": "speak", "text": asking["reply"].strip(), "own": True}
             right = asking["choice"] == part["answer"]
             read = "Unreadable" if asking["choice"] is None else f"Read as: {options[asking['choice']]}"
             verdict = read if right else f"{read} · Right answer: {options[part['answer']]}"

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from typing import Any
 
 from rich import box
@@ -10,8 +11,11 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from socialexp.report import grid
-from socialexp.report.grid import Entry
+from socialexp.report.grid import Block, Entry
 from socialexp.report.table import Table
+
+GAP = 2
+"""Spaces between two columns in the terminal."""
 
 SHEET_HEADER = (
     *("row", "benchmark", "metric", "mean", "low", "high", "seeds", "planned", "failed", "unparsed"),
@@ -26,7 +30,7 @@ def one_line(text: str) -> str:
 
 
 def print_table(table: Table, console: Console) -> None:
-    for block in grid.blocks(table):
+    for block in (part for whole in grid.blocks(table) for part in _fitted(table, whole, console.width)):
         shown = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
         shown.add_column(Text(one_line(block.name)), overflow="fold")
         for title in block.entries:
@@ -37,6 +41,21 @@ def print_table(table: Table, console: Console) -> None:
     console.print(Text("\n" + one_line(" ".join(grid.legend(table))), "dim"))
     for note in grid.caveats(table):
         console.print(Text(f"Note: {one_line(note)}"))
+
+
+def _fitted(table: Table, block: Block, width: int) -> Iterator[Block]:
+    """The block in as many parts as keep its figures from wrapping."""
+    room = width - min(max(map(len, [block.name, *table.rows])), width // 2)
+    part: dict[str, list[Entry]] = {}
+    used = 0
+    for title, entries in block.entries.items():
+        needed = GAP + max(len(title), *(max(len(e.main) + e.marked, len(e.detail)) for e in entries))
+        if part and used + needed > room:
+            yield Block(block.name, part)
+            part, used = {}, 0
+        part[title] = entries
+        used += needed
+    yield Block(block.name, part)
 
 
 def _terminal_entry(entry: Entry) -> Text:

@@ -1,4 +1,4 @@
-"""A table to paste into a paper. It needs the booktabs package and nothing else."""
+"""A table to paste into a paper. It needs the packages booktabs and graphicx."""
 
 import re
 
@@ -25,7 +25,10 @@ _SPECIAL = str.maketrans(
 
 
 def latex(table: Table) -> str:
-    lines = [r"% \usepackage{booktabs}", *(f"% Note: {_escape(note)}" for note in grid.caveats(table))]
+    lines = [
+        r"% \usepackage{booktabs,graphicx}",
+        *(f"% Note: {_escape(note)}" for note in grid.caveats(table)),
+    ]
     for panel in grid.panels(table):
         lines += [r"\begin{table*}", r"\centering\small\setlength{\tabcolsep}{4pt}", *_tabular(table, panel)]
         lines += [rf"\caption{{{_escape(' '.join(grid.legend(table)))}}}", r"\end{table*}"]
@@ -40,6 +43,8 @@ def _tabular(table: Table, panel: list[Block]) -> list[str]:
         rules.append(rf"\cmidrule(lr){{{first}-{first + width - 1}}}")
         first += width
     return [
+        # Shrunk only if it is wider than the page.
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'c' * (first - 2)}}}",
         r"\toprule",
         _line("", *names),
@@ -48,7 +53,7 @@ def _tabular(table: Table, panel: list[Block]) -> list[str]:
         r"\midrule",
         *(_line(_escape(row), *map(_entry, entries)) for row, entries in grid.lines(table, panel)),
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
     ]
 
 

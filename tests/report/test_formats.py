@@ -3,8 +3,10 @@ import re
 
 import pytest
 from markdown_it import MarkdownIt
+from rich.console import Console
 
 from socialexp.core.errors import UserError
+from socialexp.report.formats import print_table
 from socialexp.report.write import write_report
 from tests.compose import build, run
 from tests.report.folders import MARKUP, make_run
@@ -62,6 +64,14 @@ def test_the_terminal_gets_no_markup_or_control_code(report, capsys):
     report.show()
     printed = capsys.readouterr().out
     assert "[red]z[/red]" in printed and "+2.00*" in printed and "\x1b" not in printed
+
+
+def test_a_narrow_terminal_gets_the_table_in_parts_with_no_interval_broken(tmp_path, capsys):
+    for method, goals in {"cloning": [4, 6, 5, 7], "savoir": [5, 8, 5, 8]}.items():
+        make_run(tmp_path / method, goals, method=method)
+    print_table(write_report([tmp_path], tmp_path).table, Console(width=40))
+    printed = capsys.readouterr().out
+    assert len(re.findall(r"\[\S+, \S+\]", printed)) == 3 and printed.count("bargain") == 2
 
 
 def test_task_report_compares_any_folders_with_a_chosen_baseline(tmp_path):

@@ -6,6 +6,8 @@ import socket
 import struct
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import wandb
@@ -129,7 +131,8 @@ def test_disabled_writes_nothing(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_with_the_server_down_the_job_goes_on_and_its_curve_is_kept_for_syncing(tmp_path):
+def train_online(folder, port):
+    """A job in a process of its own, which must end well. Returns all that it printed."""
     script = """
 from pathlib import Path
 from socialexp.report.tracking import Tracking
@@ -138,17 +141,37 @@ with Tracking(mode="online", timeout=3).start(Path("run"), {}) as tracker:
         tracker.log("rl", step, {"x": step / 10})
     print("trained", flush=True)
 """
+    env = os.environ | {"WANDB_BASE_URL": f"http://127.0.0.1:{port}", "WANDB_API_KEY": "a" * 40}
+    return subprocess.check_output(
+        [sys.executable, "-c", script], cwd=folder, env=env, stderr=subprocess.STDOUT, text=True
+    )
+
+
+def test_with_the_server_down_the_job_goes_on_and_logs_offline(tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # Ours, and it accepts no connection.
-        server = {"WANDB_BASE_URL": f"http://127.0.0.1:{closed.getsockname()[1]}", "WANDB_API_KEY": "a" * 40}
-        done = subprocess.run(
-            [sys.executable, "-c", script],
-            cwd=tmp_path,
-            env=os.environ | server,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-    assert done.returncode == 0, done.stdout
-    assert done.stdout.index("trained") < done.stdout.index("Logging offline")
+        printed = train_online(tmp_path, closed.getsockname()[1])
+    assert printed.index("trained") < printed.index("Logging offline")
     assert logged(tmp_path / "run")[0].curve("rl", "x") == [(1, 0.1), (2, 0.2), (3, 0.3)]
+
+
+class OpensRunsOnly(BaseHTTPRequestHandler):
+    """A server that is down for everything but opening a run."""
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        project = {"id": "p", "name": "socialexp", "entity": {"id": "e", "name": "team"}}
+        run = {"id": "r", "name": "run", "project": project}
+        self.send_response(200 if self.path == "/graphql" else 503)
+        self.end_headers()
+        self.wfile.write(json.dumps({"data": {"upsertBucket": {"bucket": run}}}).encode())
+
+
+def test_a_server_that_fails_later_lets_the_job_end_with_its_curve_on_disk(tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), OpensRunsOnly) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        printed = train_online(tmp_path, server.server_port)
+        server.shutdown()
+    assert "wandb sync --include-online" in printed
+    (folder,) = tmp_path.glob("run/wandb/run-*")
+    assert Logged(folder).curve("rl", "x") == [(1, 0.1), (2, 0.2), (3, 0.3)]
