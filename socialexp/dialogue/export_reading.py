@@ -75,7 +75,7 @@ def exported_episode(record: Mapping[str, Any], place: str) -> Episode:
         export = _as_export(checked(_Shown, record, place))
     else:
         export = checked(_Export, record, place)
-    names = list(export.agents_background)
+    names = _by_seat(export)
     if set(names) != set(export.social_goals):
         raise UserError(f"{place}: social_goals must name the same two agents as agents_background.")
     first, second = (_character(name, export.agents_background[name]) for name in names)
@@ -118,6 +118,13 @@ def _as_export(shown: _Shown) -> _Export:
             for said in shown.parsed_conversation
         ],
     )
+
+
+def _by_seat(export: _Export) -> list[str]:
+    """In the order in which they were briefed, if that is known: a tool may have sorted a mapping's keys."""
+    opening = export.raw_messages[0] if export.raw_messages else []
+    briefed = [receiver for sender, receiver, _ in opening if sender == ENVIRONMENT]
+    return briefed if sorted(briefed) == sorted(export.agents_background) else list(export.agents_background)
 
 
 def _character(name: str, background: str) -> Character:

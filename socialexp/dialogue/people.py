@@ -60,11 +60,15 @@ def read_rated_episodes(paths: list[Path]) -> list[RatedEpisode]:
             shown = _json_object(row["data"], place)
             if not shown.get("parsed_conversation"):
                 continue
+            if not row["pk"]:
+                raise UserError(f"{place}: pk, the episode's id, is empty. Restore the file.")
             if row["pk"] not in rated:
                 episode = exported_episode(shown | {"episode_id": row["pk"]}, place)
                 rated[row["pk"]] = RatedEpisode(episode, defaultdict(list))
             for column, key in COLUMNS.items():
                 rated[row["pk"]].ratings[key].append(_score(row[column], key[1], f"{place}, {column}"))
+    if not rated:
+        raise UserError(f"{paths[0]} and its like hold no rated episode. Restore the files.")
     return list(rated.values())
 
 
@@ -110,6 +114,8 @@ def read_rated_sides(episodes_path: Path, ratings_path: Path) -> list[RatedSide]
         seat = names.index(entry.agent)
         if ratings := _by_turn(entry, episode, seat, place):
             sides.append(RatedSide(episode, seat, ratings))
+    if not sides:
+        raise UserError(f"{ratings_path} holds no rating by a person. Restore the file.")
     return sides
 
 

@@ -98,7 +98,8 @@ def checked(kind: type[R], record: Any, place: str) -> R:
         return kind.model_validate(record)
     except pydantic.ValidationError as error:
         problems = "; ".join(
-            f"{'.'.join(map(str, problem['loc'])) or 'the entry'}: {problem['msg']}"
+            f"{'.'.join(map(str, problem['loc'])) or 'the entry'}: "
+            + problem["msg"].removeprefix("Value error, ")
             for problem in error.errors()[:3]
         )
         raise UserError(f"{place}: {problems}. Its keys are {', '.join(kind.model_fields)}.") from None

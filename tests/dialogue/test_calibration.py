@@ -216,6 +216,7 @@ def test_damaged_ratings_are_named(real_data, tmp_path):
     with episode_rating_files()[0].open(encoding="utf-8", newline="") as file:
         row = next(row for row in csv.DictReader(file) if "parsed_conversation" in row["data"])
     for change, message in (
+        ({"pk": ""}, "line 2: pk"),
         ({"goal_2": "11"}, "line 2, goal_2: '11'"),
         ({"data": "{"}, "line 2: the data column"),
     ):

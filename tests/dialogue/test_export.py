@@ -88,6 +88,11 @@ def test_any_episode_survives_the_export(dialogue):
     assert taken[0] == taken[1]
 
 
+def test_the_order_of_keys_does_not_decide_the_seats():
+    turned = {key: dict(reversed(RECORD[key].items())) for key in ("agents_background", "social_goals")}
+    assert exported_episode(RECORD | turned, "here") == exported_episode(RECORD, "here")
+
+
 def test_rewards_as_dicts_or_pairs():
     pairs = [[rewards["overall_score"], rewards] for rewards in RECORD["rewards"]]
     for rewards in (RECORD["rewards"], pairs):
