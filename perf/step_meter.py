@@ -43,7 +43,7 @@ class Measurement:
 
 
 class Meter:
-    """Measures the second of two steps, and ends each reply at its length by setting the end token's logit."""
+    """Measures the second of two steps, and ends each reply at its length through the end token's logit."""
 
     def __init__(self, work: Work, network: Any, end_token: int) -> None:
         self.steps = [work.warm_up(), work]

@@ -114,7 +114,7 @@ def trl(work: Work, micro_batch: int, continuous_batching: bool) -> Measurement:
 
 
 def _room_for(work: Work) -> dict[str, int]:
-    """A cache that holds the whole group. Left to itself, continuous batching takes most of the free memory."""
+    """A cache that holds the whole group. By default, continuous batching takes half the free memory."""
     block = 32
     blocks = len(work.replies) * ((work.prompt + max(work.replies)) // block + 2)
     return {"page_size": block, "num_blocks": 2 * blocks, "max_batch_tokens": work.prompt}

@@ -1,4 +1,4 @@
-"""A whole GRPO step (sampling, reference, policy, update) beside TRL's `GRPOTrainer`. Each run is a process."""
+"""A whole GRPO step (sampling, reference, policy, update) beside TRL's, each in a process of its own."""
 
 import functools
 import multiprocessing

@@ -54,7 +54,7 @@ def transcript(tokens: Tokens, example: Example) -> Transcript:
 
 
 def merged(singles: Sequence[Transcript]) -> list[Transcript]:
-    """Fold each transcript into a longer one that starts with it. Every example is still taught exactly once."""
+    """Fold each transcript into a longer one that starts with it. Every example is still taught once."""
     found: list[Transcript] = []
     # In this order, whatever starts with a transcript comes straight before it.
     for single in sorted(singles, key=lambda each: each.ids, reverse=True):

@@ -7,6 +7,8 @@ from typing import Any
 
 from socialexp.core import runtime
 from socialexp.core.component import component
+from socialexp.core.errors import UserError
+from socialexp.models import devices
 from socialexp.models.messages import Message
 from socialexp.training.examples import Examples
 from socialexp.training.settings import RewardModelSettings
@@ -37,6 +39,13 @@ class RewardModel(TrainingStage, ABC):
 
     examples: Examples
     settings: RewardModelSettings
+
+    def check(self) -> None:
+        super().check()
+        try:
+            devices.resolve(self.settings.device or "cpu")
+        except UserError as error:
+            raise UserError(f"{error} Set the reward model's device to one that it has.") from None
 
     async def score(self, messages: Sequence[Message], replies: Sequence[str]) -> list[float]:
         """The finished model's score for each reply to one prompt, which is computed once."""

@@ -62,7 +62,7 @@ def trl_trainer(
 ) -> Any:
     """A TRL trainer for its loss. `sample` shows it the form of the data.
 
-    Its own loop is not used: under ZeRO it writes checkpoints that are pickles and tied to one number of ranks.
+    Its own loop is not used: under ZeRO its checkpoints are pickles, tied to one number of ranks.
     """
     import datasets
     import huggingface_hub

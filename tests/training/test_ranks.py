@@ -11,9 +11,10 @@ from socialexp.core import store
 from socialexp.core.runtime import Runtime
 from tests.training.memory import save_small_model
 from tests.training.toys import local, saved_weights, trained
-from tests.training.two_ranks import CASES, HALF_PRECISION, until_stopped
+from tests.training.two_ranks import CASES, until_stopped
 
-LAUNCH = "-m torch.distributed.run --nproc-per-node=2 --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1"
+LOOPBACK = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *LOOPBACK]
 
 
 def results(stage):
@@ -32,9 +33,9 @@ def compare(case, models, work):
         assert curves == {step: pytest.approx(point, abs=1e-4) for step, point in expected_curves.items()}
         assert figures.pop("notes") == expected_figures.pop("notes")
         assert figures == pytest.approx(expected_figures, abs=1e-4)
-    else:
+    else:  # bf16 rounds differently in other batches.
         errors = torch.cat([(weights[name] - w).float().flatten() for name, w in expected_weights.items()])
-        assert errors.abs().mean() < 5e-4  # Each of the five updates moves a weight by up to 3e-3.
+        assert errors.abs().mean() < 5e-4  # Each update moves a weight by up to 3e-3.
         assert {w.dtype for w in weights.values()} == {w.dtype for w in expected_weights.values()}
 
 
@@ -47,24 +48,17 @@ def test_two_ranks_train_as_one_process_does(tiny_model, tmp_path, pytestconfig,
                 until_stopped(case.stage(models))
     # Imported and not run as __main__, so that its classes have the keys that they have here.
     program = "import sys, pathlib, tests.training.two_ranks as t; t.main(*map(pathlib.Path, sys.argv[1:]))"
-    command = [
-        sys.executable,
-        *LAUNCH.split(),
-        "--no-python",
-        sys.executable,
-        "-c",
-        program,
-        models,
-        tmp_path,
-    ]
+    command = [*TORCHRUN, "--no-python", sys.executable, "-c", program, models, tmp_path]
     done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-6000:]
 
-    for case in CASES + HALF_PRECISION:
+    print(done.stdout)
+    for case in CASES:
         with subtests.test(str(case)):
             compare(case, models, tmp_path)
     for rank in (0, 1):
         found = json.loads((tmp_path / f"rank{rank}.json").read_text())
         assert found["held"] == [local(models / "qwen2").parameters() // 2] * 2
         assert found["error"] == "The key is wrong."
+        assert "not finite in update 3" in found["not finite"]
         assert found["sizing"] == pytest.approx([1, 1, 1], abs=0.25)

@@ -91,6 +91,8 @@ def test_what_cannot_be_trained_is_refused_before_loading(tiny_model, tmp_path, 
     (tmp_path / "config.json").write_text(json.dumps({"logits_scaling": 8}))
     with pytest.raises(UserError, match="sets logits_scaling"):
         check(local(tmp_path))
+    with pytest.raises(UserError, match="no cuda:99"):
+        stage_of("regression", local(tiny_model()), device="cuda:99").check()
     job.trainer = Trainer(offload=True)
     with pytest.raises(UserError, match="needs ZeRO"):
         check(local(tiny_model()))

@@ -15,11 +15,20 @@ from socialexp.models.messages import Request, assistant, user
 from socialexp.models.tokens import prompt_ids, reply_ids
 from socialexp.training import heads, weights
 from socialexp.training.examples import Example, ScoredExample
-from socialexp.training.objective import Experience, Group
+from socialexp.training.objective import advantages
 from socialexp.training.packing import Tree, packed_attention
 from socialexp.training.reward_fitting import Case, split
 from tests.training import toys
-from tests.training.toys import EvenTokens, Listed, local, plain_log_probs, prompt, stage_of, trained
+from tests.training.toys import (
+    EvenTokens,
+    Listed,
+    NotANumber,
+    local,
+    plain_log_probs,
+    prompt,
+    stage_of,
+    trained,
+)
 
 
 def figures(stage):
@@ -147,12 +156,6 @@ def test_failures_are_counted_and_equal_rewards_change_nothing(tiny_model):
     assert "RL changed nothing" in idle["notes"][0]
 
 
-class NotANumber(EvenTokens):
-    async def experience(self, state, sampler, step):
-        (group,) = (await super().experience(state, sampler, step)).groups
-        return Experience([group if step.index < 2 else Group(group.replies, [math.nan] * 4)])
-
-
 def test_a_loss_that_is_not_finite_stops_with_the_last_good_weights_kept(tiny_model):
     stage = stage_of("grpo", local(tiny_model()), NotANumber(), checkpoint_every=2)
     with pytest.raises(UserError, match="not finite in update 3"):
@@ -160,6 +163,13 @@ def test_a_loss_that_is_not_finite_stops_with_the_last_good_weights_kept(tiny_mo
     (file,) = stage.folder.with_suffix(".partial").glob("checkpoints/step-00000002/*.safetensors")
     assert all(tensor.isfinite().all() for tensor in toys.load_file(file).values())
     assert not stage.done
+
+
+def test_advantages_are_worked_by_hand():
+    assert advantages([1.0, None, 3.0, 5.0]) == pytest.approx([-2 / 2.0001, None, 0, 2 / 2.0001])
+    assert advantages([2.0, None, 2.0]) == [0, None, 0]
+    with pytest.raises(UserError, match="A reward is not finite"):
+        advantages([1.0, math.nan])
 
 
 def test_a_target_that_is_not_finite_is_named(tiny_model):

@@ -1,6 +1,7 @@
 """Small tasks that a two-layer model can learn."""
 
 import asyncio
+import math
 import random
 from collections.abc import Callable
 
@@ -71,6 +72,12 @@ class EvenTokens(Objective):
         if self.troubles and state < 3:
             rewards = [None] * len(drawn) if state == 1 else [None, *shares[1:]]
         return Experience([Group(drawn, advantages(rewards))], {"reward": shares})
+
+
+class NotANumber(EvenTokens):
+    async def experience(self, state, sampler, step):
+        (group,) = (await super().experience(state, sampler, step)).groups
+        return Experience([group if step.index < 2 else Group(group.replies, [math.nan] * 4)])
 
 
 def local(folder, lora=True, **options):

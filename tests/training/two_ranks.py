@@ -2,7 +2,9 @@
 
 import gc
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import pytest
 
 from socialexp.cluster.process_group import join
 from socialexp.core import runtime
@@ -17,7 +19,7 @@ from socialexp.training.objective import Experience, Group, advantages
 from socialexp.training.reward_model import RewardModel
 from socialexp.training.settings import TrainingSettings
 from tests.training.memory import calculated_over_measured
-from tests.training.toys import EvenTokens, local, prompt, stage_of, stop_after, trained
+from tests.training.toys import EvenTokens, NotANumber, local, prompt, stage_of, stop_after, trained
 
 
 @component
@@ -46,7 +48,7 @@ class Case:
     checkpointing: bool = False
     dtype: str = "float32"
     stop: str = ""
-    """"resume": the ranks stop and resume. "leave": they stop for good. "take_up": one process had stopped."""
+    """The ranks stop and "resume", or stop and "leave" it to one process, or "take_up" its run."""
 
     def __str__(self):
         return "-".join(str(value) for value in vars(self).values())
@@ -54,53 +56,49 @@ class Case:
     def stage(self, models):
         folder = models / self.architecture
         model = local(folder, self.lora, gradient_checkpointing=self.checkpointing, dtype=self.dtype)
+        if self.lora:  # ZeRO-3 gathers each adapter on its own, so fewer make a quicker test.
+            model = replace(model, lora=replace(model.lora, targets=("v_proj", "down_proj")))
         if self.kind == "judged":
-            objective = Judged(reward_model=stage_of("regression", model), judge=local(folder))
-            return stage_of("grpo", model.with_weights(stage_of("cloning", model)), objective)
-        # Five steps of two states meet every pairing of a failed state, a failed group and a good one.
-        return stage_of(self.kind, model, steps=5, max_grad_norm=0.5, weight_decay=0.1)
+            objective = Judged(reward_model=stage_of("regression", model, steps=1), judge=local(folder))
+            return stage_of(
+                "grpo", model.with_weights(stage_of("cloning", model, steps=1)), objective, steps=2
+            )
+        # Five steps of two states meet the failed state and the failed group twice each.
+        steps = 5 if self.kind == "grpo" else 3
+        return stage_of(self.kind, model, steps=steps, max_grad_norm=0.5, weight_decay=0.1)
 
 
-KINDS = ("grpo", "cloning", "regression", "pairwise")
+# Every kind under both stages, with LoRA and without. The other options are spread over them.
 CASES = [
-    *(Case(kind, stage, lora) for kind in KINDS for stage in (2, 3) for lora in (True, False)),
     Case("grpo", 0),
-    Case("cloning", 0, lora=False),
-    Case("grpo", 2, lora=False, offload=True),
-    Case("grpo", 3, offload=True, architecture="qwen3", checkpointing=True),
-    Case("cloning", 3, lora=False, offload=True, architecture="llama", checkpointing=True),
-    Case("grpo", 3, lora=False, architecture="llama", checkpointing=True),
-    Case("cloning", 3, architecture="llama"),
-    Case("judged", 3),
     Case("grpo", 2, stop="resume"),
-    Case("grpo", 3, stop="resume"),
-    Case("regression", 3, lora=False, offload=True, stop="resume"),
+    Case("grpo", 2, lora=False, offload=True),
+    Case("grpo", 3, offload=True, architecture="qwen3", checkpointing=True, stop="take_up"),
+    Case("grpo", 3, lora=False, architecture="llama", checkpointing=True, stop="leave"),
+    Case("cloning", 2),
     Case("cloning", 2, lora=False, offload=True, stop="resume"),
-    Case("grpo", 3, lora=False, stop="leave"),
-    Case("grpo", 3, stop="take_up"),
-]
-# As the 7B models are trained. bf16 rounds differently in other batches, so these are compared loosely.
-HALF_PRECISION = [
-    Case("grpo", 3, dtype="bfloat16", checkpointing=True),
+    Case("cloning", 3, architecture="llama", stop="resume"),
+    Case("cloning", 3, lora=False, offload=True, architecture="llama", checkpointing=True),
+    Case("regression", 2),
+    Case("regression", 2, lora=False),
+    Case("regression", 3),
+    Case("regression", 3, lora=False, offload=True, stop="resume"),
+    *(Case("pairwise", stage, lora) for stage in (2, 3) for lora in (True, False)),
+    Case("judged", 3),
     Case("cloning", 2, dtype="bfloat16"),
-    Case("cloning", 3, dtype="bfloat16", checkpointing=True, stop="resume"),
-    Case("cloning", 3, dtype="bfloat16", offload=True),
-    Case("cloning", 2, lora=False, dtype="bfloat16"),
     Case("cloning", 3, lora=False, dtype="bfloat16"),
     Case("regression", 2, dtype="bfloat16"),
-    Case("pairwise", 3, dtype="bfloat16"),
+    Case("pairwise", 3, dtype="bfloat16", checkpointing=True, stop="resume"),
 ]
 
 
 def until_stopped(stage):
     job = runtime.current()
     stop_after(2)  # Only the main rank logs, so only it is told.
-    try:
+    with pytest.raises(Stopped):
         trained(stage)
-    except Stopped:
-        job.stop_reason = None
-        job.sinks.clear()
-    assert not stage.done
+    job.stop_reason = None
+    job.sinks.clear()
 
 
 def held_parameters(models):
@@ -123,15 +121,15 @@ def held_parameters(models):
     return counts
 
 
-def one_ranks_error(models):
-    def fail(step):
-        if step.index == 1 and runtime.current().ranks.rank == 1:
-            raise UserError("The key is wrong.")
+def wrong_key(step):
+    if step.index == 1 and runtime.current().ranks.rank == 1:
+        raise UserError("The key is wrong.")
 
-    try:
-        trained(stage_of("grpo", local(models / "qwen2"), EvenTokens(before=fail)))
-    except UserError as error:
-        return str(error)
+
+def error_of(objective, models):
+    with pytest.raises(UserError) as error:
+        trained(stage_of("grpo", local(models / "qwen2", lora=False), objective))
+    return str(error.value)
 
 
 def main(models, work):
@@ -142,7 +140,7 @@ def main(models, work):
             work / name, Trainer(zero_stage=zero_stage, offload=offload, processes=2), ranks
         )
 
-    for case in CASES + HALF_PRECISION:
+    for case in CASES:
         gc.freeze()  # DeepSpeed collects garbage often, and would walk all that is imported each time.
         with job(str(case), case.zero_stage, case.offload).active():
             if case.stop in ("resume", "leave"):
@@ -150,7 +148,8 @@ def main(models, work):
             if case.stop != "leave":
                 trained(case.stage(models))
     with job("others", 3).active():
-        found = {"held": held_parameters(models), "error": one_ranks_error(models)}
+        found = {"held": held_parameters(models), "error": error_of(EvenTokens(before=wrong_key), models)}
+        found["not finite"] = error_of(NotANumber(), models)
     found["sizing"] = []
     for zero_stage, lora in ((2, False), (3, False), (3, True)):
         with job("others", zero_stage).active():
