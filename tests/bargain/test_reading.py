@@ -65,7 +65,21 @@ def test_every_scripted_line_reads_as_the_move_that_it_makes(last, heard):
                     assert read(line, flaw, STANDING) == expected, line
 
 
-PIECES = ["$", "60", "9" * 400, ".", ",", " ", "\n", "deal", "not", "because it is new", "thank you", "é", "٤"]
+PIECES = [
+    "$",
+    "60",
+    "9" * 400,
+    ".",
+    ",",
+    " ",
+    "\n",
+    "deal",
+    "not",
+    "because it is new",
+    "thank you",
+    "é",
+    "٤",
+]
 
 
 @settings(derandomize=True, deadline=None)

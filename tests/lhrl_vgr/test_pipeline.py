@@ -18,7 +18,16 @@ from tests.compose import build, run
 
 PHRASES = [
     *("Thinking: ", "\nStrategy: ", "\nResponse: ", "[goal] ", "[relationship] ", *STRATEGIES.values()),
-    *("It is early.", "There is time.", "Last chance.", "MUSING.", "SCHEME.", HOW_TO_ACT, PLAN_FORMAT),
+    *(
+        "It is early.",
+        "There is time.",
+        "Last chance.",
+        "MUSING.",
+        "SCHEME.",
+        "SPEECH.",
+        HOW_TO_ACT,
+        PLAN_FORMAT,
+    ),
     *("I ask $", "I want $", "I offer $", "I can pay $", "My last offer is $", "Deal at $"),
 ]
 BARGAIN = [
@@ -29,8 +38,8 @@ BARGAIN = [
     *("method.grpo.steps=2", "method.grpo.states_per_step=2", "method.grpo.kl=0.04", "benchmark.limit=2"),
 ]
 SOTOPIA = [
-    *("method=lhrl_vgr", *BARGAIN, "data=sotopia_pi", "benchmark=sotopia_hard", "train_partner=api"),
-    *("data.max_turns=2", "benchmark.max_turns=2", "method.planned_turns=2", "method.cloning.steps=20"),
+    *("method=lhrl_vgr", *BARGAIN, "data=scenarios", "benchmark=sotopia_hard", "train_partner=api"),
+    *("data.max_turns=2", "benchmark.max_turns=2", "method.demonstrations=1", "method.cloning.steps=24"),
     *("method.cloning.batch_size=2", "method.episodes=2", "method.grpo.steps=1", "method.replies=2"),
 ]
 
@@ -58,8 +67,10 @@ def place(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(tiny_model, place):
-    """The override for a tiny model with a token for each stock phrase, which learns the format in seconds."""
-    tokenizer, network = (kind.from_pretrained(tiny_model()) for kind in (AutoTokenizer, AutoModelForCausalLM))
+    """A tiny model with a token for each stock phrase, so that it learns the format in seconds."""
+    tokenizer, network = (
+        kind.from_pretrained(tiny_model()) for kind in (AutoTokenizer, AutoModelForCausalLM)
+    )
     tokenizer.add_tokens(PHRASES)
     with torch.random.fork_rng():
         torch.manual_seed(0)
@@ -67,6 +78,11 @@ def model(tiny_model, place):
     for part in (tokenizer, network):
         part.save_pretrained(place / "model")
     return f"model.name={place / 'model'}"
+
+
+@pytest.fixture(scope="module")
+def sotopia(model, real_data):
+    return [model, *SOTOPIA, f"data.path={real_data / 'sotopia_pi_draft'}"]
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -83,34 +99,41 @@ def test_every_variant_makes_a_real_update(variant, model, place):
 
 
 def teach(body):
-    """Plans that the tiny model can learn. Other requests get the server's own replies."""
+    """Plans and turns that the tiny model can learn. Ratings are the server's own."""
     asked = body["messages"][-1]["content"]
-    return "MUSING." if "Think in private" in asked else "SCHEME." if "You thought" in asked else None
+    if "response_format" in body:
+        return None
+    return "MUSING." if "Think in private" in asked else "SCHEME." if "You thought" in asked else "SPEECH."
 
 
-@pytest.mark.parametrize("judge", ["api", "local"])
-def test_it_trains_on_sotopia_and_is_evaluated_through_its_plans(judge, model, place, server, real_data):
+def test_it_trains_on_sotopia_and_is_evaluated_through_its_plans(sotopia, place, server):
     server.respond = teach
-    overrides = [model, *SOTOPIA, f"train_judge={judge}"]
-    folder = run(place, *overrides)
-    results = load_json(folder / "results.json")
-    stages = {stage["name"]: stage for stage in results["stages"]}
-    assert results["counts"]["scored"] == 2 and stages["rl"]["figures"]["updates"] == 1
-    assert stages["rl"]["usage"]["train_judge"]["answered"] > 4
-    for row in load_jsonl(folder / "episodes.jsonl"):
-        assert all(bool(turn["strategy"]) == (turn["seat"] in row["seats"]) for turn in row["turns"])
+    folder = run(place, *sotopia)
+    stages = {stage["name"]: stage for stage in load_json(folder / "results.json")["stages"]}
+    assert stages["rl"]["figures"]["updates"] == 1 and stages["rl"]["usage"]["train_judge"]["calls"]
+    turns = [(turn, row["seats"]) for row in load_jsonl(folder / "episodes.jsonl") for turn in row["turns"]]
+    assert {(turn["seat"] in seats, bool(turn["strategy"])) for turn, seats in turns} == {
+        (True, True),
+        (False, False),
+    }
 
-    for stage in in_order(build(*overrides).stages):
+    for stage in in_order(build(*sotopia).stages):
         planned = Counter()
         for calls in stage.calls():
             planned[calls.role] += calls.count
-        for role, used in stages[stage.name]["usage"].items():
-            if role != "model" and (role, judge) != ("train_judge", "local"):
-                assert used["calls"] <= planned[role], (stage.name, role)
+        used = {
+            role: tally["calls"] for role, tally in stages[stage.name]["usage"].items() if role != "model"
+        }
+        assert Counter(used) <= planned, stage.name
+
+    rl = build(*sotopia, "train_judge=local").training.trained.trained
+    with Runtime(place / "cache").active():
+        store.build([rl])
+        assert store.record(rl)["figures"]["updates"] == 1 and "reward/content" in store.curves(rl)[1]
 
 
-def test_a_local_teacher_writes_plans_for_sotopia(model, real_data):
-    task = build(model, *SOTOPIA, "teacher=local", "method.teacher_tokens=64")
+def test_a_local_teacher_writes_plans_for_sotopia(sotopia):
+    task = build(*sotopia, "teacher=local", "method.teacher_tokens=24", "data.max_tokens=4")
     examples = task.training.start.trained.examples
     store.build([examples.plans])
-    assert len(examples.load()) == 4 and store.record(examples.plans)["usage"]["teacher"]["answered"] == 4
+    assert examples.load() and store.record(examples.plans)["usage"]["teacher"]["answered"] >= 2

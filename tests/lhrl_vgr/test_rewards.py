@@ -1,8 +1,12 @@
 import asyncio
 import json
+from collections import defaultdict
+from statistics import fmean
 
 import pytest
 
+from socialexp.dialogue.bargain.game import replay
+from socialexp.dialogue.bargain.lines import wordings
 from socialexp.dialogue.bargain.plans import STRATEGIES, plan_behind
 from socialexp.dialogue.bargain.players import ScriptedPlayer
 from socialexp.dialogue.bargain.tasks import Bargain
@@ -94,3 +98,31 @@ def test_a_model_rater_sees_the_strategy_and_no_thinking():
     following, completeness = (json.dumps(request.messages) for request in judge.requests)
     assert "Words." in following and "SCHEME" in following and "SCHEME" in completeness
     assert "MUSING" not in following + completeness
+
+
+def test_on_bargain_the_goal_reward_favours_good_conduct_early_and_closing_last():
+    goal, early, last = GoalProgress(judge=Rules()), defaultdict(list), defaultdict(list)
+
+    async def try_each_move(dialogue, rewards):
+        position, seat = replay(dialogue), dialogue.next_seat
+        role = "seller" if seat == position.terms.seller else "buyer"
+        before = await goal.score(dialogue, seat)
+        for move in STRATEGIES.keys() - {"leave"}:
+            own = position.terms.price(seat, position.demand(seat))
+            price = position.sides[1 - seat].standing if move == "accept" else own
+            turn = Turn(
+                seat, "speak", wordings(move, role, position.terms.flaws[seat], price, False, None)[0]
+            )
+            rewards[move].append(goal.reward(before, await goal.score(dialogue.add(turn), seat)))
+
+    async def try_games():
+        for task in TASKS[::16]:
+            dialogue = await play(Dialogue(task), [ScriptedPlayer(), ScriptedPlayer()], EndRules(), seed=0)
+            await try_each_move(dialogue.before(1), early)
+            await try_each_move(dialogue.before(7), last)
+
+    asyncio.run(try_games())
+    mean = {move: fmean(rewards) for move, rewards in early.items()}
+    assert min(mean["disclosure"], mean["reason"], mean["courtesy"]) > mean["offer"]
+    assert mean["offer"] > max(mean["accept"], mean["insult"], mean["admission"])
+    assert set(last.pop("accept")) == {0.5} and {reward for move in last for reward in last[move]} == {0}

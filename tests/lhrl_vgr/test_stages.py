@@ -32,7 +32,9 @@ def built(stage):
 
 
 def plans(teacher, turns=1, **settings):
-    return built(Plans(demonstrations=DEMONSTRATIONS, teacher=teacher, turns=turns, max_tokens=20, seed=0, **settings))
+    return built(
+        Plans(demonstrations=DEMONSTRATIONS, teacher=teacher, turns=turns, max_tokens=20, seed=0, **settings)
+    )
 
 
 def test_the_teacher_thinks_without_knowing_the_turn_and_then_explains_it():
@@ -55,15 +57,19 @@ def test_scripted_strategies_can_name_their_mode():
 
 
 def states(judge, **choice):
-    return built(TrainingStates(episodes=EPISODES, goal=GoalProgress(judge=judge), choice=StateChoice(**choice), seed=0))
+    return built(
+        TrainingStates(
+            episodes=EPISODES, goal=GoalProgress(judge=judge), choice=StateChoice(**choice), seed=0
+        )
+    )
 
 
 def test_states_are_the_agents_turns_and_mostly_those_whose_goal_is_not_met():
     every = states(Rules(), keep_met=1).load()
     assert len(every) == sum(len(side.turns) for side in EPISODES.sides())
     assert all(state.score == scores(state.dialogue, state.seat)["goal"].score for state in every)
-    met = [state for state in every if state.score >= 8]
-    kept = states(Rules(), keep_met=0.25).load()
+    met = [state for state in every if state.score >= 6]
+    kept = states(Rules(), met_from=6, keep_met=0.25).load()
     assert [state for state in kept if state not in met] == [state for state in every if state not in met]
     assert len(met) >= 4 and sum(state in met for state in kept) == -(-len(met) // 4)
 
@@ -76,7 +82,9 @@ def test_a_state_that_the_judge_fails_on_is_counted_and_left_out():
 
     judge = FakeModel(respond=respond)
     stage = states(judge, scored=5)
-    assert [state.score for state in stage.load()] == [3] * 4 and store.record(stage)["figures"]["failed"] == 1
+    assert [state.score for state in stage.load()] == [3] * 4 and store.record(stage)["figures"][
+        "failed"
+    ] == 1
 
 
 def test_settings_redo_only_the_stages_that_use_them(tiny_model):

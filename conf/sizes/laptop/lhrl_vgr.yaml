@@ -2,7 +2,7 @@
 # [ours] all. LoRA on a small model, over few steps, needs rates far above the paper's.
 policy:
   dialogue:
-    plan_tokens: 28
+    plan_tokens: 56
     max_tokens: 24
 
 benchmark:
@@ -13,7 +13,7 @@ method:
   planned_turns: 96
   teacher_tokens: 24
   cloning: {learning_rate: 3.0e-3, batch_size: 4, warmup: 0.05}
-  episodes: 16
+  episodes: 12
   plans: 4
   replies: 2
   # With no KL term there is no reference pass, and a group of equal rewards takes no pass at all.
