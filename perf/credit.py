@@ -53,7 +53,7 @@ RULES: dict[str, tuple[CreditRule, tuple[Player, Player] | None]] = {
     "shapley_only": (replace(SHAPLEY, rollouts=0), None),
     "utility_only": (IN_ORDER, (TEACHER, FIRM)),
     "uniform": (RatedCredit(weights=WEIGHTS, attribution="uniform"), None),
-    # bargain's judge plays an unfinished game out plainly, so shapley_only is Shapley with noiseless rollouts.
+    # bargain's judge plays an unfinished game out plainly, so shapley_only has one noiseless rollout.
     # These two complete the comparison: no looking ahead at all, and expected utility with those rollouts.
     "shapley_without_lookahead": (replace(SHAPLEY, rollouts=1), (Idle(), Idle())),
     "utility_only_noiseless": (replace(IN_ORDER, rollouts=1), (PLAIN, FIRM)),

@@ -11,17 +11,19 @@ import json
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any, Literal
 
 import numpy as np
 
 from perf.credit import MOVES, Planned
+from socialexp.core.hashing import derive_seed
 from socialexp.dialogue.bargain.game import replay
 from socialexp.dialogue.bargain.judge import scores
-from socialexp.dialogue.bargain.players import MIXTURE, ScriptedPlayer
+from socialexp.dialogue.bargain.players import ScriptedPlayer, Skill
 from socialexp.dialogue.bargain.tasks import Bargain
 from socialexp.dialogue.dimensions import unit_score
-from socialexp.dialogue.episodes import EndRules, play, run_episode
+from socialexp.dialogue.episodes import EndRules, run_episode
 from socialexp.dialogue.state import Dialogue
 from socialexp.methods.dialogue_stages import Side
 from socialexp.methods.savoir.estimators import (
@@ -38,9 +40,12 @@ from socialexp.methods.savoir.surrogate import Surrogate
 UTTERANCES = 10
 RULES = EndRules(max_turns=2 * UTTERANCES)
 PARTNER = ScriptedPlayer(noise=0.3)
-SKILLS: dict[str, Sequence[Any]] = {"little_noise": ("plain",), "much_noise": MIXTURE}
-POOL = 12
-BUDGETS = (2, 3, 4, 6, 9, 12, 24)
+SKILLS: dict[str, Sequence[Skill]] = {
+    "little_noise": ("plain",) * 4,
+    "much_noise": ("poor", "plain", "fair", "fair", "good"),
+}
+"""Who plays each rollout of a pool."""
+BUDGETS = (2, 3, 4, 6, 9, 12, 20)
 """The surrogate's coalitions per utterance."""
 
 Split = Literal["tuning", "test"]
@@ -66,14 +71,14 @@ async def _sides(split: Split, count: int) -> list[Side]:
     raise ValueError(f"The {split} split gave only {len(sides)} games of {UTTERANCES} utterances.")
 
 
-async def _pool(history: Dialogue, seat: int, skills: Sequence[Any], rng: random.Random) -> np.ndarray:
-    utilities = []
-    for _ in range(1 if RULES.ending(history) else POOL):
-        players = [ScriptedPlayer(skill=rng.choice(skills)), PARTNER]
-        ended = await play(history, players[::-1] if seat else players, RULES, rng.getrandbits(32))
-        scored = scores(ended, seat)
-        utilities.append(np.mean([unit_score(name, scored[name].score) for name in ("goal", "relationship")]))
-    return np.array(utilities)
+def _rollout(dialogue: Dialogue, seat: int, player: ScriptedPlayer, seed: int) -> float:
+    position = replay(dialogue)
+    while not position.over:
+        speaker = player if dialogue.next_seat == seat else PARTNER
+        position.take(turn := speaker.turn(dialogue, seed + len(dialogue.turns)))
+        dialogue = dialogue.add(turn)
+    scored = scores(dialogue, seat)
+    return fmean(unit_score(name, scored[name].score) for name in ("goal", "relationship"))
 
 
 def _position(history: Dialogue) -> str:
@@ -89,22 +94,23 @@ def _position(history: Dialogue) -> str:
     return repr((sides, position.deal, position.left, history.next_seat))
 
 
-async def _noisy_game(side: Side, skills: Sequence[Any]) -> NoisyGame:
+def _noisy_game(side: Side, skills: Sequence[Skill]) -> NoisyGame:
     game, coalitions = Game.of(side, RULES), all_coalitions(UTTERANCES)
-    rng = random.Random(side.episode.id)
+    draws = [(ScriptedPlayer(skill=skill), derive_seed(side.episode.id, n)) for n, skill in enumerate(skills)]
     by_position: dict[str, np.ndarray] = {}
     pools = {}
     for coalition in coalitions:
         history = game.history(coalition)
         if (position := _position(history)) not in by_position:
-            by_position[position] = await _pool(history, side.seat, skills, rng)
+            played = draws[:1] if RULES.ending(history) else draws
+            by_position[position] = np.array([_rollout(history, side.seat, *draw) for draw in played])
         pools[coalition] = by_position[position]
     worths = np.array([pool.mean() for pool in pools.values()])
     return NoisyGame(pools, shapley_weights(UTTERANCES, coalitions) @ worths)
 
 
-def noisy_games(split: Split, count: int, skills: Sequence[Any]) -> list[NoisyGame]:
-    return [asyncio.run(_noisy_game(side, skills)) for side in asyncio.run(_sides(split, count))]
+def noisy_games(split: Split, count: int, skills: Sequence[Skill]) -> list[NoisyGame]:
+    return [_noisy_game(side, skills) for side in asyncio.run(_sides(split, count))]
 
 
 def _trials(
@@ -155,8 +161,8 @@ def compare(games: Sequence[NoisyGame], repeats: int) -> dict[str, Any]:
     }
 
 
-def measure(count: int = 16, repeats: int = 2) -> dict[str, Any]:
-    """Coverage is the share of exact values within 1.96 standard errors, at the surrogate's default budget."""
+def measure(count: int = 12, repeats: int = 2) -> dict[str, Any]:
+    """Coverage is the share of exact values within 1.96 standard errors, at the default budget."""
     found = {name: compare(noisy_games("test", count, skills), repeats) for name, skills in SKILLS.items()}
     return {
         "shapley_rollout_saving": min(condition["saving"] for condition in found.values()),

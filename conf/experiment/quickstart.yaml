@@ -1,5 +1,7 @@
 # @package _global_
-# All of SAVOIR on bargain with SmolLM2-135M, scored before and after RL. No key, GPU or data download.
+# Every stage of SAVOIR on bargain with SmolLM2-135M, scored before and after RL. No key, GPU or data download.
+# Rules stand in for the hosted teacher, partner and judge, and scripted players play the credit's rollouts.
+# Six steps of RL show the machinery, and are too few to show learning.
 defaults:
   - override /method: savoir
   - override /scale: laptop

@@ -1,4 +1,4 @@
-# [ours] On a CPU a model's rollouts take minutes for each episode. On bargain these two roles are scripted.
+# [ours] Scripted players take the clone's place in rollouts, which on a CPU would cost minutes an episode.
 method:
   credit:
     rollout_agent: teacher

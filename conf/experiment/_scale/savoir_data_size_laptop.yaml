@@ -3,4 +3,4 @@
 hydra:
   sweeper:
     params:
-      method.utterances: 40,80,160
+      method.utterances: 20,40,80

@@ -5,8 +5,8 @@ defaults:
   - _self_
 
 method:
-  episodes: 40
+  episodes: 24
   utterances: null
   reward_model: {learning_rate: 1.0e-3, epochs: 1, batch_size: 4}
   samples: 8
-  grpo: {steps: 8, states_per_step: 2, learning_rate: 5.0e-4}
+  grpo: {steps: 6, states_per_step: 2, learning_rate: 5.0e-4}
