@@ -1,9 +1,13 @@
 """`api_efficiency`: how near judged SOTOPIA-Hard episodes come to the least time that the server allows."""
 
 import asyncio
+import multiprocessing
 import random
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +28,11 @@ def measure(episodes: int = 100, latency: float = 0.2, concurrency: int = 32) ->
     rng = random.Random(0)
     lengths = [rng.randint(*TURNS) for _ in range(episodes)]
     with (
-        Server(latency=latency, respond=_small_talk) as server,
+        _server(latency) as url,
         tempfile.TemporaryDirectory() as cache,
         Runtime(Path(cache)).active() as job,
     ):
-        server.key = None
-        model = ApiModel(name="any", base_url=server.url, api_key_env=None, concurrency=concurrency)
+        model = ApiModel(name="any", base_url=url, api_key_env=None, concurrency=concurrency)
         seconds, played = asyncio.run(_play(job, model, lengths))
     if [len(episode.turns) for episode in played if episode.scores] != lengths:
         raise RuntimeError("Some episodes failed or ended early, so the time means nothing.")
@@ -42,8 +45,29 @@ def measure(episodes: int = 100, latency: float = 0.2, concurrency: int = 32) ->
         "seconds": seconds,
         "least_seconds": least,
         "calls": calls,
-        "most_at_once": server.most_at_once,
     }
+
+
+@contextmanager
+def _server(latency: float) -> Iterator[str]:
+    """In a process of its own, so that its work is not counted as the client's."""
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_serve, args=(latency, theirs))
+    process.start()
+    theirs.close()
+    try:
+        yield ours.recv()
+    finally:
+        process.kill()
+        process.join()
+
+
+def _serve(latency: float, pipe: Connection) -> None:
+    with Server(latency=latency, respond=_small_talk) as server:
+        server.key = None
+        pipe.send(server.url)
+        pipe.poll(None)  # Until the other end closes.
 
 
 def _small_talk(body: dict[str, Any]) -> str | None:

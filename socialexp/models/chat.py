@@ -70,7 +70,7 @@ class ChatModel(Role, ABC):
             reply = await self._readable_reply(request, read)
             return {key: getattr(reply, key) for key in _STORED}
 
-        return read(Reply(**await self.cached(dataclasses.asdict(request), fetch)))
+        return read(Reply(**await self.cached(vars(request), fetch)))
 
     async def rate(self, messages: Sequence[Message], scales: Mapping[str, Scale]) -> dict[str, Rating]:
         """Rate what `messages` shows on every scale. Raises `Failure` unless every score is in range."""

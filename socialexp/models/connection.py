@@ -42,14 +42,14 @@ class Connection:
         await self._client.close()
 
     async def send(self, model: "ApiModel", request: Request) -> Reply:
-        body = model.body(request) | (model.extra_body or {})
+        body = json.dumps(model.body(request)).encode()
         async with self._slots:
             if self._fatal:
                 raise self._fatal
             runtime.current().check_stop()
             try:
                 # As bytes: the typed call spends milliseconds on every request, and trusts any reply.
-                content = await self._client.post("/chat/completions", body=body, cast_to=bytes)
+                content = await self._client.post("/chat/completions", content=body, cast_to=bytes)
             except openai.APIError as error:
                 outcome = self._outcome(model, error)
                 if isinstance(outcome, UserError):

@@ -144,7 +144,7 @@ def _draw(
 
 def _scoring(continuations: Sequence[Tokens], stems: Sequence[Tokens]) -> Program[list[float]]:
     """The log-probability of each continuation. `stems` are the longer ones, less their last token."""
-    after = {(): (yield ())[0].log_softmax(0)}
+    after: dict[Tokens, Tensor] = {(): (yield ())[0].log_softmax(0)}
     if stems:
         logits = yield [([branch], token) for branch, stem in enumerate(stems) for token in stem]
         starts = [stem[: end + 1] for stem in stems for end in range(len(stem))]

@@ -6,6 +6,7 @@ import pytest
 
 from socialexp.core import runtime
 from socialexp.core.errors import Failure, Stopped, UserError
+from socialexp.core.files import load_json
 from socialexp.core.ranks import Ranks
 from socialexp.core.runtime import Runtime
 from socialexp.core.stages import describe
@@ -15,6 +16,7 @@ from socialexp.models.api import ApiModel
 from socialexp.models.connection import read_completion
 from socialexp.models.messages import Request, user
 from socialexp.models.rating import Scale
+from tests.compose import run as run_command
 from tests.server import KEY, TRANSPORT_FAULTS, Server
 
 SCALES = {"goal": Scale("How far was the goal reached?", 0, 10), "secret": Scale("Any leak?", -10, 0)}
@@ -62,6 +64,18 @@ def test_a_server_that_fails_a_third_of_its_calls_gives_the_same_results(server,
     assert {entry["fault"] for entry in server.log} == {None, *TRANSPORT_FAULTS}
     assert faulty == clean
     assert faulty_usage == clean_usage
+
+
+def test_a_whole_run_under_faults_ends_like_a_clean_one_and_stores_no_key(server, tmp_path):
+    roles = ["model=api", "partner=api", "judge=api"]
+    command = ["method=none", "scale=laptop", "benchmark=bargain", "benchmark.limit=4", *roles]
+    clean = run_command(tmp_path / "clean", *command)
+    server.fault_rate, server.stall = 1 / 3, 0
+    faulty = run_command(tmp_path / "faulty", *command)
+    assert any(entry["fault"] for entry in server.log)
+    assert load_json(faulty / "results.json")["counts"]["scored"] == 4
+    assert (faulty / "episodes.jsonl").read_bytes() == (clean / "episodes.jsonl").read_bytes()
+    assert not [file for file in tmp_path.rglob("*") if file.is_file() and KEY.encode() in file.read_bytes()]
 
 
 def test_it_waits_as_long_as_retry_after_says(server):
@@ -244,6 +258,13 @@ def test_check_names_what_is_missing(server, job, monkeypatch):
 def test_a_server_without_keys_is_not_sent_ours(server):
     server.key = "none"
     assert run(judge(api_key_env=None).complete(hello()))[0].text
+
+
+def test_any_text_arrives_as_it_was_written(server):
+    text = "Café 你好 \u2028 \ud83d"
+    server.respond = lambda body: body["messages"][0]["content"]
+    for _ in ("fresh", "cached"):
+        assert run(judge().complete(Request([user(text)], 5)))[0].text == text
 
 
 def test_a_price_belongs_to_its_model():

@@ -261,7 +261,7 @@ def test_a_request_can_switch_thinking_on(load):
 def test_a_network_in_training_is_left_as_it_was_and_its_updates_are_seen(load):
     network, tokenizer = load()
     network = with_lora(network, lora_dropout=0.5).train()
-    network.gradient_checkpointing_enable()
+    network.activation_checkpointing_enable()
     before = {name: weight.clone() for name, weight in network.state_dict().items()}
     decoder, request = Decoder(network, tokenizer), requests(0)[3]
     [[first]] = sample(decoder, [request])
