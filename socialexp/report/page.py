@@ -1,12 +1,15 @@
 """report.html: one file that needs no network."""
 
+import functools
+
 import jinja2
 
 from socialexp.report import browser, charts, details, grid
 from socialexp.report.table import Table
 
 
-def page(table: Table) -> str:
+@functools.cache
+def _template() -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("socialexp.report"),
         autoescape=True,
@@ -15,8 +18,12 @@ def page(table: Table) -> str:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    return templates.get_template("report.html")
+
+
+def page(table: Table) -> str:
     runs = [run for column in table.columns for run in column.runs]
-    return templates.get_template("report.html").render(
+    return _template().render(
         title=_title(table),
         table=table,
         runs=runs,

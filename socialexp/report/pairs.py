@@ -38,8 +38,8 @@ def pairs(first: Run, second: Run, subject: Subject) -> list[Pair]:
 
 def _evaluated(first: Run, second: Run, subject: Subject) -> Iterator[Pair]:
     ours, theirs = ({row["id"]: row for row in run.items() if not row["error"]} for run in (first, second))
-    for run, rows in ((first, ours), (second, theirs)):
-        if subject == "strategies" and not any(map(_strategies, rows.values())):
+    for run, by_id in ((first, ours), (second, theirs)):
+        if subject == "strategies" and not any(map(_strategies, by_id.values())):
             raise UserError(
                 f"{run.folder} has no strategies. Only dialogues played with policy=tsr do; "
                 "for other runs, use ratings.compare=replies."

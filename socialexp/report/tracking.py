@@ -121,7 +121,7 @@ class Tracker:
         import wandb
 
         tracking, state = self._tracking, self._run_dir / STATE
-        stored = load_json(state) if state.exists() else {"id": os.urandom(6).hex(), "curves": []}
+        stored: Any = load_json(state) if state.exists() else {"id": os.urandom(6).hex(), "curves": []}
         self._with_curves = set(stored["curves"])
         write_json(state, stored)
         # Metadata would hold the command line, and with it any key that a URL carries.

@@ -86,7 +86,7 @@ def test_a_job_is_one_run_of_its_sweep_with_config_curves_samples_and_table(trai
     assert [row["id"] for row in job.table("samples/evaluation")] == ids
     assert "[credit " in job.table("samples/training")[0]["text"]
     goal = results["metrics"]["goal"]["mean"]
-    assert job.summary["metrics.goal.mean"] == job.table("table")[0]["mean"] == goal
+    assert job.summary["metrics"]["goal"]["mean"] == job.table("table")[0]["mean"] == goal
     assert sweep.table("table") == job.table("table")
 
 
