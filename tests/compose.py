@@ -5,9 +5,9 @@ import sys
 import time
 from pathlib import Path
 
+from socialexp.command import read_command
 from socialexp.config.compose import search_path
 from socialexp.core.files import load_json
-from socialexp.command import read_command
 from socialexp.tasks.execute import Exit, execute
 
 

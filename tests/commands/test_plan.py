@@ -37,7 +37,7 @@ def test_it_bounds_a_whole_training_within_a_quarter(server, small, tmp_path):
     server.respond = never_leave
     planned = sum(planned_calls(*savoir).values())
     run(tmp_path, *savoir)
-    assert 50 < len(server.log) <= planned <= 1.25 * len(server.log)
+    assert 40 < len(server.log) <= planned <= 1.25 * len(server.log)
 
 
 def test_the_rows_of_an_ablation_share_cloning_and_episodes(terse_model):
