@@ -1,5 +1,8 @@
 # @package _global_
 # Social-R1's ablation of its rewards. Add model=qwen8b for the larger model's rows.
+defaults:
+  - override /method: social_r1
+
 hydra:
   mode: MULTIRUN
   sweeper:

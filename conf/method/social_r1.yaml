@@ -12,20 +12,24 @@ method:
   samples: 5  # [stated] replies to each question
   temperature: 1.0  # [ours]
 
-  # R = factors x (outcome terms + tau x process terms) [reported]. Set one to null to drop it.
+  # R = factors x (outcome terms + tau x process terms) [reported].
   rewards:
     format:
       _target_: socialexp.methods.social_r1.rewards.FormatReward
+      enabled: true
       allow_prose: true  # [ours] text between </think> and <answer>, where Qwen3 is used to summing up
     outcome:
       _target_: socialexp.methods.social_r1.rewards.OutcomeReward
+      enabled: true
       weight: 1.0  # [ours]
     structure:
       _target_: socialexp.methods.social_r1.rewards.StructureReward
+      enabled: true
       weight: 1.0  # [ours]
       judge: ${train_judge}  # [reported] GPT-4o
     content:
       _target_: socialexp.methods.social_r1.content.ContentReward
+      enabled: true
       weight: 1.0  # [ours]
       questions: 700  # [ours] whose traces are ranked, by train_judge, against references
       samples: 4  # [ours] traces for each
@@ -49,6 +53,7 @@ method:
         keep_checkpoints: 2
     length:
       _target_: socialexp.methods.social_r1.rewards.LengthReward
+      enabled: true
       low: 100  # [ours] tokens
       high: 1000  # [ours]
       softness: 0.5  # [ours] the width of the fall outside the window, in log length
@@ -78,7 +83,8 @@ method:
     checkpoint_every: 20
     keep_checkpoints: 2
 
-  grpo:  # null stops before RL
+  rl: true  # false stops before it
+  grpo:
     steps: 600  # [stated]
     states_per_step: 8  # [ours] questions
     learning_rate: 1.0e-5  # [ours] for LoRA; [stated] 5e-7, which suits model.lora=null

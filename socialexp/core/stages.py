@@ -100,7 +100,7 @@ def describe(value: Any) -> Any:
 
 
 def _describe_fields(value: Any) -> dict[str, Any]:
-    cls = type(value)
+    cls: type = type(value)
     description = {"_class": cls.__qualname__, "_source": source_digest(cls)[:20]}
     if hasattr(value, "contents"):
         description["_contents"] = describe(value.contents())

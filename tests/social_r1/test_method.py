@@ -1,4 +1,4 @@
-import dataclasses
+from dataclasses import field, replace
 
 import pytest
 
@@ -40,9 +40,9 @@ CONTENT = ("method.rewards.content.questions=2", "method.rewards.content.samples
 
 @component
 class Coin(Reward):
-    """Differs between replies that are otherwise the same, so that there is something to learn."""
+    """Differs between replies that are otherwise the same, so that a group has advantages."""
 
-    tosses: list = dataclasses.field(default_factory=list, metadata={"keyed": False})
+    tosses: list = field(default_factory=list, metadata={"keyed": False})
 
     async def score(self, item, reply):
         self.tosses.append(reply)
@@ -58,12 +58,13 @@ def figures(folder):
 
 
 def test_each_row_of_the_ablation_changes_only_what_it_names():
-    base, *rows, full = compose.command("experiment=social_r1_ablation", "scale=laptop").tasks
-    assert base == dataclasses.replace(full, method=dataclasses.replace(full.method, grpo=None))
+    for_every_row = ("method.grpo.steps=7", "method.rewards.content.samples=3")
+    base, *rows, full = compose.command("experiment=social_r1_ablation", "scale=laptop", *for_every_row).tasks
+    assert base == replace(full, method=replace(full.method, rl=False))
     assert base.training.trained == full.training.start
     for row, kept in zip([full, *rows], VARIANTS.values(), strict=True):
-        rewards = {name: reward if name in kept else None for name, reward in full.method.rewards.items()}
-        assert row == dataclasses.replace(full, method=dataclasses.replace(full.method, rewards=rewards))
+        rewards = {name: replace(one, enabled=name in kept) for name, one in full.method.rewards.items()}
+        assert row == replace(full, method=replace(full.method, rewards=rewards))
         assert set(row.training.trained.trained.objective.rewards) == kept
         assert ("reward_model" in {stage.name for stage in in_order(row.stages)}) == ("content" in kept)
 
@@ -75,8 +76,8 @@ def test_all_five_rewards_and_one_of_the_users_own_train_a_model(tmp_path, tiny_
 
     first, last = rl_curves(folder)
     assert (first["tau"], last["tau"]) == (0, 1)
-    assert {name.removeprefix("reward/") for name in last if "/" in name} == ALL | {"coin", "total"}
-    assert min(last["reward/format"], last["reward/content"], last["reward/length"]) > 0
+    earned = {name for step in (first, last) for name, mean in step.items() if "/" in name and mean > 0}
+    assert earned == {f"reward/{name}" for name in (*ALL, "coin", "total")}
     stages = figures(folder)
     assert stages["rl"]["updates"] > 0
     assert stages["reward_model"]["held_out"] > 0

@@ -4,4 +4,4 @@ defaults:
   - override /method: social_r1
 
 method:
-  grpo: null
+  rl: false

@@ -4,4 +4,7 @@ defaults:
   - override /method: social_r1
 
 method:
-  rewards: {structure: null, content: null, length: null}
+  rewards:
+    structure: {enabled: false}
+    content: {enabled: false}
+    length: {enabled: false}

@@ -4,4 +4,5 @@ defaults:
   - override /method: social_r1
 
 method:
-  rewards: {content: null}
+  rewards:
+    content: {enabled: false}

@@ -37,16 +37,16 @@ class WarmStart:
 class SocialR1(Method):
     data: QuestionData
     policy: QuestionPolicy
-    rewards: Mapping[str, RewardBuilder | None]
-    """None switches one off."""
+    rewards: Mapping[str, RewardBuilder]
     curriculum: Curriculum
     samples: Count
     temperature: Positive
     reference_tokens: Count
     warm_start: WarmStart
     cloning: CloningSettings
-    grpo: GrpoSettings | None
-    """None stops before RL."""
+    grpo: GrpoSettings
+    rl: bool = True
+    """False stops before it."""
 
     @pydantic.field_validator("data", mode="before")
     @classmethod
@@ -60,7 +60,7 @@ class SocialR1(Method):
 
     def train(self, model: ChatModel, seed: int) -> Training:
         start = self._warmed(self.trainable(model), seed) if self.warm_start.questions else model
-        if self.grpo is None:
+        if not self.rl:
             return Training(start=start, trained=start)
 
         setup = Setup(
@@ -75,7 +75,7 @@ class SocialR1(Method):
         objective = ReasoningObjective(
             questions=self.data.questions,
             policy=self.policy,
-            rewards={name: reward.build(setup) for name, reward in self.rewards.items() if reward},
+            rewards={name: reward.build(setup) for name, reward in self.rewards.items() if reward.enabled},
             curriculum=self.curriculum,
             samples=self.samples,
             temperature=self.temperature,

@@ -47,6 +47,8 @@ class RewardBuilder(ABC):
     """A factor multiplies the total. The others are summed, process terms under the curriculum."""
     weight: NonNegative = 1.0
     """In the sum; a factor has none."""
+    enabled: bool = True
+    """A reward that is off keeps its keys, so that one override suits every row of an ablation."""
 
     @abstractmethod
     def build(self, setup: Setup) -> "Reward":
