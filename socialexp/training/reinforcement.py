@@ -147,7 +147,7 @@ class Reinforcement(loop.Course[Samples]):
         everyones = ranks.gather((batch.counts, batch.observations))
         counts = {name: sum(theirs[name] for theirs, _ in everyones) for name in batch.counts}
         self.counts.update(counts)
-        observations = defaultdict(list)
+        observations: dict[str, list[float]] = defaultdict(list)
         for _, theirs in everyones:
             for name, values in theirs.items():
                 observations[name] += values

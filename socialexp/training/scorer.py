@@ -31,6 +31,7 @@ def new_network(model: LocalModel, seed: int) -> Any:
     )
     torch.nn.init.zeros_(network.score.weight)
     if model.lora:
+        network.score.float()  # It is part of the adapter, which peft keeps in fp32.
         torch.manual_seed(seed)
         config = loading.lora_config(model.lora, "SEQ_CLS")
         network = peft.get_peft_model(network, config, revision=model.weights().base.revision)
@@ -71,6 +72,7 @@ class Scorer:
         self._tokens = Tokens(model)
         network = _classifier(model)
         if adapter := model.weights().adapter:
+            network.score.float()
             network = peft.PeftModel.from_pretrained(network, adapter.folder, torch_device="cpu")
             if model.dtype == "float32":  # In 16 bits, a small update would be rounded away in the sum.
                 network = network.merge_and_unload()

@@ -10,7 +10,7 @@ from socialexp.models.local import BYTES, LocalModel
 
 FP32 = 4
 BUCKET = 50_000_000
-"""The most gradient elements that ZeRO sends at once."""
+"""The most elements that ZeRO sends at once."""
 LIVE_PARAMETERS = 500_000_000
 """The most parameters that ZeRO-3 keeps gathered during a pass."""
 LOGITS_AT_ONCE = {"cpu": 2**23, "cuda": 2**27}
@@ -86,7 +86,7 @@ def supervised(
     trained = _trained(shape, model)
     weights = _weights(shape, model)
     # Adam's two moments and the gradient, and a master copy unless the weights themselves can be stepped.
-    state = FP32 * trained * (3 if not stage and (model.lora or width == FP32) else 4)
+    state: float = FP32 * trained * (3 if not stage and (model.lora or width == FP32) else 4)
     if stage:
         state = 0 if trainer.offload else state / ranks
     if stage == 3:
@@ -101,6 +101,7 @@ def supervised(
         learning += FP32 * min(BUCKET, trained)
     if stage == 3:
         learning += width * min(shape.parameters, LIVE_PARAMETERS + shape.vocabulary * shape.hidden)
+        learning += width * min(BUCKET, shape.parameters)  # Those that are on their way.
     return Memory(weights + state, learning)
 
 

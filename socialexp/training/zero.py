@@ -30,6 +30,7 @@ def _config(dtype: torch.dtype) -> dict[str, Any]:
     zero: dict[str, Any] = {"stage": stage}
     if stage == 3:
         zero["stage3_param_persistence_threshold"] = 0
+        zero["stage3_prefetch_bucket_size"] = BUCKET
         zero["stage3_max_live_parameters"] = zero["stage3_max_reuse_distance"] = LIVE_PARAMETERS
     if job.trainer.offload:
         zero["offload_optimizer"] = {"device": "cpu"}
@@ -65,7 +66,8 @@ class ZeroOptimizer(Optimizer):
         trainer = runtime.current().trainer
         self._sharded = trainer.zero_stage == 3
         self._dtype = model.get_input_embeddings().weight.dtype
-        config = _config(self._dtype) | {"gradient_clipping": settings.max_grad_norm}
+        config = _config(self._dtype)
+        config["gradient_clipping"] = settings.max_grad_norm
         elements = sum(getattr(p, "ds_numel", p.numel()) for p in self.trainable.values())
         config["zero_optimization"]["reduce_bucket_size"] = min(BUCKET, elements)
         precise = [name for name, p in self.trainable.items() if p.dtype != self._dtype]

@@ -52,7 +52,7 @@ def test_two_ranks_train_as_one_process_does(tiny_model, tmp_path, pytestconfig,
     done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-6000:]
 
-    print(done.stdout)
+    print(done.stdout)  # The measured memory, for docs/sizing.md.
     for case in CASES:
         with subtests.test(str(case)):
             compare(case, models, tmp_path)
@@ -61,4 +61,4 @@ def test_two_ranks_train_as_one_process_does(tiny_model, tmp_path, pytestconfig,
         assert found["held"] == [local(models / "qwen2").parameters() // 2] * 2
         assert found["error"] == "The key is wrong."
         assert "not finite in update 3" in found["not finite"]
-        assert found["sizing"] == pytest.approx([1, 1, 1], abs=0.25)
+        assert found["sizing"] == pytest.approx([1, 1, 1], abs=0.15)

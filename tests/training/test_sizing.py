@@ -1,4 +1,4 @@
-"""The memory formula against the allocator's own count, and the documented tables against the formula."""
+"""The memory formula against measured runs, and the documented tables against the formula."""
 
 import dataclasses
 import json
@@ -67,7 +67,7 @@ def test_a_shape_counts_the_stored_parameters(tiny_model, architecture):
 def test_the_formula_is_near_the_measured_peak(tiny_model, tmp_path, lora, dtype, checkpointing):
     save_small_model(tiny_model(), tmp_path)
     model = local(tmp_path, lora, dtype=dtype, gradient_checkpointing=checkpointing)
-    assert calculated_over_measured(model) == pytest.approx(1, abs=0.2)
+    assert calculated_over_measured(model) == pytest.approx(1, abs=0.15)
 
 
 def test_a_model_that_runs_but_cannot_be_trained_here_is_refused(tiny_model, job, monkeypatch):
