@@ -1,12 +1,10 @@
 """What makes two trainers' steps the same work, and measures them alike."""
 
-import resource
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
-
-import psutil
 
 from socialexp.models.messages import Message, user
 from socialexp.models.tokens import prompt_ids
@@ -42,6 +40,12 @@ class Measurement:
         return self.sampling_seconds + self.learning_seconds
 
 
+def _memory(field: str) -> int:
+    """Bytes, from Linux. The peak that `getrusage` gives would include the parent process's."""
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(status[field].split()[0]) * 1024
+
+
 class Meter:
     """Measures the second of two steps, and ends each reply at its length through the end token's logit."""
 
@@ -59,7 +63,7 @@ class Meter:
     def start(self, step: int) -> None:
         self._work = self.steps[step]
         self._unfinished = list(self._work.replies)
-        self._resident = psutil.Process().memory_info().rss
+        self._resident = _memory("VmRSS")
         self._started = time.perf_counter()
 
     def rewards(self, prompt_tokens: int, replies: Sequence[Sequence[int]]) -> list[float]:
@@ -69,7 +73,7 @@ class Meter:
         return [float(place) for place in range(len(replies))]
 
     def stop(self) -> None:
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024  # Linux counts in KiB.
+        peak = _memory("VmHWM")
         learning = time.perf_counter() - self._sampled
         self.result = Measurement(self._sampled - self._started, learning, (peak - self._resident) / GIB)
 
