@@ -5,7 +5,7 @@ defaults:
   - _self_
 
 method:
-  episodes: 24
+  episodes: 32
   utterances: null
   reward_model: {learning_rate: 1.0e-3, epochs: 1, batch_size: 4}
   samples: 8

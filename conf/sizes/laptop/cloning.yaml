@@ -8,5 +8,5 @@ benchmark:
   limit: 24
 
 method:
-  demonstrations: 32
+  demonstrations: 48
   cloning: {learning_rate: 3.0e-3, steps: null, batch_size: 2, warmup: 0.05}

@@ -2,16 +2,26 @@
 
 Two coalitions' worths correlate by the product of rho_i over the players i on whom they differ. A player
 who does not matter is fitted a rho near 1, and then all coalitions that differ only in it share evidence.
+Beside that smooth part, each coalition's worth has a rough part of its own, which no other reveals.
 """
 
 import functools
+import math
 import random
 from collections.abc import Mapping
 
 import numpy as np
 
 from socialexp.core.component import Count, component
-from socialexp.methods.savoir.estimators import Coalition, Estimator, Values, Worth, columns, membership
+from socialexp.methods.savoir.estimators import (
+    Coalition,
+    Estimator,
+    Values,
+    Worth,
+    columns,
+    membership,
+    shapley_weights,
+)
 
 CANDIDATES = 1500
 """Coalitions among which the design chooses."""
@@ -19,8 +29,10 @@ PRIOR_GAP = 0.15
 """-log rho before any worth is seen."""
 PRIOR_NOISE = 0.1
 """The variance of one observation, as a share of v's."""
-SPREAD = 1.0
-"""The prior standard deviation of each hyperparameter's logarithm."""
+PRIOR_ROUGH = 0.05
+"""The variance of the rough part, likewise."""
+SPREAD = 0.5
+"""The prior standard deviation of each hyperparameter's logarithm. With more, errors are understated."""
 JITTER = 1e-6
 
 
@@ -44,12 +56,13 @@ class Surrogate(Estimator):
         if not (unit := means.std()):
             return Values(np.zeros(players), np.full(players, np.sqrt(variances.mean())))
         scaled, variances = (means - means.mean()) / unit, variances / unit**2
-        gaps, signal, noise = _fit(members, scaled, variances)
+        gaps, (signal, rough, noise) = _fit(members, scaled, variances)
 
-        observed = signal * _kernel(members, gaps) + np.diag(_noise(variances, noise)) + 1
-        cross = signal * _shapley_of_kernel(members, gaps)
+        observed = signal * _kernel(members, gaps) + np.diag(rough + _noise(variances, noise)) + 1
+        cross = signal * _shapley_of_kernel(members, gaps) + rough * shapley_weights(players, coalitions)
         weights = np.linalg.solve(observed, cross.T).T
-        left = signal * _prior_variance(gaps) - (weights * cross).sum(axis=1)
+        prior = signal * _prior_variance(gaps) + rough * _squared_weights(players)
+        left = prior - (weights * cross).sum(axis=1)
         return Values(unit * weights @ scaled, unit * np.sqrt(left.clip(min=0)))
 
 
@@ -72,31 +85,37 @@ def _design(players: int, count: int) -> list[Coalition]:
     return [pool[index] for index in chosen]
 
 
-def _fit(members: np.ndarray, worths: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, float, float]:
-    """The most probable -log rho of each player, variance of v, and noise where it is not known."""
+def _fit(members: np.ndarray, worths: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The most probable -log rho of each player; the variances of v's two parts, and of unknown noise."""
     from scipy.optimize import minimize
 
     differ = np.abs(members[:, None] - members[None])
-    centre = np.log([*[PRIOR_GAP] * members.shape[1], 1.0, PRIOR_NOISE])
+    centre = np.log([*[PRIOR_GAP] * members.shape[1], 1.0, PRIOR_ROUGH, PRIOR_NOISE])
 
     def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
-        gaps, (signal, noise) = np.exp(logs[:-2]), np.exp(logs[-2:])
+        gaps, (signal, rough, noise) = np.exp(logs[:-3]), np.exp(logs[-3:])
         kernel = signal * _kernel(members, gaps)
-        observed = kernel + np.diag(_noise(variances, noise)) + 1  # The 1 allows for an unknown mean.
+        observed = kernel + np.diag(rough + _noise(variances, noise)) + 1  # The 1 is for an unknown mean.
         inverse = np.linalg.inv(observed)
         pull, straying = inverse @ worths, (logs - centre) / SPREAD
         slope = inverse - np.outer(pull, pull)
         by_gap = -gaps * np.einsum("st,sti->i", slope * kernel, differ)
-        gradient = [*by_gap, (slope * kernel).sum(), noise * slope.diagonal()[np.isnan(variances)].sum()]
+        by_noise = noise * slope.diagonal()[np.isnan(variances)].sum()
+        gradient = [*by_gap, (slope * kernel).sum(), rough * slope.trace(), by_noise]
         value = worths @ pull + np.linalg.slogdet(observed)[1] + straying @ straying
         return value / 2, np.array(gradient) / 2 + straying / SPREAD
 
     best = np.exp(minimize(loss, centre, jac=True, method="L-BFGS-B", bounds=[(-12, 6)] * len(centre)).x)
-    return best[:-2], best[-2], best[-1]
+    return best[:-3], best[-3:]
 
 
 def _noise(variances: np.ndarray, unknown: float) -> np.ndarray:
     return np.where(np.isnan(variances), unknown, variances) + JITTER
+
+
+def _squared_weights(players: int) -> float:
+    """The sum over all coalitions of their squared weight in one player's value."""
+    return 2 * sum(1 / math.comb(players - 1, others) for others in range(players)) / players**2
 
 
 def _kernel(members: np.ndarray, gaps: np.ndarray) -> np.ndarray:
