@@ -99,7 +99,7 @@ def show(figures: Mapping[str, Any], run_dir: Path) -> None:
         entries = [interval(row[key], sign="+" * (key == "bias")) for key in columns]
         table.add_row(heading(name), *(f"{e.main or '-'}\n{e.detail}" for e in entries))
 
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = Console(markup=False, highlight=False, emoji=False, width=110)  # Intervals must not wrap.
     if "dimensions" in figures:
         console.print(f"{figures['judge']} against people's ratings of {figures['episodes']} episodes", table)
         console.print("Bias is the judge's score minus the people's mean.")
