@@ -146,7 +146,7 @@ def _sampled_variance(
     sizes = [len(coalition) for coalition in coalitions]
     enumerated = np.array([sizes.count(size) == math.comb(players, size) for size in sizes])
     pairs: dict[Coalition, np.ndarray] = {}
-    for index in np.flatnonzero(~enumerated):
+    for index in np.flatnonzero(~enumerated).tolist():
         coalition = coalitions[index]
         pair = coalition if 0 in coalition else frozenset(range(players)) - coalition
         pairs[pair] = pairs.get(pair, 0) + weights[:, index] * residuals[index]
