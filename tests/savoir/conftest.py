@@ -1,1 +1,0 @@
-from tests.small import terse_model  # noqa: F401
