@@ -53,7 +53,8 @@ def phrase_model(tiny_model, tmp_path_factory):
 
     phrases = [
         *("Thinking: ", "\nStrategy: ", "\nResponse: ", "[goal] ", "[relationship] ", *STRATEGIES.values()),
-        *("It is early.", "There is time.", "Last chance.", "MUSING.", "SCHEME.", HOW_TO_ACT, PLAN_FORMAT),
+        *("It is early.", "There is time.", "Last chance.", "MUSING.", "SCHEME.", "SPEECH."),
+        *(HOW_TO_ACT, PLAN_FORMAT),
         *("I ask $", "I want $", "I offer $", "I can pay $", "My last offer is $", "Deal at $"),
     ]
     tokenizer = AutoTokenizer.from_pretrained(tiny_model())

@@ -6,7 +6,7 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.object_type import ObjectType
 
 LISTED = (
-    *("method", "model", "benchmark", "data", "policy", "analyses"),
+    *("method", "model", "benchmark", "data", "policy", "credit", "router", "analyses"),
     *("partner", "judge", "train_partner", "train_judge", "teacher"),
     *("scale", "trainer", "sampler", "task", "experiment", "variant"),
 )

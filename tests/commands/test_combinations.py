@@ -13,7 +13,9 @@ MODELS = {"qwen7b": "Qwen/Qwen2.5-7B-Instruct", "qwen4b": "Qwen/Qwen3-4B"}
 BENCHMARKS = ("sotopia", "sotopia_hard", "tombench_hard")
 
 
-@pytest.mark.parametrize(("method", "model", "benchmark"), list(itertools.product(METHODS, MODELS, BENCHMARKS)))
+@pytest.mark.parametrize(
+    ("method", "model", "benchmark"), list(itertools.product(METHODS, MODELS, BENCHMARKS))
+)
 def test_every_combination_builds_its_objects(method, model, benchmark, real_data):
     # SOTOPIA-pi's draft stands where its download would.
     data = [f"data.path='{real_data / 'sotopia_pi_draft'}'"] * (method != "social_r1")

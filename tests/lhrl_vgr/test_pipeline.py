@@ -3,40 +3,16 @@
 from collections import Counter
 
 import pytest
-import torch
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from socialexp.core import store
 from socialexp.core.files import load_json, load_jsonl
 from socialexp.core.runtime import Runtime
 from socialexp.core.stages import in_order
-from socialexp.dialogue.bargain.plans import STRATEGIES
-from socialexp.dialogue.prompts import HOW_TO_ACT
-from socialexp.methods.lhrl_vgr.policy import PLAN_FORMAT
 from tests.compose import build, run
+from tests.small import LHRL_VGR
 
-PHRASES = [
-    *("Thinking: ", "\nStrategy: ", "\nResponse: ", "[goal] ", "[relationship] ", *STRATEGIES.values()),
-    *(
-        "It is early.",
-        "There is time.",
-        "Last chance.",
-        "MUSING.",
-        "SCHEME.",
-        "SPEECH.",
-        HOW_TO_ACT,
-        PLAN_FORMAT,
-    ),
-    *("I ask $", "I want $", "I offer $", "I can pay $", "My last offer is $", "Deal at $"),
-]
-BARGAIN = [
-    *("scale=laptop", "model.lora=null", "data.limit=8", "data.max_turns=4", "benchmark.max_turns=4"),
-    *("policy.dialogue.plan_tokens=8", "policy.dialogue.max_tokens=12", "policy.dialogue.temperature=0.7"),
-    *("method.planned_turns=16", "method.cloning.steps=60", "method.cloning.learning_rate=2e-2"),
-    *("method.cloning.checkpoint_every=60", "method.episodes=4", "method.plans=4", "method.replies=4"),
-    *("method.grpo.steps=2", "method.grpo.states_per_step=2", "method.grpo.kl=0.04", "benchmark.limit=2"),
-]
+BARGAIN = [*LHRL_VGR, "benchmark.max_turns=4"]
 SOTOPIA = [
     *("method=lhrl_vgr", *BARGAIN, "data=scenarios", "benchmark=sotopia_hard", "train_partner=api"),
     *("data.max_turns=2", "benchmark.max_turns=2", "method.demonstrations=1", "method.cloning.steps=24"),
@@ -66,18 +42,8 @@ def place(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def model(tiny_model, place):
-    """A tiny model with a token for each stock phrase, so that it learns the format in seconds."""
-    tokenizer, network = (
-        kind.from_pretrained(tiny_model()) for kind in (AutoTokenizer, AutoModelForCausalLM)
-    )
-    tokenizer.add_tokens(PHRASES)
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
-        network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
-    for part in (tokenizer, network):
-        part.save_pretrained(place / "model")
-    return f"model.name={place / 'model'}"
+def model(phrase_model):
+    return f"model.name={phrase_model}"
 
 
 @pytest.fixture(scope="module")

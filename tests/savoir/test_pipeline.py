@@ -9,6 +9,7 @@ from socialexp.core import store
 from socialexp.core.files import load_json, load_jsonl
 from socialexp.core.stages import in_order
 from tests.compose import build, run
+from tests.small import SAVOIR
 
 SCENARIOS = Path(__file__).parents[2] / "examples" / "scenarios.yaml"
 VARIANTS = [
@@ -18,20 +19,7 @@ VARIANTS = [
 
 
 def small(model):
-    return [
-        "scale=laptop",
-        f"model.name='{model}'",
-        "policy.dialogue.max_tokens=12",
-        "data.max_turns=4",
-        "benchmark.limit=1",
-        "benchmark.max_turns=2",
-        "method.demonstrations=2",
-        "method.episodes=2",
-        "method.cloning.steps=1",
-        "method.reward_model.steps=2",
-        "method.grpo.steps=1",
-        "method.grpo.states_per_step=1",
-    ]
+    return [*SAVOIR, f"model.name='{model}'", "benchmark.max_turns=2"]
 
 
 def stages_of(task):
