@@ -7,6 +7,7 @@ import pytest
 SAVOIR = (
     *("scale=laptop", "policy.dialogue.max_tokens=12", "data.max_turns=4", "benchmark.limit=1"),
     *("method.demonstrations=2", "method.episodes=2", "method.cloning.steps=1"),
+    *("method.reward_model.ridge=null", "method.reward_model.learning_rate=1e-3"),
     *("method.reward_model.steps=2", "method.grpo.steps=1", "method.grpo.states_per_step=1"),
 )
 LHRL_VGR = (

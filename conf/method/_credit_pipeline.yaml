@@ -18,6 +18,7 @@ method:
     batch_size: 8  # [ours]
     max_length: 4096  # [stated]
     held_out: 0.1  # [ours] the share of scenarios on which its error is measured
+    ridge: null  # [ours] a number: fit the head alone, in closed form with this penalty, and take no steps
     schedule: linear  # [ours]
     warmup: 0.03  # [ours]
     weight_decay: 0.0  # [ours]

@@ -49,11 +49,22 @@ def _forward_as(module: Any, forward: Callable[[Tensor], Tensor]) -> Iterator[No
         del module.forward
 
 
+def score_head(model: Any) -> torch.nn.Linear:
+    """A sequence classifier's last layer; under peft, the copy that is trained."""
+    *_, head = (module for module in model.score.modules() if isinstance(module, torch.nn.Linear))
+    return head
+
+
+def hidden_states(model: Any, ids: Sequence[int]) -> Tensor:
+    """[tokens, width]: what a model's head is given."""
+    return model.get_decoder()(**Pack([Tree(ids)], model.device).inputs()).last_hidden_state[0]
+
+
 def scores(model: Any, trees: Sequence[Tree]) -> Tensor:
     """A sequence classifier's output at the last token of every branch, in fp32."""
     pack = Pack(trees, model.device)
     ends = [path[-1] for path in pack.paths]
-    *_, head = (module for module in model.score.modules() if isinstance(module, torch.nn.Linear))
+    head = score_head(model)
 
     def at_ends(hidden: Tensor) -> Tensor:
         # The model keeps one token's outputs a row, so every token is given all the scores.

@@ -2,8 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +18,7 @@ from socialexp.training.packing import Pack, Tree, runs
 from socialexp.training.settings import CloningSettings
 from socialexp.training.supervised import Supervised, fitting, trl_trainer
 from socialexp.training.tokens import Tokens
-
-
-@dataclass
-class Transcript:
-    ids: list[int]
-    taught: set[int]
-    """The places of the tokens that carry loss."""
+from socialexp.training.transcripts import Transcript, merged
 
 
 async def imitate(
@@ -51,23 +44,6 @@ def transcript(tokens: Tokens, example: Example) -> Transcript:
     prompt = tokens.prompt(example.messages, example.thinking)
     ids = prompt + tokens.reply(example.reply)
     return Transcript(ids, set(range(len(prompt), len(ids))))
-
-
-def merged(singles: Sequence[Transcript]) -> list[Transcript]:
-    """Fold each transcript into a longer one that starts with it. Every example is still taught once."""
-    found: list[Transcript] = []
-    # In this order, whatever starts with a transcript comes straight before it.
-    for single in sorted(singles, key=lambda each: each.ids, reverse=True):
-        host = next((h for h in _continuing(found, single) if h.taught.isdisjoint(single.taught)), None)
-        if host is None:
-            host = Transcript(single.ids, set())
-            found.append(host)
-        host.taught |= single.taught
-    return found
-
-
-def _continuing(found: list[Transcript], start: Transcript) -> Iterator[Transcript]:
-    return itertools.takewhile(lambda each: each.ids[: len(start.ids)] == start.ids, reversed(found))
 
 
 class Imitation(Supervised[Transcript]):

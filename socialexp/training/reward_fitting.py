@@ -43,6 +43,22 @@ def _case(tokens: Tokens, messages: Sequence[Message], replies: Sequence[str], g
     return Case(tuple(tokens.prompt(messages)), [tokens.reply(reply) for reply in replies], group)
 
 
+def scored_cases(tokens: Tokens, examples: Sequence[ScoredExample]) -> list[Case]:
+    if bad := [example for example in examples if not math.isfinite(example.target)]:
+        raise UserError(f"reward_model: {bad[0].reply!r} in {bad[0].group} has the target {bad[0].target}.")
+    return [replace(_case(tokens, e.messages, [e.reply], e.group), target=e.target) for e in examples]
+
+
+def within_limits(
+    cases: Sequence[Case], tokens: Tokens, settings: RewardModelSettings, seed: int
+) -> tuple[list[Case], list[Case], dict[str, Any]]:
+    """The cases that fit, as those to train on and those held out, and figures that count them."""
+    limit = min(settings.max_length, tokens.context)
+    cases, figures = fitting(cases, lambda case: len(case.prompt) + max(map(len, case.replies)), limit)
+    training, held_out = split(cases, settings.held_out, seed)
+    return training, held_out, figures | {"held_out": len(held_out)}
+
+
 def split(cases: Sequence[Case], share: float, seed: int) -> tuple[list[Case], list[Case]]:
     """Cases to train on, and cases held out, with no group in both and at least one to train on."""
     groups = sorted({case.group for case in cases})
@@ -109,13 +125,18 @@ class Regression(Fitting):
         return torch.nn.functional.mse_loss(outputs[:, 0], targets)
 
     def quality(self, scores: Sequence[Sequence[float]], cases: Sequence[Case]) -> dict[str, Any]:
-        predicted, targets = [score for (score,) in scores], [case.target for case in cases]
-        varied = len(set(predicted)) > 1 and len(set(targets)) > 1
-        return {
-            "held_out_mse": statistics.fmean((p - t) ** 2 for p, t in zip(predicted, targets, strict=True)),
-            "held_out_mse_of_mean": statistics.fmean((self.offset - target) ** 2 for target in targets),
-            "held_out_correlation": statistics.correlation(predicted, targets) if varied else None,
-        }
+        return regression_quality([score for (score,) in scores], cases, self.offset)
+
+
+def regression_quality(predicted: Sequence[float], cases: Sequence[Case], mean: float) -> dict[str, Any]:
+    """`mean` is that of the training targets: the guess to beat."""
+    targets = [case.target for case in cases]
+    varied = len(set(predicted)) > 1 and len(set(targets)) > 1
+    return {
+        "held_out_mse": statistics.fmean((p - t) ** 2 for p, t in zip(predicted, targets, strict=True)),
+        "held_out_mse_of_mean": statistics.fmean((mean - target) ** 2 for target in targets),
+        "held_out_correlation": statistics.correlation(predicted, targets) if varied else None,
+    }
 
 
 class Pairwise(Fitting):
@@ -141,11 +162,8 @@ async def fit_targets(
     seed: int,
     folder: Path,
 ) -> dict[str, Any]:
-    if bad := [example for example in examples if not math.isfinite(example.target)]:
-        raise UserError(f"reward_model: {bad[0].reply!r} in {bad[0].group} has the target {bad[0].target}.")
     tokens = Tokens(model)
-    cases = [replace(_case(tokens, e.messages, [e.reply], e.group), target=e.target) for e in examples]
-    return await _fit(Regression, model, tokens, cases, settings, seed, folder)
+    return await _fit(Regression, model, tokens, scored_cases(tokens, examples), settings, seed, folder)
 
 
 async def fit_preferences(
@@ -174,14 +192,12 @@ async def _fit(
     seed: int,
     folder: Path,
 ) -> dict[str, Any]:
-    limit = min(settings.max_length, tokens.context)
-    cases, figures = fitting(cases, lambda case: len(case.prompt) + max(map(len, case.replies)), limit)
-    training, held_out = split(cases, settings.held_out, seed)
+    training, held_out, figures = within_limits(cases, tokens, settings, seed)
     checkpoints = Checkpoints(folder, settings.keep_checkpoints)
     with weights.trainable(model, settings, seed, scorer.new_network) as optimizer:
         course = make(optimizer, training, settings, seed)
         await loop.run(course, settings, checkpoints)
-        figures |= {"steps": course.total, "held_out": len(held_out), **course.measure(held_out)}
+        figures |= {"steps": course.total, **course.measure(held_out)}
         weights.save(optimizer, model, folder / FOLDER)
     if runtime.current().ranks.is_main:
         scorer.describe(folder / FOLDER, model, course.offset, course.scale)

@@ -57,9 +57,11 @@ class RegressionRewardModel(RewardModel):
     """Fitted to the targets of `ScoredExample`s by squared error."""
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
+        from socialexp.training.probe import fit_probe
         from socialexp.training.reward_fitting import fit_targets
 
-        return await fit_targets(self.model, self.examples.load(), self.settings, self.seed, folder)
+        fit = fit_probe if self.settings.ridge else fit_targets
+        return await fit(self.model, self.examples.load(), self.settings, self.seed, folder)
 
 
 @component

@@ -55,10 +55,15 @@ def _quietly() -> Iterator[None]:
         transformers.logging.set_verbosity(usual)
 
 
-def describe(folder: Path, model: LocalModel, offset: float, scale: float) -> None:
+def describe(folder: Path, model: LocalModel, offset: float, scale: float, end_token: bool = True) -> None:
     """Store what `Scorer` needs besides the weights. A score is `offset + scale * output`."""
     reading = {"dtype": model.dtype, "thinking": model.thinking, "context": model.context}
-    write_json(folder / RECORD, {"offset": offset, "scale": scale, **reading})
+    write_json(folder / RECORD, {"offset": offset, "scale": scale, "end_token": end_token, **reading})
+
+
+def without_end(reply: Sequence[int]) -> Sequence[int]:
+    """An untrained model's end-of-turn token says less about a reply than the token before it does."""
+    return reply[:-1] or reply
 
 
 class Scorer:
@@ -67,6 +72,7 @@ class Scorer:
             raise UserError(f"{folder} has no {RECORD}. Name the reward_model/ folder of a finished run.")
         record = load_json(folder / RECORD)
         self._offset, self._scale = record["offset"], record["scale"]
+        self._end_token = record["end_token"]
         reading = {key: record[key] for key in ("dtype", "thinking", "context")}
         model = LocalModel(name=str(folder), device=device, **reading)
         self._tokens = Tokens(model)
@@ -81,6 +87,8 @@ class Scorer:
     @torch.no_grad()
     def score(self, messages: Sequence[Message], replies: Sequence[str]) -> list[float]:
         prompt, branches = self._tokens.prompt(messages), [self._tokens.reply(reply) for reply in replies]
+        if not self._end_token:
+            branches = [list(without_end(branch)) for branch in branches]
         length, context = len(prompt) + max(map(len, branches), default=0), self._tokens.context
         if length > context:
             raise Failure(f"{length} tokens do not fit the reward model's context of {context}")

@@ -60,6 +60,8 @@ class RewardModelSettings(SupervisedSettings):
     learning_rate: Positive = 4e-5
     held_out: Annotated[float, pydantic.Field(ge=0, lt=1)] = 0.1
     """The share of the examples' groups kept back to measure the model."""
+    ridge: Positive | None = None
+    """If set, a regression model fits only its head, in closed form with this penalty, and takes no steps."""
     device: Annotated[str, pydantic.Field(pattern=r"^(cpu|cuda(:\d+)?)$")] | None = unkeyed(None)
     """Where the finished model scores, such as "cpu" or "cuda:1"; None is the policy's device."""
 

@@ -33,7 +33,7 @@ class TrainingStage(Stage, ABC):
         if trainer.offload and not trainer.zero_stage:
             raise UserError("trainer.offload needs ZeRO. Add trainer=zero2 or trainer=zero3.")
         if trainer.zero_stage and not importlib.util.find_spec("deepspeed"):
-            raise UserError("ZeRO needs DeepSpeed: pip install 'socialexp[zero]'.")
+            raise UserError("ZeRO needs DeepSpeed: pip install deepspeed ninja.")
         config = locate(model.name, model.revision).config()
         if altering := [key for key in AFTER_THE_HEAD if config.get(key) not in (None, 1)]:
             raise UserError(

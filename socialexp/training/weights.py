@@ -46,10 +46,14 @@ def _without_dropout(network: Any) -> Any:
 def save(optimizer: Optimizer, model: LocalModel, folder: Path) -> None:
     with optimizer.whole() as network:
         if runtime.current().ranks.is_main:
-            # Left to itself, peft asks the hub whether the vocabulary has changed.
-            options = {"save_embedding_layers": False} if model.lora else {}
-            network.save_pretrained(folder, **options)
-            loading.load_tokenizer(model).save_pretrained(folder)
+            save_network(network, model, folder)
+
+
+def save_network(network: Any, model: LocalModel, folder: Path) -> None:
+    # Left to itself, peft asks the hub whether the vocabulary has changed.
+    options = {"save_embedding_layers": False} if model.lora else {}
+    network.save_pretrained(folder, **options)
+    loading.load_tokenizer(model).save_pretrained(folder)
 
 
 def save_policy(optimizer: Optimizer, model: LocalModel, stage_folder: Path) -> None:

@@ -17,6 +17,10 @@ def results(folder):
     return load_json(folder / "results.json")
 
 
+def as_in_a_terminal():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's background job inherits it as ignored.
+
+
 def test_a_failed_job_leaves_the_sweep_running_and_is_all_that_a_rerun_does(server, tmp_path):
     sweep = ("-m", *PLAY, "model.name=absent,present", "seed=0,1", "run_dir=sweep")
     server.models = ["present", "gpt-4o", "gpt-4o-2024-08-06"]
@@ -56,8 +60,9 @@ def test_an_interrupted_run_resumes_and_holds_its_folder_meanwhile(server, tmp_p
     calls, server.log, released = len(server.log), [], threading.Event()
     server.respond = lambda body: None if len(server.log) < 3 or released.wait() else ""
     slowly = (*PLAY, "model.concurrency=1", "run_dir=run")
-    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(cli_arguments(tmp_path, *slowly), cwd=tmp_path, **output) as process:
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    output["preexec_fn"] = as_in_a_terminal
+    with subprocess.Popen(cli_arguments(tmp_path, *slowly), cwd=tmp_path, **options) as process:
         wait_until(lambda: len(server.log) == 3, process)
         assert "Another job is running" in cli(tmp_path, *slowly, status=1)
         process.send_signal(number)

@@ -5,8 +5,8 @@ defaults:
   - _self_
 
 method:
-  episodes: 32
+  episodes: 112
   utterances: null
-  reward_model: {learning_rate: 1.0e-3, epochs: 1, batch_size: 4}
+  reward_model: {ridge: 0.5}
   samples: 8
-  grpo: {steps: 6, states_per_step: 2, learning_rate: 5.0e-4}
+  grpo: {steps: 6, states_per_step: 3, learning_rate: 4.0e-4}

@@ -5,7 +5,7 @@ policy:
     max_tokens: 24
 
 benchmark:
-  limit: 24
+  limit: 32
 
 method:
   demonstrations: 48

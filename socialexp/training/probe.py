@@ -1,0 +1,77 @@
+"""A regression reward model fitted in closed form: ridge regression on the frozen model's features.
+
+It reads each dialogue once and takes no gradient. On a few hundred utterances it learns what gradient descent
+does not, since a model's hidden states share a direction that dwarfs their differences.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from socialexp.core import runtime
+from socialexp.core.work import each
+from socialexp.models.local import LocalModel
+from socialexp.training import heads, scorer, weights
+from socialexp.training.examples import ScoredExample
+from socialexp.training.packing import packed_attention
+from socialexp.training.reward_fitting import Case, regression_quality, scored_cases, within_limits
+from socialexp.training.reward_model import FOLDER
+from socialexp.training.settings import RewardModelSettings
+from socialexp.training.tokens import Tokens
+from socialexp.training.transcripts import Transcript, merged
+
+
+async def fit_probe(
+    model: LocalModel,
+    examples: Sequence[ScoredExample],
+    settings: RewardModelSettings,
+    seed: int,
+    folder: Path,
+) -> Mapping[str, Any]:
+    assert settings.ridge
+    tokens = Tokens(model)
+    cases = [replace(c, replies=[scorer.without_end(*c.replies)]) for c in scored_cases(tokens, examples)]
+    training, held_out, figures = within_limits(cases, tokens, settings, seed)
+    network = scorer.new_network(model, seed).eval()
+    features = await _features(network, [*training, *held_out])
+
+    targets = features.new_tensor([case.target for case in training])
+    slopes, offset = ridge(features[: len(training)], targets, settings.ridge)
+    if runtime.current().ranks.is_main:
+        heads.score_head(network).weight.data.copy_(slopes)
+        weights.save_network(network, model, folder / FOLDER)
+        scorer.describe(folder / FOLDER, model, offset, 1.0, end_token=False)
+    predicted = (offset + features[len(training) :] @ slopes).tolist()
+    return figures | (regression_quality(predicted, held_out, targets.mean().item()) if held_out else {})
+
+
+def ridge(features: Tensor, targets: Tensor, penalty: float) -> tuple[Tensor, float]:
+    """Slopes and an offset. The penalty is on standardised features, and grows with their number."""
+    mean, spread = features.mean(0), features.std(0, correction=0).clamp(min=1e-6)
+    standard, width = (features - mean) / spread, features.shape[1]
+    gram = standard.T @ standard + penalty * width * torch.eye(width)
+    slopes = torch.linalg.solve(gram, standard.T @ (targets - targets.mean())) / spread
+    return slopes, (targets.mean() - mean @ slopes).item()
+
+
+async def _features(network: Any, cases: Sequence[Case]) -> Tensor:
+    """[cases, width]: what the head sees at each reply's last token."""
+    rows = [(*case.prompt, *case.replies[0]) for case in cases]
+
+    async def read(dialogue: Transcript) -> dict[tuple[int, ...], Tensor]:
+        runtime.current().check_stop()
+        with packed_attention(network), torch.no_grad():
+            states = heads.hidden_states(network, dialogue.ids)
+        return {
+            tuple(dialogue.ids[: end + 1]): states[end].to("cpu", torch.float64) for end in dialogue.taught
+        }
+
+    dialogues = merged([Transcript(list(row), {len(row) - 1}) for row in dict.fromkeys(rows)])
+    found = {
+        row: state for part in await each("reward_model", dialogues, read) for row, state in part.items()
+    }
+    return torch.stack([found[row] for row in rows])
