@@ -6,7 +6,7 @@ from pathlib import Path
 
 from socialexp.cluster.launch import check_layout, leads
 from socialexp.config.build import Task, build_settings, build_task
-from socialexp.config.compose import compose, expand, submits
+from socialexp.config.compose import expand, submits
 from socialexp.config.job import Job, job_of
 from socialexp.config.names import folder_name, key_of, settings
 from socialexp.core.errors import UserError
@@ -71,8 +71,7 @@ class Command:
 
 def read_command(overrides: Sequence[str], multirun: bool = False) -> Command:
     """Compose and build every job, so that a wrong key or value stops the command before any runs."""
-    expanded, is_sweep = expand(overrides, multirun)
-    configs = [compose(one) for one in expanded]
+    configs, is_sweep = expand(overrides, multirun)
     root = Path(str(configs[0].run_dir or Path("outputs") / folder_name(overrides))).expanduser().resolve()
     if any(config.run_dir != configs[0].run_dir for config in configs):
         raise UserError("run_dir is the folder of the whole sweep, and cannot differ by job.")

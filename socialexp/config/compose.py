@@ -9,6 +9,7 @@ from typing import Any
 
 import hydra
 import yaml
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
@@ -31,7 +32,8 @@ def search_path(config_dir: str | None = None) -> Iterator[None]:
     with hydra.initialize_config_module("socialexp.conf", version_base="1.3", job_name="socialexp"):
         if config_dir:
             loader = GlobalHydra.instance().config_loader()
-            loader.get_search_path().append("command-line", f"file://{Path(config_dir).resolve()}")
+            folder, last = f"file://{Path(config_dir).resolve()}", SearchPathQuery(provider="schema")
+            loader.get_search_path().prepend("command-line", folder, anchor=last)
             loader.repository.initialize_sources(loader.get_search_path())  # type: ignore[attr-defined]
         yield
 
@@ -44,23 +46,22 @@ def compose(overrides: Sequence[str]) -> DictConfig:
         raise UserError(_advice(error, overrides)) from None
 
 
-def expand(overrides: Sequence[str], multirun: bool) -> tuple[list[list[str]], bool]:
-    """The overrides of each job that a command stands for, as Hydra's sweeper will make them, and whether
-    the command is a sweep.
-    """
+def expand(overrides: Sequence[str], multirun: bool) -> tuple[list[DictConfig], bool]:
+    """The config of each job of a command, as Hydra's sweeper will make them, and whether it is a sweep."""
     from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 
     given = _parse(overrides)
     swept = [item.input_line for item in given if item.is_sweep_override()]
-    first = compose(BasicSweeper.split_arguments(given, None)[0][0])
+    first = compose(BasicSweeper.split_arguments(given, None)[0][0] if swept else overrides)
     if not (multirun or first.hydra.mode == RunMode.MULTIRUN or submits(first)):
         if swept:
             raise UserError(
                 f"{swept[0]} lists several values. Add -m to sweep over them, or quote the value."
             )
-        return [list(overrides)], False
+        return [first], False
     preset = [f"{key}={values}" for key, values in (first.hydra.sweeper.get("params") or {}).items()]
-    return BasicSweeper.split_arguments(_parse([*preset, *overrides]), None)[0], True
+    jobs = BasicSweeper.split_arguments(_parse([*preset, *overrides]), None)[0]
+    return [compose(job) for job in jobs], True
 
 
 def submits(config: DictConfig) -> bool:

@@ -61,7 +61,7 @@ def test_an_interrupted_run_resumes_and_holds_its_folder_meanwhile(server, tmp_p
     server.respond = lambda body: None if len(server.log) < 3 or released.wait() else ""
     slowly = (*PLAY, "model.concurrency=1", "run_dir=run")
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    output["preexec_fn"] = as_in_a_terminal
+    options["preexec_fn"] = as_in_a_terminal
     with subprocess.Popen(cli_arguments(tmp_path, *slowly), cwd=tmp_path, **options) as process:
         wait_until(lambda: len(server.log) == 3, process)
         assert "Another job is running" in cli(tmp_path, *slowly, status=1)

@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from socialexp.core.component import parts
 from socialexp.core.files import load_json, load_jsonl
 from socialexp.core.stages import in_order
 from tests.compose import build, run
@@ -11,22 +12,27 @@ from tests.compose import build, run
 METHODS = ("savoir", "lhrl_vgr", "social_r1")
 MODELS = {"qwen7b": "Qwen/Qwen2.5-7B-Instruct", "qwen4b": "Qwen/Qwen3-4B"}
 BENCHMARKS = ("sotopia", "sotopia_hard", "tombench_hard")
+PATIENT = ("benchmark.limit=2", "model.attempts=50")  # Off its training, a tiny model often says nothing.
+REWARDS = {
+    "savoir": "LearnedReward",
+    "lhrl_vgr": "GoalProgress StrategyFollowing Freshness StrategyCompleteness",
+    "social_r1": "FormatReward OutcomeReward StructureReward ContentReward LengthReward",
+}
 
 
 @pytest.mark.parametrize(
     ("method", "model", "benchmark"), list(itertools.product(METHODS, MODELS, BENCHMARKS))
 )
-def test_every_combination_builds_its_objects(method, model, benchmark, real_data):
-    # SOTOPIA-pi's draft stands where its download would.
-    data = [f"data.path='{real_data / 'sotopia_pi_draft'}'"] * (method != "social_r1")
-    task = build(f"method={method}", f"model={model}", f"benchmark={benchmark}", *data)
+def test_every_combination_builds_its_objects(method, model, benchmark):
+    task = build(f"method={method}", f"model={model}", f"benchmark={benchmark}")
     assert (task.method.name, task.model.name, task.benchmark.name) == (method, MODELS[model], benchmark)
     assert (task.model.dtype, task.model.gradient_checkpointing, task.model.lora.rank) == (
         "bfloat16",
         True,
         8,
     )
-    assert task.training.trained.trained.name == "rl"
+    assert task.method.policy in (task.policy.dialogue, task.policy.questions)
+    assert [type(reward).__name__ for reward in parts(task.method.rewards)] == REWARDS[method].split()
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -40,7 +46,7 @@ def test_one_training_is_evaluated_on_all_three_benchmarks(
     folders = {}
     for benchmark in BENCHMARKS:
         own = f"benchmark.path='{tmp_path / 'hard.csv'}'" if "tom" in benchmark else "benchmark.max_turns=2"
-        folders[benchmark] = run(tmp_path, *small(method), f"benchmark={benchmark}", own, "benchmark.limit=2")
+        folders[benchmark] = run(tmp_path, *small(method), f"benchmark={benchmark}", own, *PATIENT)
         results = load_json(folders[benchmark] / "results.json")
         assert results["headline"] == ("accuracy" if "tom" in benchmark else "goal")
         assert results["counts"]["scored"] + results["counts"]["failed"] == 2
@@ -50,7 +56,7 @@ def test_one_training_is_evaluated_on_all_three_benchmarks(
     # The run's folder stands for the trained model, with the policy that it was trained with.
     trained = f"model.name='{folders['sotopia']}'"
     again = ("method=none", "scale=laptop", trained, "benchmark=sotopia_hard", "benchmark.max_turns=2")
-    replayed = run(tmp_path, *again, "benchmark.limit=2")
+    replayed = run(tmp_path, *again, *PATIENT)
     assert load_jsonl(replayed / "episodes.jsonl") == load_jsonl(folders["sotopia_hard"] / "episodes.jsonl")
 
 

@@ -6,12 +6,15 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import pytest
 import torch
 from safetensors.torch import load_file
 
 from socialexp.core.files import load_json, load_jsonl
 from socialexp.tasks.execute import execute
 from tests.compose import command, run
+
+pytestmark = pytest.mark.cluster  # It needs no SLURM, but starts twenty processes.
 
 KILLS = 20
 AT_ONCE = 2
