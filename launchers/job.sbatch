@@ -5,13 +5,12 @@
 #
 #SBATCH --job-name=socialexp
 #SBATCH --ntasks-per-node=1
+#SBATCH --cpus-per-task=8
 #SBATCH --signal=USR2@300
 #SBATCH --requeue
 #SBATCH --open-mode=append
 set -euo pipefail
 
-# The same after a requeue, so that force= does not start its stage again.
-export SOCIALEXP_COMMAND_ID="$SLURM_JOB_ID"
 # srun does not inherit --cpus-per-task in every release of SLURM.
 export SRUN_CPUS_PER_TASK="${SLURM_CPUS_PER_TASK:-1}"
 exec srun socialexp "trainer.nodes=$SLURM_JOB_NUM_NODES" "trainer.processes=${SLURM_GPUS_ON_NODE:-1}" "$@"

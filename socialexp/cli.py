@@ -1,8 +1,6 @@
 """The `socialexp` command."""
 
-import os
 import sys
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -60,15 +58,18 @@ def _main() -> int:
 
     from socialexp.command import read_command  # Not at the top, so that --help stays quick.
 
-    os.environ.setdefault("SOCIALEXP_COMMAND_ID", uuid.uuid4().hex)  # Its jobs inherit it, on SLURM too.
     with search_path(args.config_dir):
         command = read_command(args.overrides, args.multirun)
     if command.is_plan:
         command.print_plan()
         return 0
     command.check()
+    command.begin()
     try:
         _hand_to_hydra([*command.overrides, *flags])
+    except SystemExit:
+        command.outlast_lost_jobs()
+        raise
     finally:
         status = command.conclude()
     return int(status)

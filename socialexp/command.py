@@ -1,22 +1,27 @@
 """A whole command: its jobs, what is checked before the first starts, and the table after the last."""
 
+import os
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from socialexp.cluster import slurm
 from socialexp.cluster.launch import check_layout, leads
 from socialexp.config.build import Task, build_settings, build_task
 from socialexp.config.compose import expand, submits
 from socialexp.config.job import Job, job_of
 from socialexp.config.names import folder_name, key_of, settings
 from socialexp.core.errors import UserError
-from socialexp.core.files import load_json
+from socialexp.core.files import load_json, write_json
 from socialexp.core.progress import console
 from socialexp.report.write import write_report
 from socialexp.tasks.execute import Exit, runtime_of
-from socialexp.tasks.folder import JOB
+from socialexp.tasks.folder import JOB, finish
 from socialexp.tasks.plan import Plan, print_plan
 from socialexp.tasks.run import Run
+
+UNFINISHED = ".unfinished.json"
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,8 @@ class Command:
     """What Hydra is given: the user's, with the folder settled."""
     jobs: list[Job]
     tasks: list[Task]
-    sweep_dir: Path | None
+    folder: Path
+    is_sweep: bool
     submits: bool
 
     @property
@@ -53,16 +59,36 @@ class Command:
         for job, problem in problems:
             console.print(f"Warning: the job {' '.join(settings(job.overrides))} will fail: {problem}")
 
+    def begin(self) -> None:
+        """Give the jobs one id, which lasts until all have finished, so that `force` acts only once."""
+        if leads() and any(job.config["force"] for job in self.jobs):
+            if not (mark := self.folder / UNFINISHED).exists():
+                write_json(mark, {"id": uuid.uuid4().hex})
+            os.environ["SOCIALEXP_COMMAND_ID"] = load_json(mark)["id"]  # SLURM passes it on too.
+
+    def outlast_lost_jobs(self) -> None:
+        """submitit stops waiting at the first job that SLURM ended with no result. The others go on."""
+        if self.submits:
+            slurm.wait_for([path.name for path in self.folder.glob(".slurm/*")])
+            for job in self.jobs:
+                finish(
+                    Path(job.run_dir), "failed", f"SLURM ended it. Its log is under {self.folder / '.slurm'}."
+                )
+
     def conclude(self) -> Exit:
         """Write a sweep's table."""
-        if not (self.sweep_dir and leads()):
+        if not leads():
             return Exit.DONE
         started = [Path(job.run_dir) for job in self.jobs if (Path(job.run_dir) / JOB).exists()]
         done = sum(load_json(folder / JOB)["status"] == "done" for folder in started)
+        if done == len(self.jobs):
+            (self.folder / UNFINISHED).unlink(missing_ok=True)
+        if not self.is_sweep:
+            return Exit.DONE
         if started and all(isinstance(task, Run) for task in self.tasks):
-            report = write_report(started, self.sweep_dir)
+            report = write_report(started, self.folder)
             report.show()
-            build_settings(self.jobs[0].config).wandb.log_sweep(self.sweep_dir, report, self.sweep_dir.name)
+            build_settings(self.jobs[0].config).wandb.log_sweep(self.folder, report, self.folder.name)
         if done < len(self.jobs):
             console.print(f"{done} of {len(self.jobs)} jobs finished. The same command runs what is missing.")
             return Exit.FAILED
@@ -85,7 +111,7 @@ def read_command(overrides: Sequence[str], multirun: bool = False) -> Command:
     settled = [item for item in overrides if key_of(item) != "run_dir"] + [f"run_dir={_quoted(str(root))}"]
     settled += ["hydra.mode=MULTIRUN"] * is_sweep
     tasks = [build_task(job.config) for job in jobs]
-    return Command(settled, jobs, tasks, root if is_sweep else None, submits(configs[0]))
+    return Command(settled, jobs, tasks, root, is_sweep, submits(configs[0]))
 
 
 def _quoted(text: str) -> str:

@@ -14,7 +14,7 @@ method:
     learning_rate: 1.0e-4  # [stated] by Sotopia-RL
     steps: 500  # [stated] by Sotopia-RL; null uses epochs
     epochs: 1  # [ours]
-    batch_size: 8  # [ours] sides of a dialogue
+    batch_size: 8  # [ours] sides of a dialogue; with Qwen3's chat template, single turns
     max_length: 4096  # [stated] by Sotopia-RL
     schedule: linear  # [ours]
     warmup: 0.03  # [ours]

@@ -49,7 +49,10 @@ def launch(job: Job) -> Exit:
         console.print(f"Error: {error}")
         return Exit.FAILED
     if under_torchrun():
-        return execute(job, _joined())
+        status = execute(job, ranks := _joined())
+        if status == Exit.FAILED and ranks.size > 1:
+            sys.exit(status)  # The other ranks may still be in this job, so no next one can start.
+        return status
     if trainer == Trainer() and not slurm.job_id():
         return execute(job)
 

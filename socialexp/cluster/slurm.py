@@ -2,9 +2,13 @@
 
 import os
 import subprocess
+import time
 import uuid
+from collections.abc import Collection
 
 from socialexp.core.progress import console
+
+POLL_SECONDS = 30
 
 
 def job_id() -> str | None:
@@ -26,6 +30,13 @@ def attempt() -> str:
         return uuid.uuid4().hex
     names = ("SLURM_JOB_ID", "SLURM_RESTART_COUNT", "SLURM_STEP_ID")
     return "-".join(os.environ.get(name, "0") for name in names)
+
+
+def wait_for(jobs: Collection[str]) -> None:
+    """Until none of these jobs, or elements of an array, is queued or running."""
+    listing = ["squeue", "--me", "--array", "--noheader", "--format=%i"]
+    while jobs and set(jobs) & set(subprocess.check_output(listing, text=True).split()):
+        time.sleep(POLL_SECONDS)
 
 
 def requeue() -> None:

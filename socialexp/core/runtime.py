@@ -80,6 +80,13 @@ class Runtime:
         if self.budget is not None and self.usage.dollars >= self.budget / self.ranks.size:
             raise Stopped(f"The budget of ${self.budget:g} is spent.")
 
+    def total_usage(self) -> Usage:
+        """Of all ranks. Each must call it."""
+        total = Usage()
+        for theirs in self.ranks.gather(self.usage.record()):
+            total.add(theirs)
+        return total
+
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
         """Record a point on the running stage's curves. Only the main rank's count."""
         if self.ranks.is_main:

@@ -25,6 +25,8 @@ class Stage(ABC):
     """What the user calls it, in `force=` and in plans."""
     exports: ClassVar[tuple[str, ...]] = ()
     """Its files that are copied into the run folder."""
+    scratch: ClassVar[tuple[str, ...]] = ()
+    """Its folders that only an unfinished attempt needs. They are deleted once it is stored."""
 
     @abstractmethod
     async def build(self, folder: Path) -> Mapping[str, Any] | None:

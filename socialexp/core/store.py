@@ -21,6 +21,8 @@ from socialexp.core.work import stop_together
 
 CURVES = "curves.jsonl"
 FORCED_BY = ".forced.json"
+VISIBLE_WITHIN = 180
+"""Seconds."""
 
 
 def pending(stages: Sequence[Stage], force: Collection[str] = ()) -> list[Stage]:
@@ -69,12 +71,22 @@ def build(stages: Sequence[Stage], force: Collection[str] = ()) -> None:
         forced = stage.key in redone
         if ranks.broadcast(_stands(stage, forced)):
             say(f"{stage.name}: cached")
-            continue
-        with _locked(stage):
-            if ranks.broadcast(_stands(stage, forced)):
-                say(f"{stage.name}: built by another job")
-            else:
-                _build(stage, forced)
+        else:
+            with _locked(stage):
+                if ranks.broadcast(_stands(stage, forced)):
+                    say(f"{stage.name}: built by another job")
+                else:
+                    _build(stage, forced)
+        _wait_until_visible(stage)
+
+
+def _wait_until_visible(stage: Stage) -> None:
+    """NFS remembers for a while that a file was missing, so another node may see a new stage late."""
+    deadline = time.monotonic() + VISIBLE_WITHIN
+    while not stage.done:
+        if time.monotonic() > deadline:
+            raise UserError(f"This node cannot see {stage.folder}. All nodes must share cache_dir.")
+        time.sleep(0.5)
 
 
 @contextmanager
@@ -124,6 +136,8 @@ def _build(stage: Stage, forced: bool) -> None:
         record = {"name": stage.name, "key": stage.key, "seconds": seconds, "usage": usage.record()}
         write_json(draft / RECORD, record | {"figures": dict(figures or {}), "inputs": stage.inputs})
         _publish(draft, stage.folder)
+        for name in stage.scratch:
+            shutil.rmtree(stage.folder / name, ignore_errors=True)
         say(f"{stage.name}: done in {seconds:.0f} s")
     job.ranks.barrier()
 

@@ -16,6 +16,7 @@ TAGS: dict[ActionKind, str] = {
 }
 _KINDS: dict[str, ActionKind] = {name: kind for kind, tag in TAGS.items() for name in (kind, tag)}
 _TAGGED = re.compile(rf"\[({'|'.join(_KINDS)})\]:?(.*)", re.IGNORECASE | re.ASCII | re.DOTALL)
+_LEAVE = re.compile(r"\s*\[leave\]\.?\s*", re.IGNORECASE | re.ASCII)
 _QUOTED = re.compile(r'"([^"]*)"')
 
 
@@ -40,8 +41,8 @@ def _kind_and_content(text: str) -> tuple[ActionKind, str]:
         return _KINDS[tagged[1].lower()], tagged[2]
     if "action_type" in text and "{" in text:
         return _from_json(text)
-    if text[-7:].lower() == "[leave]":
-        return "leave", text[:-7]
+    if _LEAVE.search(text):
+        return "leave", _LEAVE.sub(" ", text)
     quoted = _QUOTED.fullmatch(text)
     return "speak", quoted[1] if quoted else text
 

@@ -208,6 +208,6 @@ def _metrics(episode: Episode, seats: tuple[int, ...]) -> dict[str, float]:
         return {}
     scores = [with_overall(episode.scores[seat]) for seat in seats]
     metrics = {name: fmean(seat[name] for seat in scores) for name in scores[0]}
-    if words := [len(t.text.split()) for t in episode.turns if t.seat in seats and t.kind == "speak"]:
+    if words := [len(t.text.split()) for t in episode.turns if t.seat in seats and t.text]:
         metrics["reply_words"] = fmean(words)
     return metrics | {"turns": len(episode.turns)}

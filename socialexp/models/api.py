@@ -51,13 +51,17 @@ class ApiModel(ChatModel):
     def url(self) -> str:
         return (self.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
 
-    def contents(self) -> str:
+    @property
+    def _server(self) -> str:
         # Two servers may well call different models by one name.
         return self.server_id or self.url
 
+    def contents(self) -> list[str | None]:
+        return [self._server, self.rating_prompts()]
+
     def identity(self) -> Any:
         settings = [self.structured_output, self.reasoning_tokens, sorted(self.omit), self.extra_body]
-        return ["api", self.contents(), self.name, *settings]
+        return ["api", self._server, self.name, *settings]
 
     def known_price(self) -> Price | None:
         if self.price is None and self.name in LIST_PRICES:

@@ -11,8 +11,8 @@ from socialexp.core.component import Count, component, unkeyed
 from socialexp.core.errors import Failure, Unreadable, UserError
 from socialexp.core.hashing import derive_seed, digest
 from socialexp.models import cache
-from socialexp.models.messages import Message, Reply, Request
-from socialexp.models.rating import Rating, Scale, rating_request, read_ratings
+from socialexp.models.messages import Message, Reply, Request, user
+from socialexp.models.rating import Rating, Scale, label_request, rating_request, read_ratings
 from socialexp.models.roles import Role
 
 T = TypeVar("T")
@@ -39,6 +39,14 @@ class ChatModel(Role, ABC):
 
     def label(self) -> str:
         return self.name
+
+    def rating_prompts(self) -> str | None:
+        """For `contents`: a judge's shared instructions decide its stages' results, as any prompt does."""
+        if "judge" not in self.role:
+            return None
+        shown, scale = [user("")], Scale(low=0, high=1, question="")
+        requests = rating_request(shown, {"": scale}), label_request(shown, scale)
+        return digest([dataclasses.asdict(request) for request in requests])
 
     def dollars(self, reply: Reply) -> float:
         return 0.0

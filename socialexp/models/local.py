@@ -68,9 +68,9 @@ class LocalModel(ChatModel):
         start = locate(self.name, self.revision)
         return start.after(self.trained.folder) if self.trained else start
 
-    def contents(self) -> list[str] | None:
+    def contents(self) -> list[str | None] | None:
         try:
-            return locate(self.name, self.revision).identity()
+            return [*locate(self.name, self.revision).identity(), self.rating_prompts()]
         except Unavailable:
             return None  # It can still be planned for. `check` keeps anything from being built on it.
 

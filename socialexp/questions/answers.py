@@ -21,11 +21,12 @@ _ENCLOSED = re.compile(
     re.I | re.S | re.X,
 )
 _ANNOUNCED = re.compile(
-    r"""(?<!wrong\ )(?<!incorrect\ )\b(?:answer|(?:correct|best|right|final|my)\ (?:option|choice))
+    r"""(?<!wrong\ )(?<!incorrect\ )(?<!tempting\ )(?<!other\ )
+        \b(?:answer|(?:correct|best|right|final|my)\ (?:option|choice))
         (?:["']?\ ?[:=\n-]|\ (?:is|would\ be|should\ be|must\ be)\b)
-    | \bI(?:'d|'ll|\ would|\ will)?\ (?:choose|pick|select|go\ with)\b
+    | (?<!nor\ would\ )\bI(?:'d|'ll|\ would|\ will)?\ (?:choose|pick|select|go\ with)\b
     | (?:答案|正确的?选项)(?:应该|应当|应|就)?[是为:]
-    | (?:我|故|应该?|所以|因此|答案)选择?""",
+    | (?<![不没别])(?:我|故|应该?|所以|因此|答案)选择?""",
     re.I | re.X,
 )
 _LATEX_TEXT = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]*)\}")

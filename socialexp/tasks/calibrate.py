@@ -71,12 +71,13 @@ class Calibrate:
         if store.pending([stage], self.forced) and (calls := sum(c.count for c in stage.calls())):
             say(f"At most {calls:,} API calls, retries aside. calibrate.limit makes them fewer.")
         store.build([stage], self.forced)
+        usage = runtime.current().total_usage()
         if runtime.current().ranks.is_main:
             if isinstance(stage, JudgeCalibration):
                 remember(stage)
             figures = store.record(stage)["figures"]
             shutil.copyfile(stage.folder / FILE, run_dir / FILE)
-            write_json(run_dir / "calibration.json", figures | {"usage": runtime.current().usage.record()})
+            write_json(run_dir / "calibration.json", figures | {"usage": usage.record()})
             show(figures, run_dir)
 
 

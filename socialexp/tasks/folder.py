@@ -27,6 +27,8 @@ def claimed(run_dir: Path, description: Mapping[str, Any]) -> Iterator[None]:
         ) from None
     try:
         _refuse_to_overwrite(run_dir, description)
+        if (results := run_dir / "results.json").exists():  # Should this attempt fail, they are not its.
+            results.replace(run_dir / "results.previous.json")
         write_json(run_dir / JOB, {"status": "running", "error": None, **description})
         yield
     finally:

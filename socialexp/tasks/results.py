@@ -5,9 +5,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from socialexp.core import runtime, store
+from socialexp.core import store
 from socialexp.core.files import load_json, write_json, write_jsonl
 from socialexp.core.stages import Stage, in_order
+from socialexp.core.usage import Usage
 from socialexp.evaluation.calibration import calibration_of
 from socialexp.evaluation.dialogue import DialogueBenchmark
 from socialexp.models.local import LocalModel
@@ -19,14 +20,14 @@ if TYPE_CHECKING:
 LIBRARIES = ("socialexp", "torch", "transformers", "peft", "trl", "openai")
 
 
-def publish(run: "Run", run_dir: Path) -> None:
+def publish(run: "Run", run_dir: Path, usage: Usage) -> None:
     chain = in_order(run.stages)
     for stage in chain:
         _copy(stage, stage.exports, run_dir / "before" if stage is run.evaluation_before else run_dir)
     if isinstance(model := run.training.trained, LocalModel) and model.trained:
         _copy(model.trained, ("adapter", "model"), run_dir)
     write_jsonl(run_dir / "curves.jsonl", _curves(chain))
-    write_json(run_dir / "results.json", _results(run, chain, run_dir))
+    write_json(run_dir / "results.json", _results(run, chain, run_dir) | {"usage": usage.record()})
 
 
 def _copy(stage: Stage, names: tuple[str, ...], folder: Path) -> None:
@@ -61,6 +62,5 @@ def _results(run: "Run", chain: list[Stage], run_dir: Path) -> dict[str, Any]:
     if (run_dir / JOB).exists():
         results |= {k: v for k, v in load_json(run_dir / JOB).items() if k not in ("status", "error")}
     results["stages"] = [{k: v for k, v in record.items() if k != "inputs"} for record in records.values()]
-    results["usage"] = runtime.current().usage.record()
     results["versions"] = {name: version(name) for name in LIBRARIES}
     return results

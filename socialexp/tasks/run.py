@@ -53,5 +53,6 @@ class Run:
         from socialexp.tasks.results import publish
 
         store.build(self.stages, self.forced)
+        usage = runtime.current().total_usage()
         if runtime.current().ranks.is_main:
-            publish(self, run_dir)
+            publish(self, run_dir, usage)

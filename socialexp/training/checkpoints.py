@@ -71,13 +71,6 @@ class Checkpoints:
             optimizer.restore(read, record["updates"], idle)
         return record["step"], Counter(record["counts"])
 
-    def remove(self) -> None:
-        if runtime.current().ranks.is_main and self._root.exists():
-            # Renamed first, so that a kill cannot leave half a checkpoint to resume from.
-            discarded = self._root.with_suffix(".old")
-            shutil.rmtree(discarded, ignore_errors=True)
-            shutil.rmtree(self._root.rename(discarded))
-
 
 def _write_tensors(optimizer: Optimizer, folder: Path) -> dict[str, str]:
     """Returns the file of each parameter. Every rank takes part in gathering, and the main one writes."""

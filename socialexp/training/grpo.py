@@ -4,9 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from socialexp.core import runtime
 from socialexp.core.component import component
+from socialexp.core.errors import UserError
 from socialexp.core.usage import Calls
+from socialexp.models import devices
+from socialexp.models.local import LocalModel
 from socialexp.training.objective import Objective
+from socialexp.training.reward_model import RewardModel
 from socialexp.training.settings import GrpoSettings
 from socialexp.training.stage import TrainingStage
 
@@ -21,6 +26,24 @@ class Grpo(TrainingStage):
 
     objective: Objective
     settings: GrpoSettings
+
+    def check(self) -> None:
+        """The policy must fit beside the models that its objective asks."""
+        super().check()
+        if runtime.current().submitting:
+            return
+        here, needed = devices.resolve(self.model.device), self.model.weight_bytes()
+        helpers = {}
+        for part in self.components():
+            if isinstance(part, RewardModel):
+                helpers[part.key] = part.model, part.settings.device or part.model.device
+            elif isinstance(part, LocalModel) and part is not self.model:
+                helpers[part.name] = part, part.device
+        needed += sum(m.weight_bytes() for m, device in helpers.values() if devices.resolve(device) == here)
+        try:
+            self.model.check_memory(needed, "run RL beside its reward models")
+        except UserError as error:
+            raise UserError(f"{error} Or move those with their own device keys.") from None
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
         from socialexp.training.reinforcement import reinforce

@@ -35,7 +35,6 @@ async def imitate(
         course = Imitation(optimizer, transcripts, settings, seed, tokens, folder)
         await loop.run(course, settings, checkpoints)
         weights.save_policy(optimizer, model, folder)
-    checkpoints.remove()
     taught = sum(len(each.taught) for each in transcripts)
     return {"steps": course.total, "sequences": len(transcripts), "reply_tokens": taught, **figures}
 

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from socialexp.core import runtime
 from socialexp.core.work import each
+from socialexp.models.compact import compact_weights
 from socialexp.models.local import LocalModel
 from socialexp.training import heads, scorer, weights
 from socialexp.training.examples import ScoredExample
@@ -45,6 +46,7 @@ async def fit_probe(
         heads.score_head(network).weight.data.copy_(slopes)
         weights.save_network(network, model, folder / FOLDER)
         scorer.describe(folder / FOLDER, model, offset, 1.0, end_token=False)
+    figures["notes"].append("The reward model is a head fitted in closed form; its body was not trained.")
     predicted = (offset + features[len(training) :] @ slopes).tolist()
     return figures | (regression_quality(predicted, held_out, targets.mean().item()) if held_out else {})
 
@@ -64,8 +66,7 @@ async def _features(network: Any, cases: Sequence[Case]) -> Tensor:
 
     async def read(dialogue: Transcript) -> dict[tuple[int, ...], Tensor]:
         runtime.current().check_stop()
-        with packed_attention(network), torch.no_grad():
-            states = heads.hidden_states(network, dialogue.ids)
+        states = heads.hidden_states(network, dialogue.ids)
         return {
             tuple(dialogue.ids[: end + 1]): states[end].to("cpu", torch.float64) for end in dialogue.taught
         }

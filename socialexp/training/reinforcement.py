@@ -15,6 +15,7 @@ from torch import Tensor
 from socialexp.core import runtime
 from socialexp.core.errors import Failure, UserError
 from socialexp.core.hashing import derive_seed
+from socialexp.core.progress import say
 from socialexp.core.work import together
 from socialexp.models import loading
 from socialexp.models.local import LocalModel
@@ -33,12 +34,13 @@ async def reinforce(
 ) -> dict[str, Any]:
     if not (states := objective.states()):
         raise UserError("rl has no states to train on. Raise data.limit, or use other data.")
+    if (idle := runtime.current().ranks.size - settings.states_per_step) > 0:
+        say(f"Warning: {idle} ranks have no state to work on in RL. Raise method.grpo.states_per_step.")
     checkpoints = Checkpoints(folder, settings.keep_checkpoints)
     with weights.trainable(model, settings, seed) as optimizer:
         course = Reinforcement(optimizer, model, objective, states, settings, seed)
         await loop.run(course, settings, checkpoints)
         weights.save_policy(optimizer, model, folder)
-    checkpoints.remove()
     return course.figures()
 
 

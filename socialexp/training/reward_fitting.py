@@ -201,5 +201,4 @@ async def _fit(
         weights.save(optimizer, model, folder / FOLDER)
     if runtime.current().ranks.is_main:
         scorer.describe(folder / FOLDER, model, course.offset, course.scale)
-    checkpoints.remove()
     return figures

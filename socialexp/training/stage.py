@@ -18,6 +18,8 @@ AFTER_THE_HEAD = ("logit_scale", "logits_scaling", "final_logit_softcapping")
 
 @component
 class TrainingStage(Stage, ABC):
+    scratch = ("checkpoints",)
+
     model: LocalModel
     settings: TrainingSettings
     seed: int

@@ -21,8 +21,8 @@ class VllmServer(ExternalSampler):
 
     def check(self) -> None:
         if importlib.util.find_spec("vllm") is None:
-            raise UserError("sampler=vllm needs vLLM. Install it with: pip install 'socialexp[vllm]'")
-        if devices.resolve("auto") == "cpu":
+            raise UserError("sampler=vllm needs vLLM. Install it with: pip install 'trl[vllm]'")
+        if not runtime.current().submitting and devices.resolve("auto") == "cpu":
             raise UserError("sampler=vllm sends weights from GPU to GPU, and this machine shows none.")
 
     def following(self, network: Any, model: LocalModel) -> Sampler:

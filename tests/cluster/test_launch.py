@@ -23,7 +23,8 @@ def test_a_sweep_of_two_rank_jobs_plays_every_episode_once(server, tmp_path):
     cli(tmp_path, "-m", *PLAY, "seed=0,1", "trainer.processes=2", "wandb.mode=offline", "run_dir=sweep")
     folders = sorted(path.parent for path in tmp_path.glob("sweep/*/job.json"))
     assert [load_jsonl(folder / "episodes.jsonl") for folder in folders] == alone
-    assert len(server.log) == calls
+    usage = [load_json(folder / "results.json")["usage"] for folder in folders]
+    assert len(server.log) == sum(tally["calls"] for job in usage for tally in job.values()) == calls
     assert [len(list(folder.glob("wandb/offline-run-*"))) for folder in folders] == [1, 1]
 
 

@@ -85,10 +85,27 @@ def test_a_requeued_job_ends_with_the_weights_of_an_uninterrupted_one(small, tmp
     assert figures(requeued)["rl"] == figures(whole)["rl"]
 
 
+def test_a_sweep_outlasts_a_job_that_slurm_ends(server, tmp_path):
+    server.latency = 2
+    sweep = ("-m", "method=none", "scale=laptop", "model=api", "benchmark.limit=4", "seed=0,1", *SLURM)
+    with subprocess.Popen(cli_arguments(tmp_path, *sweep, "run_dir=sweep"), cwd=tmp_path) as submitter:
+        wait_until(lambda: any(tmp_path.glob("sweep/*seed0*/job.json")), submitter)
+        (first,) = tmp_path.glob("sweep/.slurm/*_0")
+        slurm("scancel", first.name)
+    assert submitter.returncode == 1
+    statuses = [load_json(folder / "job.json")["status"] for folder in job_folders(tmp_path / "sweep")]
+    assert statuses[0] in ("stopped", "failed")
+    assert statuses[1] == "done"
+    assert (tmp_path / "sweep/table.md").exists()
+
+
 def test_the_plain_sbatch_script(small, tmp_path):
     script = shutil.copy(Path(__file__).parents[2] / "launchers/job.sbatch", tmp_path)
     overrides = cli_arguments(tmp_path, *small("savoir"), "trainer=zero2", TAGS, "run_dir=run")[3:]
-    done = subprocess.run(["sbatch", "--wait", "--nodes=2", "--output=log", script, *overrides], cwd=tmp_path)
+    done = subprocess.run(
+        ["sbatch", "--wait", "--nodes=2", "--cpus-per-task=1", "--output=log", script, *overrides],
+        cwd=tmp_path,
+    )
     assert done.returncode == 0, (tmp_path / "log").read_text()
     config = yaml.safe_load((tmp_path / "run/config.yaml").read_text())
     assert (config["trainer"]["nodes"], config["wandb"]["tags"]) == (2, [AWKWARD])

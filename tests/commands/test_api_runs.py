@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from socialexp.core.files import load_json, load_jsonl
+from socialexp.report.runs import find_runs
 from tests.compose import cli, cli_arguments, run, wait_until
 from tests.server import KEY
 
@@ -75,6 +76,16 @@ def test_an_interrupted_run_resumes_and_holds_its_folder_meanwhile(server, tmp_p
     cli(tmp_path, *slowly)
     assert load_jsonl(tmp_path / "run/episodes.jsonl") == whole
     assert len(server.log) <= calls + 1
+
+
+def test_a_failed_rerun_does_not_show_the_old_scores(server, tmp_path):
+    folder = run(tmp_path, *PLAY)
+    server.key = "another"
+    with pytest.raises(AssertionError, match="was refused"):
+        run(tmp_path, *PLAY, f"cache_dir='{tmp_path / 'empty'}'")
+    (found,) = find_runs([folder])
+    assert found.failed
+    assert load_json(folder / "results.previous.json")["counts"]["scored"] == 12
 
 
 def test_another_commands_results_are_not_overwritten(server, tmp_path):

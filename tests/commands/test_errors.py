@@ -4,7 +4,7 @@ import pytest
 
 from socialexp.core.errors import UserError
 from socialexp.models import devices
-from tests.compose import cli, command
+from tests.compose import build, cli, command
 
 API = ("method=none", "scale=laptop", "model=api")
 
@@ -45,6 +45,16 @@ def test_memory_is_checked_where_the_job_will_run(tiny_model, monkeypatch, tmp_p
     with pytest.raises(UserError, match="Use a larger machine"):
         command(*overrides).check()
     command(*overrides, "hydra/launcher=slurm").check()
+
+
+def test_rl_needs_room_for_the_policy_beside_its_reward_model(small, monkeypatch):
+    task = build(*small("savoir"), "model.lora.rank=1")
+    rl = task.training.trained.trained
+    monkeypatch.setattr(devices, "memory", lambda device: 1.9 * task.model.weight_bytes())
+    with pytest.raises(UserError, match="beside its reward models"):
+        rl.check()
+    monkeypatch.setattr(devices, "memory", lambda device: 2 * task.model.weight_bytes())
+    rl.check()
 
 
 def test_an_error_is_one_message_and_leaves_no_folder(tmp_path):

@@ -25,6 +25,7 @@ from tests.dialogue.samples import ANN, BO, TASK, actions, dialogue_of, dialogue
         ("[pass]", "none", ""),
         ("[leave]", "leave", ""),
         ("Goodbye. [leave]", "leave", "Goodbye."),
+        ("Thanks.\n[leave]. See you.", "leave", "Thanks. See you."),
         ('```json\n{"action_type": "action", "argument": "pays"}\n```', "action", "pays"),
         ('{"action_type": "none", "argument": ""}', "none", ""),
         ("You did nothing to help.", "speak", "You did nothing to help."),

@@ -165,7 +165,7 @@ def test_a_reply_whose_rating_failed_is_left_out_and_is_no_zero():
 
 def test_a_plan_none_of_whose_replies_could_be_rated_is_left_out_with_them():
     outcome = Outcome(replies=REPLIES | {BOLD: ["e goal=fails", "f goal=fails", "g goal=fails", ""]})
-    assert outcome.advantages == near([0.7071, None, -0.7071, None], STEADY_BY_FOLLOWING, EQUAL)
+    assert outcome.advantages == near([0.7071, None, -0.7071, None], STEADY_BY_FOLLOWING, [None] * 4, EQUAL)
 
 
 def test_a_reply_that_was_cut_off_is_malformed():

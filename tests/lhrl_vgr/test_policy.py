@@ -66,6 +66,27 @@ def test_partner_and_judge_see_no_plan_and_the_episode_keeps_it(policy, respond)
     assert stored.turns[0] == Turn(0, "speak", "Words 0.", thinking="MUSING0", strategy="SCHEME0")
 
 
+@pytest.mark.parametrize("policy", [TsrPolicy(), SingleStagePolicy()])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "### Thinking\nMUSING\n### Strategy\nSCHEME\n### Response\nWords.",
+        "**Thinking**\nMUSING\n\n**Strategy**\nSCHEME",
+        "1. Thinking: MUSING\n2. Strategy: SCHEME",
+        "(Thinking: MUSING) Words.",
+        "Words. (Strategy: SCHEME)",
+        '{"Thinking": "MUSING", "Strategy": "SCHEME", "Response": "Words."}',
+        "<thinking>MUSING</thinking><strategy>SCHEME</strategy> Words.",
+        '(Your private strategy is "SCHEME".) Words.',
+        "Words, but my thinking: MUSING",
+    ],
+)
+def test_a_plan_in_another_form_reaches_nobody(policy, text):
+    _, to_agent, to_partner, to_judge = play(policy, lambda request: text)
+    assert not any("MUSING" in sent for sent in to_agent + to_partner + to_judge)
+    assert not any("SCHEME" in sent for sent in to_partner + to_judge)
+
+
 def test_a_models_own_reasoning_reaches_nobody():
     episode, *sent = play(TsrPolicy(), lambda request: f"<think>Strategy: INNER</think>{planner(request)}")
     assert episode.turns[0].strategy == "SCHEME0" and "INNER" not in json.dumps(sent)

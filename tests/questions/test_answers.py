@@ -61,6 +61,10 @@ def letter(reply, options=OPTIONS):
         "The answer is A.</think>\n\nB",
         "<answer>B</answer> Option C was close.",
         "B\n\nExplanation: a cup was never there, unlike in C.",
+        "答案：B\n解析：小明不应该选择A。",
+        "答案：B\n不应选A",
+        "Answer: B. A tempting answer is A, but she left.",
+        "Answer: B\nI would not choose A. Nor would I choose C.",
     ],
 )
 def test_a_reply_that_chooses_b(reply):

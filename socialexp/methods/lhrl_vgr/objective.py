@@ -104,10 +104,10 @@ class TwoStage(Objective):
         outcome.metrics |= branch.metrics
         return outcome
 
-    async def _reply_group(self, branch: Branch, plan: Plan) -> Group | None:
+    async def _reply_group(self, branch: Branch, plan: Plan) -> Group:
         side = await unless_failed(self.router.side(branch.state.dialogue, plan, branch.variance))
         if side is None:
-            return None
+            return Group(branch.replies, [None] * len(branch.replies), self.policy.temperature)
         branch.metrics |= {"gate/goal": [float(side == "goal")], "gate/follow": [float(side == "follow")]}
         chosen = await (
             branch.goal_rewards() if side == "goal" else branch.rewards(side, self.rewards.follow)

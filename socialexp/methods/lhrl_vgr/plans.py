@@ -1,14 +1,24 @@
 """A plan as a model writes it. Plain labels mark its parts, since `<think>` belongs to Qwen3's template."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
+
+from socialexp.core.errors import Unreadable
 
 Mode = Literal["goal", "relationship"]
 
 _LABEL = re.compile(
-    r"(?:^[ \t#>*_-]*|(?<=[.!?] )[*_]*(?-i:(?=[A-Z])))(thinking|strategy|response)[*_]*[ \t]*[:：][*_]*",
-    re.IGNORECASE | re.MULTILINE,
+    r"""(?: ^[ \t\#>*_(\[{"'-]* (?:\d[.)][ *_]*)?      # at the start of a line,
+          | (?<=[.!?]\ )[*_]*(?-i:(?=[A-Z]))            # of a sentence,
+          | [(\[{,]\ ?" | [(\[] )                       # of a bracket or of a JSON field
+        (thinking|strategy|response)
+        [*_"']*[ \t]* (?: [:：][*_]* | (?=\r?\n) )      # with a colon, or as a heading""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
+_PRIVATE = re.compile(
+    r"\b(?:thinking|strategy)[*_\"']*[:：]|</?(?:thinking|strategy)>|private strategy is", re.I
 )
 _MODE = re.compile(r"\[(goal|relationship)\]")
 
@@ -47,4 +57,13 @@ def sections(text: str) -> dict[str, str]:
 def loose_plan(text: str) -> Plan:
     """As much of a plan as the text holds. One without labels marks nothing as thinking: it is a strategy."""
     found = sections(text)
-    return Plan(found.get("thinking", ""), found.get("strategy", "" if "thinking" in found else found[""]))
+    unlabelled = "" if "thinking" in found or _PRIVATE.search(found[""]) else found[""]
+    return Plan(found.get("thinking", ""), found.get("strategy", unlabelled))
+
+
+def spoken(found: Mapping[str, str]) -> str:
+    """What of these sections the partner may get. Raises `Unreadable` if a plan seems to be mixed into it."""
+    text = found.get("response", found[""])
+    if _PRIVATE.search(text):
+        raise Unreadable(f"the reply mixes its plan into its turn: {text[:80]!r}")
+    return text

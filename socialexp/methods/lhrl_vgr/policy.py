@@ -13,7 +13,7 @@ from socialexp.dialogue.policy import MAX_TOKENS
 from socialexp.dialogue.prompts import agent_messages, quote
 from socialexp.dialogue.sizes import TURN_TOKENS
 from socialexp.dialogue.state import Dialogue, Turn
-from socialexp.methods.lhrl_vgr.plans import Plan, loose_plan, sections
+from socialexp.methods.lhrl_vgr.plans import Plan, loose_plan, sections, spoken
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import Reply, Request
 from socialexp.training.examples import Example
@@ -79,8 +79,7 @@ class TsrPolicy(PlanningPolicy):
 
     def read_turn(self, reply: Reply, seat: int, plan: Plan) -> Turn:
         """Raises `Unreadable` if it holds no action. A plan that the model repeats here is not spoken."""
-        found = sections(reply.visible)
-        return _planned(read_action(found.get("response", found[""]), seat), plan)
+        return _planned(read_action(spoken(sections(reply.visible)), seat), plan)
 
     async def act(self, model: ChatModel, dialogue: Dialogue, seed: int) -> Turn:
         plan = await model.ask(self.plan_request(dialogue, derive_seed(seed, "plan")), _usable_plan)
@@ -112,7 +111,7 @@ class SingleStagePolicy(PlanningPolicy):
         if "response" not in found and len(found) > 1:
             raise Unreadable(f"the reply holds a plan and no response: {reply.visible[:80]!r}")
         plan = Plan(found.get("thinking", ""), found.get("strategy", ""))
-        return _planned(read_action(found.get("response", found[""]), seat), plan)
+        return _planned(read_action(spoken(found), seat), plan)
 
     async def act(self, model: ChatModel, dialogue: Dialogue, seed: int) -> Turn:
         request = self.request(dialogue, seed)

@@ -80,8 +80,10 @@ class TrainingStates(Stage):
         kept = unmet + met[: math.ceil(self.choice.keep_met * len(met))]
         if runtime.current().ranks.is_main:
             write_jsonl(folder / FILE, kept)
-        failed = len(drawn) - len(rows)
-        return {"states": len(kept), "goal_met": len(met), "failed": failed, "notes": self.goal.judge.notes()}
+        notes = list(self.goal.judge.notes())
+        if failed := len(drawn) - len(rows):
+            notes.append(f"train_judge failed on {failed} of {len(drawn)} states, which were not trained on.")
+        return {"states": len(kept), "goal_met": len(met), "failed": failed, "notes": notes}
 
     def load(self) -> list[State]:
         dialogues = {side.episode.id: side.episode.dialogue for side in self.episodes.sides()}

@@ -76,7 +76,8 @@ class Plans(Stage):
             )
         if runtime.current().ranks.is_main:
             write_jsonl(folder / FILE, rows)
-        return {"plans": len(rows), "failed": len(errors)}
+        notes = [f"The teacher failed at {len(errors)} of {len(rows)} plans, which were not cloned."]
+        return {"plans": len(rows), "failed": len(errors), "notes": notes if errors else []}
 
     async def _row(self, place: tuple[Episode, int]) -> dict[str, Any]:
         episode, index = place
