@@ -72,7 +72,7 @@ async def _features(network: Any, cases: Sequence[Case]) -> Tensor:
         }
 
     dialogues = merged([Transcript(list(row), {len(row) - 1}) for row in dict.fromkeys(rows)])
-    found = {
-        row: state for part in await each("reward_model", dialogues, read) for row, state in part.items()
-    }
+    with packed_attention(network), compact_weights(network), torch.no_grad():
+        parts = await each("reward_model", dialogues, read)
+    found = {row: state for part in parts for row, state in part.items()}
     return torch.stack([found[row] for row in rows])
