@@ -23,7 +23,7 @@ quickstart: install ## Train SmolLM2-135M with SAVOIR on the built-in game: no k
 test: install ## Run the tests
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal
 
-test-cluster: install ## Run jobs through a two-node SLURM started on this machine
+test-cluster: install ## Run jobs on several ranks, and through a two-node SLURM started on this machine
 	PATH="$(CURDIR)/$(BIN):$$PATH" launchers/local_slurm.sh pytest -m cluster
 
 test-server: install ## Talk to a real llama.cpp server (llama-server on PATH)

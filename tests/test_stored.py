@@ -35,4 +35,6 @@ def test_its_adapter_plays(stored, tmp_path):
 def test_its_reward_model_scores_its_episodes(stored, tmp_path):
     explained = run(tmp_path, "task=explain", "explain.path=stored", "explain.reward_model=stored")
     values = [entry["value"] for row in load_jsonl(explained / "credit.jsonl") for entry in row["credit"]]
-    assert len(set(values)) > 1
+    assert values == pytest.approx(
+        [17.831, 17.765, 17.852, 17.703], abs=2e-3
+    )  # What the release that stored it gave.

@@ -95,6 +95,8 @@ class ChatModel(Role, ABC):
             return answer
         else:
             job.in_flight[key] = asyncio.create_task(self._fetch_and_store(key, fetch))
+            # If all who wait for it are cancelled, asyncio would print its error as a traceback.
+            job.in_flight[key].add_done_callback(lambda task: task.cancelled() or task.exception())
         # Shielded, so that a call already paid for reaches the cache even if its episode is cancelled.
         return await asyncio.shield(job.in_flight[key])
 

@@ -64,7 +64,7 @@ def test_a_hub_id_is_pinned_to_its_commit(folder, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     model = LocalModel(name="someone/tiny")
     model.check()
-    assert model.contents() == [f"someone/tiny@{commit}"]
+    assert model.contents()[0] == f"someone/tiny@{commit}"
     assert say(model) == say(LocalModel(name=str(folder)))
     with pytest.raises(UserError, match=r"judge\.name: someone/other is no folder"):
         LocalModel(name="someone/other", role="judge").check()

@@ -124,5 +124,5 @@ def test_what_would_bias_the_correction_is_refused(vllm, tiny_model):
 def test_every_method_takes_it_and_a_missing_extra_is_named(method, monkeypatch):
     task = build(f"method={method}", "scale=laptop", "sampler=vllm")
     monkeypatch.setitem(sys.modules, "vllm", None)
-    with pytest.raises(UserError, match=r"socialexp\[vllm\]"):
+    with pytest.raises(UserError, match=r"trl\[vllm\]"):
         task.method.grpo.sampler.check()

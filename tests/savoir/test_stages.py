@@ -85,7 +85,7 @@ def test_the_reward_model_sees_each_utterance_after_its_history_and_nothing_late
 def test_more_utterances_only_add_to_the_credit_of_fewer():
     few, all_of_it = replace(CREDIT, utterances=5), replace(CREDIT, utterances=100)
     assert built(few)["sides"] == 2
-    assert "Raise method.episodes" in built(all_of_it)["notes"][0]
+    assert "Raise method.episodes" in built(all_of_it)["notes"][-1]
     assert load_jsonl(few.folder / "credit.jsonl") == load_jsonl(all_of_it.folder / "credit.jsonl")[:2]
 
 

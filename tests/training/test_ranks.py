@@ -39,6 +39,7 @@ def compare(case, models, work):
         assert {w.dtype for w in weights.values()} == {w.dtype for w in expected_weights.values()}
 
 
+@pytest.mark.cluster  # It needs no SLURM, but starts several processes.
 def test_two_ranks_train_as_one_process_does(tiny_model, tmp_path, pytestconfig, subtests):
     (models,) = {tiny_model(name).parent for name in ("qwen2", "qwen3", "llama")}
     save_small_model(tiny_model(), tmp_path / "small")
