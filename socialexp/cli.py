@@ -11,7 +11,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from socialexp.config import groups
-from socialexp.config.compose import expand, search_path
+from socialexp.config.compose import expand, search_path, submits
 from socialexp.core.errors import UserError
 
 HELP = """\
@@ -68,8 +68,10 @@ def _main() -> int:
     try:
         _hand_to_hydra([*command.overrides, *flags])
     except SystemExit:
-        command.outlast_lost_jobs()
+        command.wait_for_slurm()
         raise
+    else:
+        command.wait_for_slurm()
     finally:
         status = command.conclude()
     return int(status)
@@ -93,6 +95,8 @@ def run_job(config: DictConfig) -> None:
     if in_sweep:
         print(f"\nJob {number + 1}: {run_dir.name}", file=sys.stderr)
     status = launch(job_of(config, node, run_dir, sweep, number))  # type: ignore[arg-type]
+    if submits(node):
+        return  # The command that submitted it waits for a result, and reads the outcome from job.json.
     # A failed job leaves the rest of its sweep running. Whatever stopped it on purpose stops them too.
     if status != Exit.DONE and not (in_sweep and status in (Exit.FAILED, Exit.OVER_BUDGET)):
         sys.exit(int(status))

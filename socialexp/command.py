@@ -66,9 +66,13 @@ class Command:
                 write_json(mark, {"id": uuid.uuid4().hex})
             os.environ["SOCIALEXP_COMMAND_ID"] = load_json(mark)["id"]  # SLURM passes it on too.
 
-    def outlast_lost_jobs(self) -> None:
-        """submitit stops waiting at the first job that SLURM ended with no result. The others go on."""
-        if self.submits:
+    def _finished(self) -> int:
+        records = [Path(job.run_dir) / JOB for job in self.jobs]
+        return sum(record.exists() and load_json(record)["status"] == "done" for record in records)
+
+    def wait_for_slurm(self) -> None:
+        """submitit stops waiting at a job that SLURM ended, though others go on and it may be requeued."""
+        if self.submits and self._finished() < len(self.jobs):
             slurm.wait_for([path.name for path in self.folder.glob(".slurm/*")])
             for job in self.jobs:
                 finish(
@@ -80,7 +84,7 @@ class Command:
         if not leads():
             return Exit.DONE
         started = [Path(job.run_dir) for job in self.jobs if (Path(job.run_dir) / JOB).exists()]
-        done = sum(load_json(folder / JOB)["status"] == "done" for folder in started)
+        done = self._finished()
         if done == len(self.jobs):
             (self.folder / UNFINISHED).unlink(missing_ok=True)
         if not self.is_sweep:
@@ -111,7 +115,7 @@ def read_command(overrides: Sequence[str], multirun: bool = False) -> Command:
     settled = [item for item in overrides if key_of(item) != "run_dir"] + [f"run_dir={_quoted(str(root))}"]
     settled += ["hydra.mode=MULTIRUN"] * is_sweep
     tasks = [build_task(job.config) for job in jobs]
-    return Command(settled, jobs, tasks, root, is_sweep, submits(configs[0]))
+    return Command(settled, jobs, tasks, root, is_sweep, submits(configs[0].hydra))
 
 
 def _quoted(text: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from socialexp.core.progress import console
 
-POLL_SECONDS = 30
+POLL_SECONDS = 15
 
 
 def job_id() -> str | None:

@@ -53,7 +53,7 @@ def expand(overrides: Sequence[str], multirun: bool) -> tuple[list[DictConfig], 
     given = _parse(overrides)
     swept = [item.input_line for item in given if item.is_sweep_override()]
     first = compose(BasicSweeper.split_arguments(given, None)[0][0] if swept else overrides)
-    if not (multirun or first.hydra.mode == RunMode.MULTIRUN or submits(first)):
+    if not (multirun or first.hydra.mode == RunMode.MULTIRUN or submits(first.hydra)):
         if swept:
             raise UserError(
                 f"{swept[0]} lists several values. Add -m to sweep over them, or quote the value."
@@ -64,9 +64,9 @@ def expand(overrides: Sequence[str], multirun: bool) -> tuple[list[DictConfig], 
     return [compose(job) for job in jobs], True
 
 
-def submits(config: DictConfig) -> bool:
-    """Whether its jobs run on other machines than this one."""
-    return config.hydra.launcher._target_.endswith("SlurmLauncher")
+def submits(node: Any) -> bool:
+    """Whether Hydra's node has the jobs run on other machines than the command."""
+    return node.launcher._target_.endswith("SlurmLauncher")
 
 
 def _parse(overrides: Sequence[str]) -> list[Any]:
