@@ -58,7 +58,7 @@ SelectTypeParameters=CR_CPU
 SchedulerParameters=sched_interval=2,bf_interval=2,batch_sched_delay=0
 SlurmdParameters=config_overrides
 ReturnToService=2
-KillWait=10
+KillWait=30
 NodeName=node1 NodeHostname=$(hostname -s) NodeAddr=127.0.0.1 Port=$port1 CPUs=2
 NodeName=node2 NodeHostname=$(hostname -s) NodeAddr=127.0.0.1 Port=$port2 CPUs=2
 PartitionName=local Nodes=node1,node2 Default=YES MaxTime=INFINITE State=UP
