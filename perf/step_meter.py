@@ -92,6 +92,7 @@ class Meter:
     def _end_replies(self, _module: Any, _inputs: Any, logits: Any) -> None:
         if not self._unfinished:
             return
+        logits.zero_()  # So that the samples differ from their first token: ours reads alike ones once.
         logits[..., self._end] = -1e4
         rows = logits.shape[1]
         kept = slice(-rows, None) if self._kept is None else self._kept
