@@ -10,7 +10,7 @@ benchmark:
 
 method:
   samples: 4
-  temperature: 0.8
+  temperature: 1.0
   reference_tokens: 16
   rewards:
     format: {allow_prose: false}
@@ -22,4 +22,4 @@ method:
     length: {low: 60, high: 80, ngram: 6}
   warm_start: {questions: 108, answer_with: text}
   cloning: {learning_rate: 2.0e-3, warmup: 0.05, batch_size: 2, checkpoint_every: 10}
-  grpo: {steps: 2, states_per_step: 2, learning_rate: 3.0e-4}
+  grpo: {steps: 3, states_per_step: 2, learning_rate: 3.0e-4}
