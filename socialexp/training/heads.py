@@ -17,14 +17,18 @@ def log_probs(model: Any, trees: Sequence[Tree], temperatures: Sequence[float]) 
     """The log-probability of every branch's tokens in order, each tree at its temperature."""
     device = model.device
     pack = Pack([Tree(tree.trunk, [branch[:-1] for branch in tree.branches]) for tree in trees], device)
-    places = torch.tensor([place for path in pack.paths for place in path], device=device)
-    tokens = torch.tensor([token for t in trees for branch in t.branches for token in branch], device=device)
-    counts = torch.tensor([sum(map(len, tree.branches)) for tree in trees])
-    divisors = torch.tensor(temperatures, dtype=torch.float32).repeat_interleave(counts).to(device)
+    branches = [(b, heat) for tree, heat in zip(trees, temperatures, strict=True) for b in tree.branches]
+    distinct: dict[tuple[int, int, float], int] = {}  # Branches that agree so far share their logits too.
+    order = [
+        distinct.setdefault((place, token, heat), len(distinct))
+        for path, (branch, heat) in zip(pack.paths, branches, strict=True)
+        for place, token in zip(path, branch, strict=True)
+    ]
+    places, tokens, divisors = (torch.tensor(column, device=device) for column in zip(*distinct, strict=True))
 
     head = model.get_output_embeddings()
     with _forward_as(head, functools.partial(_chunked, head, tokens, divisors)):
-        return model(**pack.inputs(), logits_to_keep=places).logits
+        return model(**pack.inputs(), logits_to_keep=places).logits[order]
 
 
 def _chunked(head: Any, tokens: Tensor, divisors: Tensor, hidden: Tensor) -> Tensor:

@@ -1,8 +1,7 @@
 """Many sequences in one row, with each shared prompt computed once.
 
 A row holds trees: a trunk (the prompt) and then its branches (the completions), whose positions restart after
-the trunk. Only attention has to know this. It runs block by block, so no mask spans the row, and no block
-costs more than its sequences would as plain rows.
+the trunk. Only attention has to know this. It runs block by block, so no mask spans the row.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -15,15 +14,14 @@ from torch import Tensor
 from transformers import AttentionInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
+from socialexp.models.prefixes import Tokens
+from socialexp.training.trees import Bush, Grove, Tree, groves
+
+__all__ = ["Pack", "Tree", "packed_attention", "runs", "split_group"]
+
 T = TypeVar("T")
 
 ATTENTION = "socialexp_packed"
-
-
-@dataclass(frozen=True)
-class Tree:
-    trunk: Sequence[int]
-    branches: Sequence[Sequence[int]] = ()
 
 
 def runs(items: Sequence[T], size: Callable[[T], int], budget: int) -> list[list[T]]:
@@ -51,12 +49,12 @@ def split_group(
 
 @dataclass
 class _Block:
-    """Tokens that attend in one call: a trunk, or some branches together with their trunk."""
+    """Tokens that attend in one call: a trunk, or a bush together with its trunk."""
 
     trunk: int | None
     """The index of the trunk's block; None for a trunk."""
     trunk_length: int
-    lengths: list[int]
+    bush: Bush
     device: torch.device
     _masks: dict[int | None, Tensor | None] = field(default_factory=dict)
 
@@ -67,15 +65,17 @@ class _Block:
         return self._masks[window]
 
     def _make_mask(self, window: int | None) -> Tensor | None:
-        start, longest = self.trunk_length, max(self.lengths)
+        start, size, longest = self.trunk_length, len(self.bush.tokens), max(self.bush.depths) + 1
         if window is not None and start + longest <= window:
             window = None
-        if len(self.lengths) == 1 and longest > start and window is None:
+        if size == longest > start and window is None:
             return None
-        position = torch.cat([torch.arange(start), *(start + torch.arange(n) for n in self.lengths)])
-        owner = torch.repeat_interleave(torch.tensor([start, *self.lengths]))
+        on_path = torch.zeros(size, size, dtype=torch.bool)
+        for path in map(torch.tensor, self.bush.paths.values()):
+            on_path[path[:, None], path] = True
+        position = torch.cat([torch.arange(start), start + torch.tensor(self.bush.depths)])
         distance = position[start:, None] - position
-        visible = (distance >= 0) & ((owner == 0) | (owner == owner[start:, None]))
+        visible = (distance >= 0) & torch.nn.functional.pad(on_path, (start, 0), value=True)
         if window is not None:
             visible &= distance < window
         return visible[None, None].to(self.device)
@@ -91,22 +91,24 @@ class Pack:
         """For each branch, the places in the row of its trunk's last token and then of its own tokens."""
         self._ids: list[int] = []
         self._positions: list[int] = []
-        for tree in trees:
-            self._add(tree)
+        for grove in groves(trees):
+            self._add(grove)
 
-    def _add(self, tree: Tree) -> None:
-        start, trunk = len(tree.trunk), len(self.blocks)
-        self._ids += tree.trunk
-        self._positions += range(start)
-        self.blocks.append(_Block(None, 0, [start], self.device))
+    def _add(self, grove: Grove) -> None:
+        trunk, index = Bush(), len(self.blocks)
+        trunk.add(tuple(grove.trunk), [])
+        self._append(_Block(None, 0, trunk, self.device))
         fork = len(self._ids) - 1
-        for branch in tree.branches:
-            self.paths.append([fork, *range(len(self._ids), len(self._ids) + len(branch))])
-            self._ids += branch
-            self._positions += range(start, start + len(branch))
-        # Branches share a block while it is no longer than the trunk, which bounds the masked-out work.
-        lengths = [len(branch) for branch in tree.branches if branch]
-        self.blocks += [_Block(trunk, start, run, self.device) for run in runs(lengths, int, start)]
+        places: dict[Tokens, list[int]] = {(): []}
+        for bush in grove.bushes:
+            places |= {tail: [len(self._ids) + place for place in path] for tail, path in bush.paths.items()}
+            self._append(_Block(index, len(grove.trunk), bush, self.device))
+        self.paths += [[fork, *places[tail]][-length - 1 :] for tail, length in grove.tails]
+
+    def _append(self, block: _Block) -> None:
+        self.blocks.append(block)
+        self._ids += block.bush.tokens
+        self._positions += (block.trunk_length + depth for depth in block.bush.depths)
 
     def inputs(self) -> dict[str, Any]:
         return {
@@ -128,7 +130,7 @@ def _attend(
     sliding_window: int | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
-    sizes = [sum(block.lengths) for block in pack.blocks]
+    sizes = [len(block.bush.tokens) for block in pack.blocks]
     pieces = list(zip(*(states.split(sizes, dim=2) for states in (query, key, value)), strict=True))
     outputs = []
     for block, size, (q, k, v) in zip(pack.blocks, sizes, pieces, strict=True):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import random
 from contextlib import contextmanager
 
 import pytest
@@ -14,7 +15,7 @@ from socialexp.core.component import component
 from socialexp.models import loading
 from socialexp.models.messages import Reply, Request, user
 from socialexp.models.tokens import prompt_ids, reply_ids
-from socialexp.training import heads
+from socialexp.training import heads, trees
 from socialexp.training.grpo_loss import GroupPass
 from socialexp.training.objective import Experience, ExternalSampler, Group, Objective
 from socialexp.training.packing import Tree, packed_attention
@@ -86,10 +87,44 @@ def test_logits_exist_only_a_few_rows_at_a_time(tiny_model, monkeypatch):
 
     keeping = torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(is_logits(t)) or t, lambda t: t)
     with Watch(), keeping, packed_attention(network):
-        heads.log_probs(network, [Tree([5] * 30, [[7] * 25] * 4)], [1.0]).sum().backward()
+        heads.log_probs(
+            network, [Tree([5] * 30, [[token] * 25 for token in range(4)])], [1.0]
+        ).sum().backward()
     assert max(rows) == 8
     assert saved
     assert not any(saved)
+
+
+def test_tokens_on_which_prompts_or_completions_agree_are_read_once(tiny_model):
+    network = transformers.AutoModelForCausalLM.from_pretrained(tiny_model())
+    history = list(range(10, 30))
+    plans = Tree([*history, 1], [[5, 6, 7], [5, 6, 7], [5, 8, 9]])
+    replies = Tree([*history, 2, 3], [[5, 6], [4, 6]])
+    with tokens_read() as counts, packed_attention(network):
+        heads.log_probs(network, [plans, replies], [1.0, 1.0])
+    # No completion's last token is read: 1, 5, 6 and 8 of the plans; 2, 3, 5 and 4 of the replies.
+    assert counts == [len(history) + 4 + 4]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_trees_give_the_values_and_gradients_of_plain_rows(tiny_model, monkeypatch, seed):
+    rng = random.Random(seed)
+    monkeypatch.setattr(trees, "SMALL_BUSH", rng.choice([0, 384]))
+    window = {"use_sliding_window": True, "sliding_window": 9, "layer_types": ["sliding_attention"] * 2}
+    network = transformers.AutoModelForCausalLM.from_pretrained(tiny_model(), **window if seed % 2 else {})
+
+    def tokens(least, most):
+        return rng.choices([4, 5], k=rng.randint(least, most))
+
+    starts = sorted(rng.choices([tokens(1, 12), tokens(1, 12)], k=5))
+    forest = [Tree(start + tokens(0, 4), [tokens(1, 9) for _ in range(4)]) for start in starts]
+    plain = torch.cat([toys.plain_log_probs(network, t.trunk, b) for t in forest for b in t.branches])
+    with packed_attention(network):
+        packed = heads.log_probs(network, forest, [1.0] * len(forest))
+    torch.testing.assert_close(packed, plain)
+    mix, weights = torch.linspace(-1, 1, len(plain)), list(network.parameters())
+    gradients = [torch.autograd.grad(values @ mix, weights) for values in (packed, plain)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
 def test_a_sliding_window_is_kept(tiny_model):
