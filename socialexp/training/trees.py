@@ -1,4 +1,4 @@
-"""Which tokens of some prompts and their completions have to be read: those that agree so far are read once."""
+"""Which tokens of some prompts and completions are read: those that agree so far, only once."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
