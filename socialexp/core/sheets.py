@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
@@ -25,7 +26,7 @@ _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
 
 def column_name(header: str) -> str:
     """The same for "Option A", " option-a " and "OPTION_A"."""
-    return "_".join(re.findall(r"[^\W_]+", header.casefold()))
+    return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", header).casefold()))
 
 
 def read_sheet(
@@ -68,15 +69,18 @@ def _rows(text: str, path: Path, delimiter: str, strict: bool = True) -> Iterato
         for row in reader:
             if len(row) > MAX_COLUMNS:
                 raise UserError(f"{path}, line {line}: over the limit of {MAX_COLUMNS:,} columns.")
-            cells = [(cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell).strip() for cell in row]
-            if any(cells):
+            if any(row) and any(cells := [_cell_text(cell) for cell in row]):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise UserError(
             f"{path}, line {line}: not CSV ({error}). Check its double quotes: "
-            "one inside a quoted cell is written twice."
+            "a cell that starts with one is quoted whole, and one inside a quoted cell is written twice."
         ) from None
+
+
+def _cell_text(cell: str) -> str:
+    return (cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell).strip()
 
 
 def _find_header(

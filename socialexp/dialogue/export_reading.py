@@ -26,6 +26,8 @@ _FORMS: dict[ActionKind, re.Pattern[str]] = {
     "non-verbal communication": re.compile(r"\[non-verbal communication\] ?(.*)", re.DOTALL),
     "action": re.compile(r"(?:\[action\] ?)?(.*)", re.DOTALL),  # Also whatever else an agent did.
 }
+# With a curly apostrophe too: a secret that is missed would be shown to the partner as personality.
+_SECRET = re.compile(r"(?<!\S)\S+" + SECRETS.replace("'", "['’]"))
 
 
 class _Export(BaseModel, defer_build=True):
@@ -128,7 +130,7 @@ def _by_seat(export: _Export) -> list[str]:
 
 
 def _character(name: str, background: str) -> Character:
-    known, *secret = re.split(rf"(?<!\S)\S+{SECRETS}", background, maxsplit=1)
+    known, *secret = _SECRET.split(background, maxsplit=1)
     public, _, personality = known.partition(PERSONALITY)
     return Character(name, public.strip(), personality.strip(), "".join(secret).strip())
 

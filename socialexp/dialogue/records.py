@@ -1,6 +1,7 @@
 """The records of scenario files, SOTOPIA's and the user's, checked with errors that name the place."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -8,7 +9,8 @@ import pydantic
 from pydantic import AliasChoices, Field
 
 from socialexp.core.errors import UserError
-from socialexp.core.files import numbered_jsonl, read_json, read_yaml
+from socialexp.core.files import RECORD_SUFFIXES, placed_records
+from socialexp.core.sheets import column_name
 from socialexp.dialogue.state import Character
 
 RELATIONSHIPS = ("strangers", "known_by_name", "acquaintances", "friends", "partners", "family")
@@ -21,7 +23,21 @@ class Record(pydantic.BaseModel, str_strip_whitespace=True, coerce_numbers_to_st
     pass
 
 
-class Person(Record, extra="forbid"):
+class Written(Record, extra="forbid"):
+    """A record that a user writes: an unknown key is likely a typing mistake."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, record: Any) -> Any:
+        """A key left empty, as templates and tables leave it, is one that was not given."""
+        return {k: v for k, v in record.items() if not _is_blank(v)} if isinstance(record, dict) else record
+
+
+def _is_blank(value: Any) -> bool:
+    return value in (None, "") or (isinstance(value, float) and math.isnan(value))
+
+
+class Person(Written):
     """A character as a user writes one."""
 
     name: Text
@@ -33,7 +49,7 @@ class Person(Record, extra="forbid"):
         return Character(self.name, self.public, self.personality, self.secret)
 
 
-class Scenario(Record, extra="forbid"):
+class Scenario(Written):
     id: str = Field("", validation_alias=AliasChoices("id", "env_id", "pk"))
     scenario: Text
     goals: tuple[Text, Text] = Field(validation_alias=AliasChoices("goals", "agent_goals"))
@@ -44,14 +60,15 @@ class Scenario(Record, extra="forbid"):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _without_unused(cls, record: Any) -> Any:
-        """SOTOPIA's bookkeeping may be there. Any other unknown key is likely a typing mistake."""
+        """SOTOPIA's bookkeeping may be there."""
         return {k: v for k, v in record.items() if k not in _UNUSED} if isinstance(record, dict) else record
 
     @pydantic.field_validator("relationship", mode="before")
     @classmethod
     def _number_or_word(cls, value: Any) -> int:
+        written = str(value).strip() if isinstance(value, str | int | float) else ""
         for number, word in enumerate(RELATIONSHIPS):
-            if isinstance(value, str | int) and str(value).strip().lower() in (str(number), word):
+            if written in (str(number), f"{number}.0") or column_name(written) == word:
                 return number
         raise ValueError(f"use 0 to 5, or one of {', '.join(RELATIONSHIPS)}")
 
@@ -97,26 +114,27 @@ def checked(kind: type[R], record: Any, place: str) -> R:
     try:
         return kind.model_validate(record)
     except pydantic.ValidationError as error:
-        problems = "; ".join(
-            f"{'.'.join(map(str, problem['loc'])) or 'the entry'}: "
-            + problem["msg"].removeprefix("Value error, ")
-            for problem in error.errors()[:3]
-        )
-        raise UserError(f"{place}: {problems}. Its keys are {', '.join(kind.model_fields)}.") from None
+        problems = error.errors()[:3]
+        place_in_entry = problems[0]["loc"]
+        in_character = place_in_entry[:1] == ("characters",) and len(place_in_entry) > 2
+        whose, keys = ("A character's", Person.model_fields) if in_character else ("Its", kind.model_fields)
+        raise UserError(
+            f"{place}: {'; '.join(map(_described, problems))}. {whose} keys are {', '.join(keys)}."
+        ) from None
+
+
+def _described(problem: Mapping[str, Any]) -> str:
+    cause = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "string_type" and isinstance(problem["input"], dict):
+        cause += " (in YAML, put quotation marks around a text that holds a colon)"
+    return f"{'.'.join(map(str, problem['loc'])) or 'the entry'}: {cause}"
 
 
 def read_records(kind: type[R], path: Path) -> Iterator[tuple[str, R]]:
     """Each record of a JSON Lines, JSON or YAML file, after its place for error messages."""
-    suffix = path.suffix.lower()
-    if suffix in (".jsonl", ".ndjson"):
-        entries = [(f"{path}, line {number}", record) for number, record in numbered_jsonl(path)]
-    elif suffix in (".yaml", ".yml", ".json"):
-        content = read_json(path) if suffix == ".json" else read_yaml(path)
-        listed = content if isinstance(content, list) else [content] if content else []
-        entries = [(f"{path}, entry {number}", record) for number, record in enumerate(listed, 1)]
-    else:
+    if path.suffix.lower() not in RECORD_SUFFIXES:
         raise UserError(f"{path} is not a folder, nor a .yaml, .json or .jsonl file. Check the path.")
-    if not entries:
+    if not (entries := placed_records(path)):
         raise UserError(f"{path} is empty.")
     for place, record in entries:
         yield place, checked(kind, record, place)

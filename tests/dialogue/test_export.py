@@ -93,6 +93,11 @@ def test_the_order_of_keys_does_not_decide_the_seats():
     assert exported_episode(RECORD | turned, "here") == exported_episode(RECORD, "here")
 
 
+def test_a_secret_after_a_curly_apostrophe_stays_secret():
+    curled = {name: text.replace("'", "’") for name, text in RECORD["agents_background"].items()}
+    assert exported_episode(RECORD | {"agents_background": curled}, "here").task == TASK
+
+
 def test_rewards_as_dicts_or_pairs():
     pairs = [[rewards["overall_score"], rewards] for rewards in RECORD["rewards"]]
     for rewards in (RECORD["rewards"], pairs):

@@ -87,7 +87,10 @@ def test_a_bad_scenario_is_named_with_its_line(tmp_path, change, message):
             "- scenario: A\n  goals: [x, y]\n  scenario: B\n  goals: [x, y]",
             "line 3.*scenario is there twice",
         ),
-        ("a.yaml", "- scenario: A\n  goals: [x]", "entry 1: goals"),
+        ("a.yaml", "# Mine\n\n- scenario: A\n  goals: [x]", "line 3, entry 1: goals"),
+        ("a.json", '[\n{"scenario": "A", "goals": ["x", "y"]},\n{}]', "line 3, entry 2: scenario"),
+        ("a.yaml", "scenario: A\ngoals:\n- Aim: win\n- y", "goals.0: .*quotation marks around"),
+        ("a.yaml", "scenario: A\ngoals: [x, y]\ncharacters: [{age: 3}, {}]", "character's keys are name"),
         ("a.yaml", "# nothing", "is empty"),
         ("a.txt", "scenario", "nor a .yaml"),
     ],
@@ -96,6 +99,22 @@ def test_a_bad_file_is_refused(tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     with pytest.raises(UserError, match=message):
         Scenarios(path=tmp_path / name).check()
+
+
+@pytest.mark.parametrize(
+    ("name", "blank"), [("a.yaml", ""), ("a.yaml", "null"), ("a.json", "null"), ("a.jsonl", "NaN")]
+)
+def test_a_key_left_empty_is_not_given(tmp_path, name, blank):
+    people = [{"name": "Inés", "secret": None}, {"name": "小王"}]
+    record = MILL | {"characters": people, "relationship": None, "judge_notes": None}
+    (tmp_path / name).write_text(json.dumps(record).replace("null", blank))
+    expected = replace(MILL_TASK, characters=(Character("Inés"), Character("小王")), relationship=0)
+    assert Scenarios(path=tmp_path / name).tasks() == [expected]
+
+
+@pytest.mark.parametrize("written", [1, "1", "1.0", "Known by name", "known-by-name"])
+def test_a_relationship_as_people_write_it(written):
+    assert checked(Scenario, MILL | {"relationship": written}, "here").relationship == 1
 
 
 @quick
