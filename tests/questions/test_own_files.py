@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from socialexp.core.errors import UserError
 from socialexp.questions.item import LETTERS
+from socialexp.questions.sets.columns import Columns
 from socialexp.questions.sets.options import answer_index, split_lettered, without_letters
 from socialexp.questions.sets.own import QuestionFile
 
@@ -51,6 +52,11 @@ def test_the_example_file():
         "Zoë 有 pens.;How many?;None;007;1.10;;B. 007",
         "story,question,options,answer\nZoë 有 pens.,How many?,\"['None', '007', '1.10']\",b",
         "story,question,choices,answer\nZoë 有 pens.,How many?,A. None B. 007 C. 1.10,b",
+        "story,question,options,answer\nZoë 有 pens.,How many?,['None' '007' \"1.10\"],B",
+        'story,question,options,answer\nZoë 有 pens.,How many?,"[""None"", ""007"", 1.10]",B',
+        "故事,问题,选项,答案\nZoë 有 pens.,How many?,（A）None，（B）007；（C）1.10,（B）",
+        "故事,问题,选项Ａ,选项 B,选项C,答案\nZoë 有 pens.,How many?,None,007,1.10,Ｂ",
+        "Story,Question,ChoiceA,ChoiceB,ChoiceC,CorrectAnswer\nZoe\u0308 有 pens.,How many?,None,007,1.10,B",
     ],
 )
 def test_cells_that_look_like_numbers_or_missing_values_stay_text(read, text):
@@ -99,6 +105,10 @@ def test_json_and_parquet_read_alike(read, tmp_path, options):
         ),
         ("q.jsonl", '{"story": ["s"], "question": "q"}', "line 1: story should be text"),
         ("q.jsonl", "\n" + "[" * 100_000, "line 2: nested too deeply"),
+        ("q.json", '[\n\n {"story": "s"}]', "line 3, entry 1: there is no column `question`"),
+        ("q.json", '{"A": 1}\n{"A": 2}', r"line 2: not JSON .* should end in \.jsonl"),
+        ("q.jsonl", '{"answer": "A", "answer": "B"}', "line 1: answer is there twice"),
+        ("q.jsonl", '{"answer": "A", "Answer": "B"}', "line 1: two keys are called 'answer'"),
         ("q.json", "{}", "should hold a list"),
         ("q.parquet", "not Parquet", "as Parquet"),
         ("q.xlsx", "", "Save a spreadsheet as CSV"),
@@ -110,6 +120,18 @@ def test_a_faulty_file_is_refused_with_its_place_and_cause(read, name, text, mes
     with pytest.raises(UserError, match=message) as refusal:
         read(name, text)
     assert name in str(refusal.value)
+
+
+def test_json_numbers_stay_as_typed_and_an_id_may_be_zero(tmp_path):
+    line = '{"id": 0, "story": "s", "question": "q", "options": [1.1, 1.10, 1e3], "answer": 1.10}'
+    (tmp_path / "q.jsonl").write_text(line)
+    (item,) = QuestionFile(path=tmp_path / "q.jsonl").load()
+    assert (item.id, item.options, item.answer) == ("0", ("1.1", "1.10", "1e3"), 1)
+
+
+@pytest.mark.parametrize("answer", ["cafe\u0301 noir", "Café\xa0noir", "b. CAFÉ NOIR", "B。"])
+def test_an_answer_may_differ_from_its_option_in_what_nobody_sees(answer):
+    assert answer_index(answer, ["thé", "café noir"]) == 1
 
 
 WORDS = st.lists(
@@ -124,6 +146,13 @@ def test_lettered_options_read_back(options, mark, between):
     assert split_lettered(between.join(lettered)) == without_letters(lettered) == tuple(options)
     for index, option in enumerate(lettered):
         assert answer_index(option, options) == index
+
+
+@seeded
+@given(st.lists(st.text("xé红 ,'\"\\\n[]", min_size=1).map(str.strip).filter(bool), min_size=2, max_size=4))
+def test_a_list_in_one_cell_reads_back_whichever_program_wrote_it(options):
+    for cell in (json.dumps(options), str(options), "[" + "\n ".join(map(repr, options)) + "]"):
+        assert Columns().read_options({"options": cell}) == tuple(options)
 
 
 VALUES = st.recursive(

@@ -30,7 +30,8 @@ class BigToM(Pinned):
 
     def load(self) -> list[Item]:
         (path,) = self.files()
-        rows = list(sheet_rows(path, ";"))
+        if not (rows := list(sheet_rows(path, ";"))):
+            raise UserError(f"{path} is empty. Restore it as the set was published.")
         held_out = seeded_sample(range(len(rows)), round(self.test_share * len(rows)), derive_seed("bigtom"))
         items: list[Item] = []
         for number, (line, cells) in enumerate(rows):
@@ -49,9 +50,12 @@ class BigToM(Pinned):
         ]
 
     def _items(self, cells: list[str], template: str) -> Iterator[Item]:
-        *setting, belief, change = sentences = re.split(r"(?<=[.!?])\s+", cells[0])
+        if len(cells) <= max(DISTRACTOR_PERCEPTS):
+            raise ValueError(f"it has only {len(cells)} of the columns, which semicolons separate")
+        sentences = re.split(r"(?<=[.!?])\s+", cells[0])
         if len(sentences) != 5:
             raise ValueError(f"its story has {len(sentences)} sentences, not 5")
+        *setting, belief, change = sentences
         opening = " ".join([*setting, belief, change] if self.state_belief else [*setting, change])
         for kind, (question, answers) in QUESTIONS.items():
             # One order for both versions of the story, so that a fixed letter scores exactly one half.

@@ -3,7 +3,10 @@
 import ast
 import json
 import math
+import re
+import unicodedata
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 from socialexp.core.component import component
@@ -12,14 +15,26 @@ from socialexp.questions.item import LETTERS
 from socialexp.questions.sets.options import split_lettered, without_letters
 
 USUAL = {
-    "story": ("story", "context", "scenario", "passage"),
-    "question": ("question",),
-    "options": ("options", "choices"),
-    "answer": ("answer", "correct_answer", "answer_key", "answerkey", "答案_answer", "label"),
+    "story": ("story", "context", "scenario", "passage", "故事"),
+    "question": ("question", "问题"),
+    "options": ("options", "choices", "选项"),
+    "answer": (
+        "answer",
+        "correct_answer",
+        "answer_key",
+        "answerkey",
+        "答案_answer",
+        "label",
+        "correctanswer",
+        "答案",
+    ),
     "category": ("category", "ability", "能力_ability", "dimension"),
 }
-OPTION_PREFIXES = ("", "option_", "option", "choice_", "answer_", "answer")
+OPTION_PREFIXES = ("", "option", "choice", "answer", "选项")
 MAX_LIST_CHARACTERS = 100_000
+
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+_QUOTED_LIST = re.compile(rf"\[\s*+(?:{_QUOTED}\s*+,?\s*+)++\]")
 
 Record = Mapping[str, Any]
 """One row, by `column_name`."""
@@ -68,10 +83,11 @@ class Columns:
             return [record.get(name) for name in names]
         if name := self.find("options", record):
             return _listed(record[name])
+        # One sheet may have both "Option B" and "OptionC".
+        unspaced = {name.replace("_", ""): value for name, value in record.items()}
         for prefix in () if self.options else OPTION_PREFIXES:
-            values = [record.get(prefix + letter) for letter in LETTERS.lower()]
-            if f"{prefix}a" in record:
-                return values
+            if f"{prefix}a" in unspaced:
+                return [unspaced.get(prefix + letter) for letter in LETTERS.lower()]
         raise ValueError(self._missing("options", record))
 
     def _missing(self, what: str, record: Record) -> str:
@@ -88,7 +104,9 @@ def text_of(value: Any, what: str) -> str:
         return ""
     if isinstance(value, list | dict):
         raise ValueError(f"{what} should be text, not a {'list' if isinstance(value, list) else 'mapping'}")
-    return str(value).strip()
+    return unicodedata.normalize(
+        "NFC", str(value)
+    ).strip()  # macOS may store an accent apart from its letter.
 
 
 def _listed(value: Any) -> list[Any]:
@@ -108,9 +126,11 @@ def _listed(value: Any) -> list[Any]:
 def _literal(cell: str) -> Any:
     if len(cell) > MAX_LIST_CHARACTERS:
         raise ValueError(f"the options are over the limit of {MAX_LIST_CHARACTERS:,} characters")
-    for parse in (json.loads, ast.literal_eval):  # pandas writes a list as Python does.
-        try:
-            return parse(cell)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell, parse_float=str)
+    # pandas writes a list as Python does, and an array without commas, which Python would join into one text.
+    if _QUOTED_LIST.fullmatch(cell):
+        cell = f"[{','.join(re.findall(_QUOTED, cell))}]"
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return ast.literal_eval(cell)
     return None

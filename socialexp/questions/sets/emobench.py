@@ -3,10 +3,9 @@
 from typing import Any, ClassVar, Literal
 
 from socialexp.core.component import component
-from socialexp.core.files import numbered_jsonl
 from socialexp.questions.item import Item
 from socialexp.questions.sets.options import story_key
-from socialexp.questions.sets.published import Pinned, as_published
+from socialexp.questions.sets.published import Pinned
 
 # The files hold no questions, only the person that each scenario is about.
 QUESTIONS = {
@@ -32,14 +31,13 @@ class EmoBench(Pinned):
     language: Literal["en", "zh"] = "en"
 
     def load(self) -> list[Item]:
-        items = []
-        for path in self.files():
-            for line, record in numbered_jsonl(path):
-                with as_published(f"{path}, line {line},"):
-                    if record["language"] == self.language:
-                        parts = [record["question type"]] if path.stem == "EA" else ["emotion", "cause"]
-                        items += [self._item(record, path.stem, part) for part in parts]
-        return items
+        return self.items_from(self._items)
+
+    def _items(self, record: dict[str, Any], task: str, _: int) -> list[Item]:
+        if record["language"] not in QUESTIONS:
+            raise ValueError(f"its language is {record['language']!r}, not en or zh")
+        parts = [record["question type"]] if task == "EA" else ["emotion", "cause"]
+        return [self._item(record, task, part) for part in parts if record["language"] == self.language]
 
     def _item(self, record: dict[str, Any], task: str, part: str) -> Item:
         prefix, category = ("", "category") if task == "EA" else (f"{part}_", "coarse_category")

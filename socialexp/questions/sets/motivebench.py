@@ -3,10 +3,9 @@
 from typing import Any, ClassVar
 
 from socialexp.core.component import component
-from socialexp.core.files import read_json
 from socialexp.questions.item import Item
 from socialexp.questions.sets.options import answer_index, without_letters
-from socialexp.questions.sets.published import Pinned, as_published
+from socialexp.questions.sets.published import Pinned
 
 KINDS = ("Motivation", "Behavior", "Motivation and Behavior")
 
@@ -16,12 +15,11 @@ class MotiveBench(Pinned):
     folder: ClassVar[str] = "motivebench"
 
     def load(self) -> list[Item]:
-        items = []
-        for path in self.files():
-            domain = path.stem.removesuffix("_questions").lower()
-            with as_published(path):
-                items += [_item(record, domain, number) for record in read_json(path) for number in (1, 2, 3)]
-        return items
+        return self.items_from(_items)
+
+
+def _items(record: dict[str, Any], file: str, _: int) -> list[Item]:
+    return [_item(record, file.removesuffix("_questions").lower(), number) for number in (1, 2, 3)]
 
 
 def _item(record: dict[str, Any], domain: str, number: int) -> Item:

@@ -2,12 +2,13 @@
 
 import random
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from socialexp.core.hashing import derive_seed, digest
 from socialexp.questions.item import LETTERS
 
-_MARK = r"\(?{}\s?[.):：、．]\s*"
+_MARK = r"[(（]?{}\s?[.)）:：、．]\s*"
 
 
 def without_letters(options: Sequence[str]) -> tuple[str, ...]:
@@ -23,23 +24,25 @@ def split_lettered(text: str) -> tuple[str, ...]:
     """The options in one text such as "A. box, B. bag"; none if it does not start with the first letter."""
     marks: list[re.Match[str]] = []
     for letter in LETTERS:
-        before = r"(?<![^\s,;|])" if marks else r"^\s*"
+        before = r"(?<![^\s,;|，；])" if marks else r"^\s*"
         mark = re.compile(before + _MARK.format(letter)).search(text, marks[-1].end() if marks else 0)
         if not mark:
             break
         marks.append(mark)
     ends = [mark.start() for mark in marks[1:]] + [len(text)]
-    return tuple(text[mark.end() : end].strip(" \t\n,;|") for mark, end in zip(marks, ends, strict=False))
+    return tuple(
+        text[mark.end() : end].strip(" \t\n,;|，；\xa0\u3000") for mark, end in zip(marks, ends, strict=False)
+    )
 
 
 def answer_index(answer: str, options: Sequence[str]) -> int:
     """From a letter, an option's text, or both. Raises `ValueError` unless that is exactly one option."""
     answer = answer.strip()
     found = {i for i, option in enumerate(options) if option == answer}
-    found = found or {i for i, option in enumerate(options) if option.casefold() == answer.casefold()}
+    found = found or {i for i, option in enumerate(options) if _folded(option) == _folded(answer)}
     for index, (letter, option) in enumerate(zip(LETTERS, options, strict=False)):
-        mark = re.match(rf"\(?{letter}(?:\s?[.):：、．]\s*|$)", answer, re.I)
-        if mark and answer[mark.end() :] in ("", option):
+        mark = re.match(rf"\(?{letter}(?:\s?[.):、。]\s*|$)", _folded(answer), re.I)
+        if mark and mark.string[mark.end() :] in ("", _folded(option)):
             found.add(index)
     if len(found) > 1:
         letters = " or ".join(LETTERS[index] for index in sorted(found))
@@ -52,6 +55,11 @@ def answer_index(answer: str, options: Sequence[str]) -> int:
             f"the answer {answer[:60]!r} is neither a letter from A to {last} nor an option's text"
         )
     return found.pop()
+
+
+def _folded(text: str) -> str:
+    """The same whatever the case, the spacing, and the width of letters and punctuation."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def placed(options: Sequence[str], key: str) -> tuple[str, ...]:

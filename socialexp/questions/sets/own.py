@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 
 from socialexp.core.component import component
 from socialexp.core.errors import UserError
-from socialexp.core.files import numbered_jsonl, read_json
+from socialexp.core.files import check_size, placed_records
 from socialexp.core.sheets import column_name, read_sheet
 from socialexp.questions.item import Item, QuestionSet
 from socialexp.questions.sets.columns import Columns, Record, text_of
@@ -40,18 +40,20 @@ def read_questions(path: Path, columns: Columns) -> list[Item]:
         try:
             items.append(_item(record, columns, f"question {number}"))
         except ValueError as error:
-            raise UserError(f"{path}, {place}: {error}.") from None
+            raise UserError(f"{place}: {error}.") from None
 
     without_story = [place for (place, _), item in zip(records, items, strict=True) if not item.story]
     if 0 < len(without_story) < len(items):
         # Merged cells leave a story in its first row only, and the others would be asked without it.
-        raise UserError(
-            f"{path}, {without_story[0]}: the story is empty. Repeat it for each of its questions."
-        )
-    ids = [str(record.get("id") or "") for _, record in records]
+        raise UserError(f"{without_story[0]}: the story is empty. Repeat it for each of its questions.")
+    ids = [_own_id(record.get("id")) for _, record in records]
     if all(ids) and len(set(ids)) == len(ids):
         return [replace(item, id=own) for item, own in zip(items, ids, strict=True)]
     return items
+
+
+def _own_id(value: Any) -> str:
+    return str(value) if isinstance(value, list | dict) else text_of(value, "id")
 
 
 def _item(record: Record, columns: Columns, name: str) -> Item:
@@ -84,17 +86,24 @@ def _records(path: Path, columns: Columns) -> list[tuple[str, Record]]:
             f"the columns `{columns.question or 'question'}` and `{columns.answer or 'answer'}` "
             "(benchmark.columns and data.columns name others)"
         )
-        return [(f"line {line}", row) for line, row in read_sheet(path, columns.is_header, expected)]
-    if suffix == ".jsonl":
-        return [(f"line {line}", _by_name(record)) for line, record in numbered_jsonl(path)]
-    records = read_json(path) if suffix == ".json" else _parquet(path)
-    if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
-        raise UserError(f"{path} should hold a list of questions, each a JSON object.")
-    return [(f"record {number}", _by_name(record)) for number, record in enumerate(records, 1)]
+        rows = read_sheet(path, columns.is_header, expected)
+        return [(f"{path}, line {line}", row) for line, row in rows]
+    if suffix == ".parquet":
+        records = [(f"{path}, record {number}", record) for number, record in enumerate(_parquet(path), 1)]
+    else:
+        records = placed_records(path)
+    return [(place, _by_name(record, place)) for place, record in records]
 
 
-def _by_name(record: dict[str, Any]) -> Record:
-    return {column_name(key): value for key, value in record.items()}
+def _by_name(record: Any, place: str) -> Record:
+    if not isinstance(record, dict) or not record:
+        raise UserError(f"{place}: the file should hold a list of questions, each a JSON object.")
+    named: dict[str, Any] = {}
+    for key, value in record.items():
+        if (name := column_name(key)) and name in named and named[name] != value:
+            raise UserError(f"{place}: two keys are called {name!r}. Rename one.")
+        named[name] = value
+    return named
 
 
 def _parquet(path: Path) -> list[dict[str, Any]]:
@@ -102,6 +111,7 @@ def _parquet(path: Path) -> list[dict[str, Any]]:
 
     datasets.disable_progress_bars()
     try:
+        check_size(path)
         with tempfile.TemporaryDirectory() as scratch:
             return datasets.Dataset.from_parquet(glob.escape(str(path)), cache_dir=scratch).to_list()
     except (OSError, ValueError, datasets.exceptions.DatasetsError) as error:

@@ -3,15 +3,16 @@
 import functools
 import os
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from socialexp.core.component import component, unkeyed
 from socialexp.core.downloads import data_file, manifest
 from socialexp.core.errors import UserError
-from socialexp.questions.item import QuestionSet
+from socialexp.core.files import placed_records
+from socialexp.questions.item import Item, QuestionSet
 
 HUB_SECONDS = 10
 
@@ -49,6 +50,17 @@ class Pinned(Published):
         if len(names) == 1 and not self.path.is_dir():
             return [self.path]
         return in_folder(self.path, [Path(name).name for name in names])
+
+    def items_from(self, read: Callable[[dict[str, Any], str, int], list[Item]]) -> list[Item]:
+        """What `read` makes of each record, given its file's stem and its number in that file, from 1."""
+        items = []
+        for path in self.files():
+            if not (records := placed_records(path)):
+                raise UserError(f"{path} is empty. Restore it as the set was published.")
+            for number, (place, record) in enumerate(records, 1):
+                with as_published(f"{place},"):
+                    items += read(record, path.stem, number)
+        return items
 
 
 def in_folder(folder: Path, names: list[str]) -> list[Path]:

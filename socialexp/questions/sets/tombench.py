@@ -3,10 +3,9 @@
 from typing import Any, ClassVar, Literal
 
 from socialexp.core.component import component
-from socialexp.core.files import numbered_jsonl
 from socialexp.questions.item import Item
 from socialexp.questions.sets.options import answer_index, story_key, without_letters
-from socialexp.questions.sets.published import Pinned, as_published
+from socialexp.questions.sets.published import Pinned
 
 KEYS = {"en": ("STORY", "QUESTION", "OPTION-"), "zh": ("故事", "问题", "选项")}
 
@@ -18,12 +17,7 @@ class ToMBench(Pinned):
     language: Literal["en", "zh"] = "en"
 
     def load(self) -> list[Item]:
-        items = []
-        for path in self.files():
-            for line, record in numbered_jsonl(path):
-                with as_published(f"{path}, line {line},"):
-                    items.append(self._item(record, path.stem, line))
-        return items
+        return self.items_from(lambda record, task, number: [self._item(record, task, number)])
 
     def notes(self) -> list[str]:
         if self.language != "en":
@@ -33,13 +27,13 @@ class ToMBench(Pinned):
             "It is kept as published, so it cannot be answered from its story."
         ]
 
-    def _item(self, record: dict[str, Any], task: str, line: int) -> Item:
+    def _item(self, record: dict[str, Any], task: str, number: int) -> Item:
         story, question, option = KEYS[self.language]
         # A question with two options has a bare NaN for C and D.
         options = without_letters([text for x in "ABCD" if isinstance(text := record[option + x], str)])
         label = record["能力\nABILITY"].lower().split(":")
         return Item(
-            id=f"{task}/{line}",
+            id=f"{task}/{number}",
             story_id=story_key(record["故事"]),  # The original: its translations vary from row to row.
             story=record[story].strip(),
             question=record[question].strip(),
