@@ -63,11 +63,15 @@ def read_votes(paths: Sequence[Path], key: Mapping[str, Any]) -> list[Vote]:
     votes: dict[tuple[str, str], Vote] = {}
     for path, owner in _owners(paths).items():
         before = len(votes)
-        for line, row in read_sheet(path, _is_header, "the columns Item and Choice"):
+        rows = read_sheet(path, _is_header, "the columns Item and Choice")
+        names_raters = any(row.get("rater") for _, row in rows)
+        for line, row in rows:
             if not (written := row[_choice_columns(list(row))[0]]):
                 continue
             item, choice = column_name(row["item"]), _CHOICES.get(column_name(written))
             rater, where = row.get("rater") or owner, f"{path}, line {line}"
+            if names_raters and not row["rater"]:  # As merged cells leave it: one person would count as two.
+                raise UserError(f"{where}: Rater is empty. Repeat the name in each of their rows.")
             if item not in key["items"]:
                 raise UserError(f"{where}: the key has no {row['item']!r}. Is this a copy of another sheet?")
             if choice is None:
