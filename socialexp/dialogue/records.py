@@ -8,8 +8,8 @@ from typing import Annotated, Any, TypeVar
 import pydantic
 from pydantic import AliasChoices, Field
 
+from socialexp.core.entries import RECORD_SUFFIXES, placed_records
 from socialexp.core.errors import UserError
-from socialexp.core.files import RECORD_SUFFIXES, placed_records
 from socialexp.core.sheets import column_name
 from socialexp.dialogue.state import Character
 

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 import pydantic
 
+from socialexp.core.entries import placed_records
 from socialexp.core.errors import Unreadable, UserError
-from socialexp.core.files import check_format, numbered_jsonl, read_json, read_yaml
+from socialexp.core.files import check_format, numbered_jsonl, read_json
 from socialexp.dialogue.actions import read_action
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.export_reading import exported_episode
@@ -46,9 +47,11 @@ def _entries(path: Path) -> list[tuple[str, Any]]:
         return _entries(path / "episodes.jsonl")
     if suffix in (".jsonl", ".ndjson"):
         return [(f"{path}, line {number}", record) for number, record in numbered_jsonl(path)]
-    if suffix not in (".yaml", ".yml", ".json"):
+    if suffix in (".yaml", ".yml"):
+        return placed_records(path)
+    if suffix != ".json":
         raise UserError(f"{path} is not a run's folder, nor a .yaml, .json or .jsonl file. Check the path.")
-    content = read_json(path) if suffix == ".json" else read_yaml(path)
+    content = read_json(path)  # Not as typed: an export's scores must stay numbers.
     if isinstance(content, list):
         return [(f"{path}, entry {number}", record) for number, record in enumerate(content, 1)]
     return [(str(path), content)]

@@ -8,8 +8,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from socialexp.core import files
+from socialexp.core.entries import placed_records
 from socialexp.core.errors import UserError
-from socialexp.core.files import load_json, placed_records
+from socialexp.core.files import load_json
 
 seeded = settings(
     derandomize=True,

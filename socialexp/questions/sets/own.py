@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from socialexp.core.component import component
+from socialexp.core.entries import placed_records
 from socialexp.core.errors import UserError
-from socialexp.core.files import check_size, placed_records
+from socialexp.core.files import check_size
 from socialexp.core.sheets import column_name, read_sheet
 from socialexp.questions.item import Item, QuestionSet
 from socialexp.questions.sets.columns import Columns, Record, text_of

@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 
 from socialexp.core.component import component, unkeyed
 from socialexp.core.downloads import data_file, manifest
+from socialexp.core.entries import placed_records
 from socialexp.core.errors import UserError
-from socialexp.core.files import placed_records
 from socialexp.questions.item import Item, QuestionSet
 
 HUB_SECONDS = 10
