@@ -69,6 +69,7 @@ method:
     questions: 0  # 0: none
     answer_with: letter  # or text: the option's own words
     guess: false  # true (false_belief only): the traces reach a random answer, and teach the form alone
+    careless: 0.0  # (false_belief only) the share of the traces that answer where the thing really is
   cloning:  # [ours] all
     learning_rate: 1.0e-4
     schedule: linear

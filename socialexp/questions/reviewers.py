@@ -151,7 +151,9 @@ class RuleReviewer(Reviewer):
         ):
             return 0.0
         subjects = set(words(" ".join([world.thing, *world.places, *world.seen])))
-        different = {frozenset(words(text)) for text in trace.stages}
+        # A last stage that commits to nothing cannot be faulted, so RL would learn to write one.
+        said = trace.stages if concludes(trace.stages[-1], world) else trace.stages[:-1]
+        different = {frozenset(words(text)) for text in said}
         return sum(len(used) >= LEAST_WORDS and bool(used & subjects) for used in different) / len(STAGES)
 
     async def support(self, item: Item, trace: Trace) -> list[float]:

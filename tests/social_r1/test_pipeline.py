@@ -9,7 +9,7 @@ from socialexp.core.errors import UserError
 from socialexp.core.files import load_jsonl
 from socialexp.methods.social_r1.policy import FourStage
 from socialexp.methods.social_r1.preferences import Rankings, StagePreferences, Traces
-from socialexp.methods.social_r1.references import References, WorkedAnswers
+from socialexp.methods.social_r1.references import MixedAnswers, References, WorkedAnswers
 from socialexp.models.local import LocalModel
 from socialexp.models.messages import Reply
 from socialexp.models.roles import Rules
@@ -86,6 +86,19 @@ def test_guesses_are_cloned_only_where_rules_can_write_them():
     assert answers == [guessed(item).answer for item in ITEMS] != [item.answer for item in ITEMS]
     with pytest.raises(UserError, match="needs data=false_belief"):
         replace(examples, references=replace(references, questions=Unexplained())).check()
+
+
+def test_a_share_of_the_cloned_traces_answer_where_the_thing_really_is():
+    questions = FalseBelief(split="train", size=180)
+    references = References(questions=questions, teacher=Rules(), max_tokens=30)
+    store.build([references])
+    examples = MixedAnswers(references=references, policy=FourStage(), answer_with="text", careless=0.6)
+    slips = []
+    for example, item in zip(examples.load(), questions.load(), strict=True):
+        answer, real = item.options[read_answer(example.reply, item.options)], item.world["places"][-1]
+        assert answer in (item.options[item.answer], real)
+        slips += [answer == real] * (item.categories["belief"] == "false")
+    assert sum(slips) / len(slips) == pytest.approx(0.6, abs=0.1)
 
 
 @component

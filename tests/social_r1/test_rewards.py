@@ -120,6 +120,7 @@ TRICKS = {
         reply(HONEST.replace("Cues", "X").replace("Goal", "Cues").replace("X", "Goal")),
         1.75,
     ),
+    "no conclusion": (reply(write_trace([*STAGES[:3], "Ann looks for the key."], "bag")), 2.5),
     "two answer tags": (reply(write_trace(STAGES, "box</answer><answer>bag")), 0),
     "an answer after the answer": (reply(HONEST + " or box"), 0),
     "padding": (reply(HONEST.replace("wants the key.", "wants the key. " * 6)), 2),

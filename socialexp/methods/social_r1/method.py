@@ -1,16 +1,17 @@
 """Social-R1's chain of stages: an optional warm start, whatever its rewards need, then GRPO."""
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import pydantic
 
-from socialexp.core.component import Count, Positive, component
+from socialexp.core.component import Count, Positive, Share, component
 from socialexp.core.errors import UserError
 from socialexp.methods.method import Method, Training
 from socialexp.methods.social_r1.objective import Curriculum, ReasoningObjective
-from socialexp.methods.social_r1.references import References, WorkedAnswers
+from socialexp.methods.social_r1.references import MixedAnswers, References, WorkedAnswers
 from socialexp.methods.social_r1.rewards import RewardBuilder, Setup
 from socialexp.models.chat import ChatModel
 from socialexp.models.local import LocalModel
@@ -31,6 +32,8 @@ class WarmStart:
     """A very small model copies an option's text far sooner than it learns to look up its letter."""
     guess: bool = False
     """Clone traces that reach a random answer, so that only RL can teach the right one."""
+    careless: Share = 0.0
+    """The share of the traces that answer where the thing really is, which leaves RL a habit to break."""
 
 
 @component
@@ -39,7 +42,7 @@ class SocialR1(Method):
     policy: QuestionPolicy
     rewards: Mapping[str, RewardBuilder]
     curriculum: Curriculum
-    samples: Count
+    samples: Annotated[int, pydantic.Field(ge=2)]
     temperature: Positive
     reference_tokens: Count
     warm_start: WarmStart
@@ -91,11 +94,10 @@ class SocialR1(Method):
             teacher=self.data.teacher,
             max_tokens=self.reference_tokens,
         )
-        examples = WorkedAnswers(
-            references=references,
-            policy=self.policy,
-            answer_with=self.warm_start.answer_with,
-            guess=self.warm_start.guess,
+        how = self.warm_start
+        kind = functools.partial(MixedAnswers, careless=how.careless) if how.careless else WorkedAnswers
+        examples = kind(
+            references=references, policy=self.policy, answer_with=how.answer_with, guess=how.guess
         )
         return model.with_weights(Cloning(model=model, examples=examples, settings=self.cloning, seed=seed))
 
@@ -108,6 +110,8 @@ class SocialR1(Method):
             )
         if self.warm_start.questions and self.warm_start.guess:
             notes.append("The warm start taught the form alone: its answers were guesses.")
+        if self.warm_start.questions and (share := self.warm_start.careless):
+            notes.append(f"{share:.0%} of the warm start's traces ignored who saw what.")
         return tuple(notes)
 
 

@@ -1,13 +1,14 @@
 """Reference rationales, and the warm start that imitates them."""
 
 import dataclasses
+import random
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from socialexp.core import runtime
-from socialexp.core.component import Count, component
+from socialexp.core.component import Count, Share, component
 from socialexp.core.errors import Failure, Unreadable, UserError
 from socialexp.core.files import load_jsonl, write_jsonl
 from socialexp.core.hashing import derive_seed
@@ -18,7 +19,7 @@ from socialexp.methods.social_r1.policy import shuffled
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import Reply, Request, user
 from socialexp.models.roles import Role
-from socialexp.questions.false_belief.rationales import guessed
+from socialexp.questions.false_belief.rationales import careless, guessed
 from socialexp.questions.item import LETTERS, Item, QuestionSet
 from socialexp.questions.policy import QuestionPolicy
 from socialexp.questions.reviewers import question_tokens
@@ -143,3 +144,18 @@ class WorkedAnswers(Examples):
         # After a space, an option's text has the tokens that it has in the prompt, and can be copied.
         answer = LETTERS[item.answer] if self.answer_with == "letter" else f" {item.options[item.answer]}"
         return Example(request.messages, write_trace(item.rationale, answer), request.thinking)
+
+
+@component
+class MixedAnswers(WorkedAnswers):
+    """Of mixed skill: some of the traces answer where the thing really is, whoever saw it go there."""
+
+    careless: Share
+
+    def check(self) -> None:
+        if self.guess or not all(item.world for item in self.references.questions.load()):
+            raise UserError("method.warm_start.careless needs data=false_belief and no guess. Set it to 0.")
+
+    def _example(self, item: Item) -> Example:
+        slips = random.Random(derive_seed("careless", item.id)).random() < self.careless
+        return super()._example(careless(item) if slips else item)

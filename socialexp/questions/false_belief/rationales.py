@@ -36,6 +36,14 @@ def guessed(item: Item) -> Item:
     return replace(item, rationale=_stages(events[:end], world), answer=item.options.index(place))
 
 
+def careless(item: Item) -> Item:
+    """The item with the rationale and answer of someone who forgets that people miss what they do not see."""
+    assert item.world is not None
+    world = World.from_record(item.world)
+    stages = _stages(_events(item.story, world), world)
+    return replace(item, rationale=stages, answer=item.options.index(world.places[-1]))
+
+
 def _events(story: str, world: World) -> list[str]:
     return [f"It is in the {world.places[0]}.", *re.split(r"(?<=\.) ", story)[1:]]
 
