@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import inspect
+import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -70,8 +71,12 @@ class Runtime:
             close = getattr(self._resources.popitem()[1], "close", None)
             if close and inspect.isawaitable(closing := close()):
                 await closing
-        if opened:
-            gc.collect()  # Modules hold cycles, and the next stage needs their memory.
+        # Modules hold cycles, and the next stage needs their memory. So does NCCL, outside torch's pool.
+        if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+            gc.collect()
+            torch.cuda.empty_cache()
+        elif opened:
+            gc.collect()
 
     def check_stop(self) -> None:
         """Raise `Stopped` if no new work may start. Models call it just before each request."""

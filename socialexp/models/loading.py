@@ -17,6 +17,8 @@ from socialexp.models.local import LocalModel, Lora
 from socialexp.models.weights import locate
 
 transformers.logging.disable_progress_bar()
+# cuDNN builds and keeps a graph for every shape, and here nearly every call has a new one.
+torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 def load_tokenizer(model: LocalModel) -> Any:
@@ -37,6 +39,7 @@ def load_base(model: LocalModel, auto_class: Any = transformers.AutoModelForCaus
             dtype=getattr(torch, model.dtype),
             use_safetensors=True,
             trust_remote_code=False,
+            attn_implementation="sdpa",  # Or config.json could name a kernel to download and run.
             **options,
         )
     except (OSError, ValueError) as error:

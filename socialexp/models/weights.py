@@ -102,6 +102,8 @@ def _model(source: Source) -> Source:
         raise UserError(
             f"{source.name} holds no model: it has no config.json, {ADAPTER_CONFIG}, adapter/ or model/."
         )
+    if other := read_json(source.folder / "config.json").get("transformers_weights"):
+        raise UserError(f"{source.name} keeps its weights in {other}. Only model*.safetensors are loaded.")
     return source
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 from trl import SFTConfig, SFTTrainer
 
@@ -82,5 +83,7 @@ class Imitation(Supervised[Transcript]):
             # Off a GPU, TRL would project the prompt's tokens onto the vocabulary too.
             output.last_hidden_state = output.last_hidden_state[:, [place - 1 for place in places]]
 
-        with self.optimizer.model.get_decoder().register_forward_hook(only_replies):
+        hook = self.optimizer.model.get_decoder().register_forward_hook(only_replies)
+        # TRL launches its kernel on the current GPU, which its trainer has set to the first.
+        with hook, torch.accelerator.device_index(model.device.index):
             return self._trl.compute_loss(model, inputs, num_items_in_batch=taught)

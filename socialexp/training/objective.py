@@ -62,6 +62,11 @@ class Experience:
     metrics: Mapping[str, Sequence[float]] = field(default_factory=dict)
     """Observations such as each sample's "reward/goal". The learner logs their means over the step."""
 
+    @property
+    def failed(self) -> bool:
+        """It has no groups, and its observations say that every sample "failed"."""
+        return not self.groups and all(self.metrics.get("failed", [False]))
+
 
 @component
 class Objective(ABC):

@@ -134,7 +134,7 @@ class Reinforcement(loop.Course[Samples]):
         with_signal = [group for group in groups if any(group.advantages)]
         counts = {
             "states": len(experiences),
-            "failed_states": sum(experience is None for experience in experiences),
+            "failed_states": sum(experience is None or experience.failed for experience in experiences),
             "failed_samples": sum(advantage is None for group in drawn for advantage in group.advantages),
             "groups": len(drawn),
             "groups_with_signal": len(with_signal),

@@ -102,6 +102,7 @@ def supervised(
     if stage == 3:
         learning += width * min(shape.parameters, LIVE_PARAMETERS + shape.vocabulary * shape.hidden)
         learning += width * min(BUCKET, shape.parameters)  # Those that are on their way.
+        return Memory(weights + state, learning, _weights(shape, model))  # Saving gathers the whole model.
     return Memory(weights + state, learning)
 
 

@@ -6,7 +6,9 @@ from abc import ABC
 from socialexp.core import runtime
 from socialexp.core.component import component
 from socialexp.core.errors import UserError
+from socialexp.core.ranks import Trainer
 from socialexp.core.stages import Stage
+from socialexp.models import devices
 from socialexp.models.local import LocalModel
 from socialexp.models.weights import locate
 from socialexp.training import sizing
@@ -36,6 +38,14 @@ class TrainingStage(Stage, ABC):
             raise UserError("trainer.offload needs ZeRO. Add trainer=zero2 or trainer=zero3.")
         if trainer.zero_stage and not importlib.util.find_spec("deepspeed"):
             raise UserError("ZeRO needs DeepSpeed: pip install deepspeed ninja.")
+        if (
+            trainer != Trainer()
+            and not runtime.current().submitting
+            and devices.resolve(model.device) != devices.resolve("auto")
+        ):
+            raise UserError(
+                "With several ranks or ZeRO, each rank trains on its own GPU. Set model.device=auto."
+            )
         config = locate(model.name, model.revision).config()
         if altering := [key for key in AFTER_THE_HEAD if config.get(key) not in (None, 1)]:
             raise UserError(
@@ -43,7 +53,8 @@ class TrainingStage(Stage, ABC):
             )
         if shape := sizing.Shape.of(config):
             # Only what no setting of the passes can lower, so that a run which would fit is never refused.
-            needed = sizing.supervised(shape, model, trainer, tokens=0).resting
+            memory = sizing.supervised(shape, model, trainer, tokens=0)
+            needed = memory.resting + memory.sampling
             try:
                 model.check_memory(needed, "train")
             except UserError as error:

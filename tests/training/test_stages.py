@@ -10,12 +10,13 @@ import torch
 import transformers
 
 from socialexp.core import store
+from socialexp.core.component import component
 from socialexp.core.errors import Failure, UserError
 from socialexp.models.messages import Request, assistant, user
 from socialexp.models.tokens import prompt_ids, reply_ids
 from socialexp.training import heads, weights
 from socialexp.training.examples import Example, ScoredExample
-from socialexp.training.objective import advantages
+from socialexp.training.objective import Experience, advantages
 from socialexp.training.packing import Tree, packed_attention
 from socialexp.training.reward_fitting import Case, split
 from tests.training import toys
@@ -145,6 +146,16 @@ def test_plain_transformers_gives_the_log_probs_of_the_end_of_training(
     else:
         network = transformers.AutoModelForCausalLM.from_pretrained(stage.folder / "model")
     torch.testing.assert_close(plain_log_probs(network, start, reply), at_end[0], atol=1e-5, rtol=0)
+
+
+def test_a_state_whose_samples_all_failed_is_a_failed_state(tiny_model):
+    @component
+    class TooLong(EvenTokens):
+        async def experience(self, state, sampler, step):
+            return Experience([], {"failed": [1.0, 1.0]})
+
+    counted = figures(trained(stage_of("grpo", local(tiny_model()), TooLong(), steps=1, states_per_step=2)))
+    assert "RL dropped 2 of 2 states, which failed." in counted["notes"]
 
 
 def test_failures_are_counted_and_equal_rewards_change_nothing(tiny_model):
