@@ -49,7 +49,8 @@ def summarise(rows: Rows, scales: Mapping[str, Bounds] = BOUNDS) -> dict[str, Es
 def pooled(by_seed: Mapping[int, Rows], metric: str) -> Estimate | None:
     """The mean over runs that differ in their seed alone. None if no row has the metric."""
     points = _points(by_seed, metric)
-    return _estimate(points, BOUNDS.get(metric), _seed_margin(points)) if points else None
+    scale = BOUNDS.get(metric, SHARE if {point.value for point in points} <= {0, 1} else None)
+    return _estimate(points, scale, _seed_margin(points)) if points else None
 
 
 def paired(ours: Mapping[int, Rows], theirs: Mapping[int, Rows], metric: str) -> Estimate | None:

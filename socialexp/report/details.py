@@ -12,6 +12,12 @@ from socialexp.report.grid import Entry, heading, interval
 from socialexp.report.runs import Run
 from socialexp.report.table import Column, Table
 
+AGREEMENT = {
+    "correlation": "With the people's mean",
+    "one_person": "With one person",
+    "people": "Between two people",
+    "bias": "Bias",
+}
 ANALYSES = {
     "option_mentions": "How much each reasoning stage mentions the options. Early mentions suggest reasoning "
     "filled in behind an answer that was already chosen.",
@@ -63,12 +69,19 @@ def analyses(table: Table) -> list[Panel]:
         found: dict[str, dict[str, dict[str, Entry]]] = defaultdict(dict)
         for name, run in named_runs(table, column):
             for analysis, parts in run.results.get("analyses", {}).items():
-                sign = "+" if analysis == "distractors" else ""
+                sign = "+" if _kind(analysis) == "distractors" else ""
                 named = parts.items() if isinstance(parts, Mapping) else [("value", parts)]
                 found[analysis][name] = {heading(part): _figure(value, sign) for part, value in named}
         for analysis, rows in found.items():
-            panels.append(Panel(f"{heading(analysis)} on {column.name}", rows, ANALYSES.get(analysis, "")))
+            panels.append(
+                Panel(f"{heading(analysis)} on {column.name}", rows, ANALYSES.get(_kind(analysis), ""))
+            )
     return panels
+
+
+def _kind(analysis: str) -> str:
+    """In a suite, an analysis has its set's name in front."""
+    return analysis.rpartition(" ")[2]
 
 
 def _figure(value: Any, sign: str) -> Entry:
@@ -111,10 +124,7 @@ def _calibration(judge: str, found: Mapping[str, Any] | None) -> Panel:
         )
     rows = {
         heading(dimension): {
-            "With the people's mean": interval(figures.get("correlation")),
-            "With one person": interval(figures.get("one_person")),
-            "Between two people": interval(figures.get("people")),
-            "Bias": interval(figures.get("bias"), sign="+"),
+            title: interval(figures.get(key), sign="+" * (key == "bias")) for key, title in AGREEMENT.items()
         }
         for dimension, figures in found["dimensions"].items()
     }

@@ -1,6 +1,7 @@
 """report.html: one file that needs no network."""
 
 import functools
+from collections.abc import Iterator
 
 import jinja2
 
@@ -22,8 +23,12 @@ def _template() -> jinja2.Template:
 
 
 def page(table: Table) -> str:
+    return "".join(pieces(table))
+
+
+def pieces(table: Table) -> Iterator[str]:
     runs = [run for column in table.columns for run in column.runs]
-    return _template().render(
+    return _template().generate(
         title=_title(table),
         table=table,
         runs=runs,

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from rich.console import Console
 
-from socialexp.core.files import write_text
+from socialexp.core.files import atomic, write_text
 from socialexp.core.sheets import write_sheet
 from socialexp.report import formats
 from socialexp.report.latex import latex
-from socialexp.report.page import page
+from socialexp.report.page import pieces
 from socialexp.report.runs import find_runs
 from socialexp.report.table import Table, build_table
 
@@ -37,5 +37,6 @@ def write_report(folders: Sequence[Path], out: Path, baseline: str | None = None
     write_text(out / "table.md", formats.markdown(table))
     write_text(out / "table.tex", latex(table))
     write_sheet(out / "table.csv", formats.SHEET_HEADER, formats.sheet(table))
-    write_text(out / "report.html", page(table))
+    with atomic(out / "report.html") as file:
+        file.writelines(pieces(table))
     return Report(table, out / "report.html")

@@ -23,14 +23,8 @@ from socialexp.methods.credit_pipeline import CreditPipeline
 from socialexp.methods.method import Method
 from socialexp.models.chat import ChatModel
 from socialexp.models.roles import Role
+from socialexp.report.details import AGREEMENT
 from socialexp.report.grid import heading, interval
-
-COLUMNS = {
-    "correlation": "With people's mean",
-    "one_person": "With one person",
-    "people": "Between two people",
-    "bias": "Bias",
-}
 
 
 @component
@@ -92,10 +86,10 @@ def _language_model(judge: Role) -> ChatModel:
 
 def show(figures: Mapping[str, Any], run_dir: Path) -> None:
     rows = figures.get("dimensions") or figures["credit"]
-    columns = [key for key in COLUMNS if all(key in row for row in rows.values())]
+    columns = [key for key in AGREEMENT if all(key in row for row in rows.values())]
     table = Table("", box=box.SIMPLE_HEAD)
     for key in columns:
-        table.add_column(COLUMNS[key], justify="right")
+        table.add_column(AGREEMENT[key], justify="right")
     for name, row in rows.items():
         entries = [interval(row[key], sign="+" * (key == "bias")) for key in columns]
         table.add_row(heading(name), *(f"{e.main or '-'}\n{e.detail}" for e in entries))
