@@ -12,7 +12,7 @@ from omegaconf import DictConfig
 
 from socialexp.config import groups
 from socialexp.config.compose import expand, search_path, submits
-from socialexp.core.errors import UserError
+from socialexp.core.errors import UserError, full_disk
 
 HELP = """\
 socialexp trains language models in social skill, and evaluates them.
@@ -38,6 +38,10 @@ def main() -> None:
         sys.exit(_main())
     except UserError as error:
         sys.exit(f"Error: {error}")
+    except OSError as error:
+        if advice := full_disk(error):
+            sys.exit(f"Error: {advice}")
+        raise
     except KeyboardInterrupt:
         sys.exit(130)
 
@@ -64,17 +68,7 @@ def _main() -> int:
         command.print_plan()
         return 0
     command.check()
-    command.begin()
-    try:
-        _hand_to_hydra([*command.overrides, *flags])
-    except SystemExit:
-        command.wait_for_slurm()
-        raise
-    else:
-        command.wait_for_slurm()
-    finally:
-        status = command.conclude()
-    return int(status)
+    return int(command.run(lambda: _hand_to_hydra([*command.overrides, *flags])))
 
 
 def _hand_to_hydra(arguments: Sequence[str]) -> None:

@@ -1,19 +1,19 @@
 """A whole command: its jobs, what is checked before the first starts, and the table after the last."""
 
-import os
-import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from socialexp.cluster import slurm
 from socialexp.cluster.launch import check_layout, leads
-from socialexp.config.build import Task, build_settings, build_task
+from socialexp.config import forcing
+from socialexp.config.build import Settings, Task, build_settings, build_task
 from socialexp.config.compose import expand, submits
 from socialexp.config.job import Job, job_of
 from socialexp.config.names import folder_name, key_of, settings
 from socialexp.core.errors import UserError
-from socialexp.core.files import load_json, write_json
+from socialexp.core.files import load_json, read_text, write_text
 from socialexp.core.progress import console
 from socialexp.report.write import write_report
 from socialexp.tasks.execute import Exit, runtime_of
@@ -21,32 +21,33 @@ from socialexp.tasks.folder import JOB, finish
 from socialexp.tasks.plan import Plan, print_plan
 from socialexp.tasks.run import Run
 
-UNFINISHED = ".unfinished.json"
-
 
 @dataclass(frozen=True)
 class Command:
     overrides: list[str]
     """What Hydra is given: the user's, with the folder settled."""
     jobs: list[Job]
+    settings: list[Settings]
     tasks: list[Task]
     folder: Path
     is_sweep: bool
     submits: bool
+    earlier: dict[Path, int]
+    """The records that earlier commands left in the jobs' folders."""
 
     @property
     def is_plan(self) -> bool:
         return isinstance(self.tasks[0], Plan)
 
     def print_plan(self) -> None:
-        with runtime_of(build_settings(self.jobs[0].config)).active():
+        with runtime_of(self.settings[0]).active():
             print_plan([task.planned for task in self.tasks if isinstance(task, Plan)])
 
     def check(self) -> None:
         """Say at once which jobs cannot work. If none can, start nothing."""
         problems = []
-        for job, task in zip(self.jobs, self.tasks, strict=True):
-            with runtime_of(build_settings(job.config)).active() as runtime:
+        for job, how, task in zip(self.jobs, self.settings, self.tasks, strict=True):
+            with runtime_of(how).active() as runtime:
                 runtime.submitting = self.submits
                 try:
                     if not self.submits:
@@ -57,18 +58,38 @@ class Command:
         if len(problems) == len(self.jobs):
             raise problems[0][1]
         for job, problem in problems:
-            console.print(f"Warning: the job {' '.join(settings(job.overrides))} will fail: {problem}")
+            name = job.without_secrets(" ".join(settings(job.overrides)))
+            console.print(f"Warning: the job {name} will fail: {problem}")
+
+    def run(self, launch_jobs: Callable[[], None]) -> Exit:
+        """`launch_jobs` may end the program, with the status of a job."""
+        self.begin()
+        try:
+            with self._waiting_for_slurm():
+                launch_jobs()
+        finally:
+            status = self.conclude()
+        return status
 
     def begin(self) -> None:
-        """Give the jobs one id, which lasts until all have finished, so that `force` acts only once."""
-        if leads() and any(job.config["force"] for job in self.jobs):
-            if not (mark := self.folder / UNFINISHED).exists():
-                write_json(mark, {"id": uuid.uuid4().hex})
-            os.environ["SOCIALEXP_COMMAND_ID"] = load_json(mark)["id"]  # SLURM passes it on too.
+        if leads() and any(forced := [job.config["force"] for job in self.jobs]):
+            forcing.begin(self.folder, forced)
 
-    def _finished(self) -> int:
-        records = [Path(job.run_dir) / JOB for job in self.jobs]
-        return sum(record.exists() and load_json(record)["status"] == "done" for record in records)
+    @contextmanager
+    def _waiting_for_slurm(self) -> Iterator[None]:
+        try:
+            try:
+                yield
+            except SystemExit:
+                self.wait_for_slurm()
+                raise
+            self.wait_for_slurm()
+        except KeyboardInterrupt:
+            if self.submits:
+                console.print(
+                    "The jobs go on in SLURM. Wait for them, or scancel them, before you run this again."
+                )
+            raise
 
     def wait_for_slurm(self) -> None:
         """submitit stops waiting at a job that SLURM ended, though others go on and it may be requeued."""
@@ -79,24 +100,45 @@ class Command:
                     Path(job.run_dir), "failed", f"SLURM ended it. Its log is under {self.folder / '.slurm'}."
                 )
 
+    def _finished(self) -> int:
+        """The jobs that this command has finished. One that still waits may have an earlier one's record."""
+        records = _records(self.jobs).items() - self.earlier.items()
+        return sum(load_json(record)["status"] == "done" for record, _ in records)
+
     def conclude(self) -> Exit:
-        """Write a sweep's table."""
         if not leads():
             return Exit.DONE
-        started = [Path(job.run_dir) for job in self.jobs if (Path(job.run_dir) / JOB).exists()]
-        done = self._finished()
-        if done == len(self.jobs):
-            (self.folder / UNFINISHED).unlink(missing_ok=True)
+        if (done := self._finished()) == len(self.jobs):
+            forcing.end(self.folder)
         if not self.is_sweep:
             return Exit.DONE
-        if started and all(isinstance(task, Run) for task in self.tasks):
-            report = write_report(started, self.folder)
-            report.show()
-            build_settings(self.jobs[0].config).wandb.log_sweep(self.folder, report, self.folder.name)
+        self._clean_hydras_record()
+        self._write_table()
         if done < len(self.jobs):
             console.print(f"{done} of {len(self.jobs)} jobs finished. The same command runs what is missing.")
             return Exit.FAILED
         return Exit.DONE
+
+    def _clean_hydras_record(self) -> None:
+        """It holds the command line as it was typed."""
+        if (hydras := self.folder / "multirun.yaml").exists():
+            text = read_text(hydras)
+            for job in self.jobs:
+                text = job.without_secrets(text)
+            write_text(hydras, text)
+
+    def _write_table(self) -> None:
+        started = [record.parent for record in _records(self.jobs)]
+        if started and all(isinstance(task, Run) for task in self.tasks):
+            report = write_report(started, self.folder)
+            report.show()
+            self.settings[0].wandb.log_sweep(self.folder, report, self.folder.name)
+
+
+def _records(jobs: Sequence[Job]) -> dict[Path, int]:
+    """The job.json of each job that has one, and when it was written."""
+    paths = (Path(job.run_dir) / JOB for job in jobs)
+    return {path: path.stat().st_mtime_ns for path in paths if path.exists()}
 
 
 def read_command(overrides: Sequence[str], multirun: bool = False) -> Command:
@@ -109,13 +151,12 @@ def read_command(overrides: Sequence[str], multirun: bool = False) -> Command:
         jobs = [job_of(c, c.hydra, root / c.hydra.sweep.subdir, root.name, n) for n, c in enumerate(configs)]
     else:
         jobs = [job_of(configs[0], configs[0].hydra, root)]
-    for job in jobs:
-        build_settings(job.config)
+    hows = [build_settings(job.config) for job in jobs]
 
     settled = [item for item in overrides if key_of(item) != "run_dir"] + [f"run_dir={_quoted(str(root))}"]
     settled += ["hydra.mode=MULTIRUN"] * is_sweep
     tasks = [build_task(job.config) for job in jobs]
-    return Command(settled, jobs, tasks, root, is_sweep, submits(configs[0].hydra))
+    return Command(settled, jobs, hows, tasks, root, is_sweep, submits(configs[0].hydra), _records(jobs))
 
 
 def _quoted(text: str) -> str:

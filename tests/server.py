@@ -20,6 +20,11 @@ from pathlib import Path
 KEY = "sk-loopback-0123456789abcdef"
 TRANSPORT_FAULTS = ("429", "500", "timeout", "drop")
 CONTENT_FAULTS = ("empty", "refusal", "cut_off", "fenced", "out_of_range", "not_json", "html")
+OTHER_LAYOUTS = {
+    "listed_bad_key": (400, '[{"error": {"code": 400, "message": "API key not valid."}}]'),
+    "coded_bad_model": (400, {"error": {"message": "Try another.", "code": "model_not_found"}}),
+    "detailed_bad_seed": (422, {"detail": [{"type": "extra_forbidden", "loc": ["body", "seed"]}]}),
+}
 OPENINGS = ("I see what you mean", "That is hard for me", "Let us be fair", "Thank you", "I am not so sure")
 OFFERS = ("could we settle on ${}?", "I can do ${}.", "how about ${}?")
 
@@ -135,6 +140,8 @@ class Server(ThreadingHTTPServer):
             return _error(429, "You exceeded your current quota.", "insufficient_quota")
         if fault and fault.isdigit():
             return _error(int(fault), f"That went wrong for {key}.", None)
+        if fault in OTHER_LAYOUTS:
+            return OTHER_LAYOUTS[fault]
         if fault == "html":
             return 200, "<html>Bad gateway</html>"
         return 200, self._completion(body, fault)
@@ -183,6 +190,9 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(*_error(404, "Not found.", None))
             return
         entry = self.server.receive(json.loads(sent))
+        if entry["fault"] == "not_http":
+            self.wfile.write(b"What?\r\n\r\n")
+            return
         if entry["fault"] in ("timeout", "drop"):
             time.sleep(self.server.stall * (entry["fault"] == "timeout"))
             self.close_connection = True

@@ -35,7 +35,10 @@ def attempt() -> str:
 def wait_for(jobs: Collection[str]) -> None:
     """Until none of these jobs, or elements of an array, is queued or running."""
     listing = ["squeue", "--me", "--array", "--noheader", "--format=%i"]
-    while jobs and set(jobs) & set(subprocess.check_output(listing, text=True).split()):
+    while jobs:
+        listed = subprocess.run(listing, stdout=subprocess.PIPE, text=True)  # A busy controller times out.
+        if listed.returncode == 0 and not set(jobs) & set(listed.stdout.split()):
+            return
         time.sleep(POLL_SECONDS)
 
 

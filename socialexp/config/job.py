@@ -1,6 +1,7 @@
 """One job of a command, as plain data that can be handed to other processes."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from socialexp.config.compose import compose
 from socialexp.config.names import key_of
 from socialexp.core.errors import UserError
 from socialexp.core.files import load_json, read_text
+from socialexp.core.secrets import SHORTEST_KEY, is_variable_name, without_credentials
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Job:
         return {
             "labels": labels,
             "seed": self.config["seed"],
-            "overrides": self.overrides,
+            "overrides": [self.without_secrets(item) for item in self.overrides],
             "experiment": self.choices.get("experiment"),
             "scale": self.choices.get("scale"),
             "number": self.number,
@@ -46,10 +48,11 @@ class Job:
 
     def without_secrets(self, text: str) -> str:
         for name in {"OPENAI_API_KEY", "WANDB_API_KEY", "HF_TOKEN", *_values(self.config, "api_key_env")}:
-            # A short value is a placeholder for a server that wants no key, and may be an ordinary word.
-            if len(secret := os.environ.get(name, "")) >= 8:
+            if len(secret := os.environ.get(name, "")) >= SHORTEST_KEY:
                 text = text.replace(secret, f"<{name}>")
-        return text
+            elif len(name) >= SHORTEST_KEY and not is_variable_name(name):
+                text = text.replace(name, "<key>")
+        return without_credentials(text)
 
     def config_text(self) -> str:
         return self.without_secrets(yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True))
@@ -61,7 +64,9 @@ def job_of(
     overrides, choices = list(hydra.overrides.task), dict(hydra.runtime.choices)
     resolved = _resolve(config)
     open_choice = choices["method"] == "none" and "policy" not in map(key_of, overrides)
-    if open_choice and (trained := _trained_policy(Path(str(resolved["model"]["name"])), overrides)):
+    if open_choice and (
+        trained := _trained_policy(Path(str(resolved["model"]["name"])).expanduser(), overrides)
+    ):
         choices["policy"], resolved = trained
     resolved["run_dir"] = str(run_dir)
     return Job(resolved, overrides, choices, str(run_dir), sweep, number)
@@ -82,6 +87,8 @@ def _trained_policy(run: Path, overrides: list[str]) -> tuple[str, dict[str, Any
     if not ((run / "job.json").is_file() and (run / "config.yaml").is_file()):
         return None
     name = load_json(run / "job.json")["labels"]["policy"]
+    if not re.fullmatch(r"\w[\w/-]*", str(name)):  # A path would lead Hydra to a file of the sender's.
+        raise UserError(f"{run / 'job.json'} names no policy. Choose one, as in policy=direct.")
     config = compose([*overrides, f"policy={name}"])
     stored = yaml.safe_load(read_text(run / "config.yaml"))["policy"]
     given = set(map(key_of, overrides))

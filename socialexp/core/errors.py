@@ -15,3 +15,10 @@ class Failure(Exception):
 
 class Unreadable(Failure):
     """A reply arrived but does not say what was asked for. Asking again may help."""
+
+
+def full_disk(error: BaseException) -> str | None:
+    """What to say if this error is a full disk. By its text, since safetensors raises no `OSError`."""
+    if "No space left on device" in str(error) or "Disk quota exceeded" in str(error):
+        return f"The disk is full ({error}). Free some space, and run the same command."
+    return None

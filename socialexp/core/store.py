@@ -15,6 +15,7 @@ from socialexp.core import runtime
 from socialexp.core.errors import UserError
 from socialexp.core.files import FORMAT, check_format, load_json, write_json
 from socialexp.core.progress import say
+from socialexp.core.secrets import without_secrets
 from socialexp.core.stages import RECORD, Stage, in_order
 from socialexp.core.usage import Usage
 from socialexp.core.work import stop_together
@@ -134,7 +135,9 @@ def _build(stage: Stage, forced: bool) -> None:
     if job.ranks.is_main:
         seconds = round(time.monotonic() - started, 1)
         record = {"name": stage.name, "key": stage.key, "seconds": seconds, "usage": usage.record()}
-        write_json(draft / RECORD, record | {"figures": dict(figures or {}), "inputs": stage.inputs})
+        write_json(
+            draft / RECORD, record | {"figures": dict(figures or {}), "inputs": without_secrets(stage.inputs)}
+        )
         _publish(draft, stage.folder)
         for name in stage.scratch:
             shutil.rmtree(stage.folder / name, ignore_errors=True)

@@ -1,5 +1,6 @@
 """SOTOPIA's test tasks (arXiv 2310.11667) and SOTOPIA-pi's episodes (arXiv 2403.08715)."""
 
+import dataclasses
 import functools
 import os
 from pathlib import Path
@@ -78,7 +79,7 @@ class SotopiaPi(TaskSet):
 
     def demonstrations(self) -> list[Episode]:
         return [
-            episode
+            dataclasses.replace(episode, error=None)  # Cloning needs no scores.
             for episode, agents in self._kept
             if episode.turns
             and not episode.broken_off

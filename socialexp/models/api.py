@@ -1,7 +1,9 @@
 """A model behind any OpenAI-compatible server. The openai package is imported when it is first asked."""
 
 import asyncio
+import dataclasses
 import os
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
@@ -9,11 +11,13 @@ import pydantic
 
 from socialexp.core import runtime
 from socialexp.core.component import Count, Positive, component, unkeyed
-from socialexp.core.errors import UserError
+from socialexp.core.errors import Failure, UserError
+from socialexp.core.secrets import is_variable_name
 from socialexp.core.usage import Calls, Price
 from socialexp.models import cache
 from socialexp.models.chat import ChatModel
-from socialexp.models.messages import Reply, Request
+from socialexp.models.messages import Reply, Request, user
+from socialexp.models.rating import Scale, rating_request
 
 if TYPE_CHECKING:
     from socialexp.models.connection import Connection
@@ -28,6 +32,7 @@ LIST_PRICES = {
     "o1": (15.0, 60.0),
 }
 """Dollars per million prompt and completion tokens, as OpenAI listed them in 2025."""
+TRIAL_TOKENS = 16
 
 
 @component
@@ -81,7 +86,8 @@ class ApiModel(ChatModel):
         """The API key, or None for a server that needs none."""
         if self.api_key_env is None:
             return None
-        if not self.api_key_env.isidentifier():  # Not quoted, since it is probably the key itself.
+        if not is_variable_name(self.api_key_env) and self.api_key_env not in os.environ:
+            # Not quoted, since it is probably the key itself.
             raise UserError(f"{self.role}.api_key_env must be the name of a variable that holds the key.")
         key = os.environ.get(self.api_key_env, "").strip()
         if not key:
@@ -121,6 +127,17 @@ class ApiModel(ChatModel):
         return {field: value for field, value in body.items() if field not in self.omit} | (
             self.extra_body or {}
         )
+
+    async def try_out(self) -> None:
+        """One short call, never cached. Raises `UserError` if every call of this role would fail."""
+        request = Request([user("Hello.")], TRIAL_TOKENS)
+        if self.judges:  # With a schema, which some servers reject.
+            rating = rating_request(
+                request.messages, {"tone": Scale(low=0, high=1, question="Is it polite?")}
+            )
+            request = dataclasses.replace(rating, max_tokens=TRIAL_TOKENS)
+        with suppress(Failure):
+            self.count(await self.generate(request))
 
     async def generate(self, request: Request) -> Reply:
         return await self._connection().send(self, request)

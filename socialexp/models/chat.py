@@ -40,9 +40,13 @@ class ChatModel(Role, ABC):
     def label(self) -> str:
         return self.name
 
+    @property
+    def judges(self) -> bool:
+        return "judge" in self.role
+
     def rating_prompts(self) -> str | None:
         """For `contents`: a judge's shared instructions decide its stages' results, as any prompt does."""
-        if "judge" not in self.role:
+        if not self.judges:
             return None
         shown, scale = [user("")], Scale(low=0, high=1, question="")
         requests = rating_request(shown, {"": scale}), label_request(shown, scale)
@@ -82,7 +86,9 @@ class ChatModel(Role, ABC):
 
     async def rate(self, messages: Sequence[Message], scales: Mapping[str, Scale]) -> dict[str, Rating]:
         """Rate what `messages` shows on every scale. Raises `Failure` unless every score is in range."""
-        return await self.ask(rating_request(messages, scales), lambda reply: read_ratings(reply, scales))
+        return await self.ask(
+            rating_request(messages, scales), lambda reply: read_ratings(reply, scales, messages)
+        )
 
     async def cached(self, question: Any, fetch: Callable[[], Awaitable[T]]) -> T:
         """The stored answer to `question`, or else a fetched one. Both are JSON."""

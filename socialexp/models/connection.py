@@ -5,10 +5,13 @@ import json
 import re
 from typing import TYPE_CHECKING, Any
 
+import aiohttp
+import httpx2
 import openai
 
 from socialexp.core import runtime
-from socialexp.core.errors import Failure, UserError
+from socialexp.core.errors import Failure, Stopped, UserError
+from socialexp.core.secrets import SHORTEST_KEY, without_credentials
 from socialexp.models.messages import Reply, Request
 
 if TYPE_CHECKING:
@@ -16,6 +19,11 @@ if TYPE_CHECKING:
 
 CHARACTERS_PER_TOKEN = 4
 """For counting the replies of a server that reports no usage."""
+CONNECT_SECONDS = 10
+GRACE_SECONDS = 60
+"""The most that a call may hold up a job that was told to stop."""
+LONGEST_WAIT = 120
+"""The package gives up at once on a longer Retry-After."""
 
 _REMEDIES = {
     r"max_completion_tokens": "{role}.max_tokens_field=max_completion_tokens",
@@ -32,7 +40,12 @@ class Connection:
     def __init__(self, model: "ApiModel") -> None:
         self._key = model.key()
         self._client = openai.AsyncOpenAI(
-            base_url=model.url, api_key=self._key or "none", timeout=model.timeout, max_retries=model.retries
+            base_url=model.url,
+            api_key=self._key or "none",
+            timeout=openai.Timeout(model.timeout, connect=min(model.timeout, CONNECT_SECONDS)),
+            max_retries=model.retries,
+            # The default transport fills a core at about 150 calls a second.
+            http_client=openai.DefaultAioHttpClient(),
         )
         self._slots = asyncio.Semaphore(max(1, model.concurrency // runtime.current().ranks.size))
         self._answered = False
@@ -48,9 +61,8 @@ class Connection:
                 raise self._fatal
             runtime.current().check_stop()
             try:
-                # As bytes: the typed call spends milliseconds on every request, and trusts any reply.
-                content = await self._client.post("/chat/completions", content=body, cast_to=bytes)
-            except openai.APIError as error:
+                content = await self._post(body)
+            except (openai.APIError, aiohttp.ClientError) as error:  # The second: a reply that is not HTTP.
                 outcome = self._outcome(model, error)
                 if isinstance(outcome, UserError):
                     self._fatal = outcome
@@ -58,25 +70,43 @@ class Connection:
         self._answered = True
         return read_completion(self._hidden(content.decode(errors="replace")), request)
 
-    def _hidden(self, text: str) -> str:
-        """Some servers quote the key. A short one is a placeholder, and may be an ordinary word."""
-        return text.replace(self._key, "[key]") if self._key and len(self._key) >= 16 else text
+    async def _post(self, body: bytes) -> bytes:
+        # As bytes: the typed call spends milliseconds on every request, and trusts any reply.
+        call = asyncio.create_task(self._client.post("/chat/completions", content=body, cast_to=bytes))
+        try:
+            # The package's retries can outlast SLURM's warning, and cannot be told to end.
+            while (await asyncio.wait([call], timeout=GRACE_SECONDS))[1]:
+                if reason := runtime.current().stop_reason:
+                    raise Stopped(reason)
+            return call.result()
+        finally:
+            call.cancel()
 
-    def _outcome(self, model: "ApiModel", error: openai.APIError) -> Failure | UserError:
+    def _hidden(self, text: str) -> str:
+        """Some servers quote the key."""
+        return text.replace(self._key, "[key]") if self._key and len(self._key) >= SHORTEST_KEY else text
+
+    def _outcome(self, model: "ApiModel", error: Exception) -> Failure | UserError:
         """A `UserError` if every other call would end the same way."""
-        role, who = model.role, f"{model.role} ({model.name} at {model.url})"
+        role, who = model.role, f"{model.role} ({model.name} at {without_credentials(model.url)})"
         if not isinstance(error, openai.APIStatusError):
-            if self._answered or isinstance(error, openai.APITimeoutError):
-                return Failure(f"no reply from {who} in {model.retries + 1} tries: {error.message}")
+            # Over aiohttp, a refused connection is an `APITimeoutError` too.
+            if self._answered or isinstance(error.__cause__, httpx2.ReadTimeout):
+                return Failure(f"no reply from {who} in {model.retries + 1} tries: {error}")
             return UserError(f"Cannot reach {who}. Start the server, or mend {role}.base_url.")
 
-        status, said = error.status_code, " ".join(self._hidden(error.message).split())[:300]
-        if status == 401 or (status == 403 and not self._answered):
+        # The whole body: the package keeps only a message in OpenAI's own layout.
+        status, body = error.status_code, " ".join(self._hidden(error.response.text).split())
+        said = f"{status} {body[:300]}"
+        names_key = status == 400 and re.search("api.?key", body, re.IGNORECASE)  # Google's way.
+        if status == 401 or ((status == 403 or names_key) and not self._answered):
             return UserError(f"The key for {who} was refused. Check {model.api_key_env or 'api_key_env'}.")
-        if status == 404 or (status == 400 and re.search(_NO_SUCH_MODEL, said, re.IGNORECASE)):
+        if status == 404 or (status == 400 and re.search(_NO_SUCH_MODEL, body, re.IGNORECASE)):
             return UserError(f"There is no {who}. Check {role}.name and {role}.base_url. {said}")
         if status == 402 or error.code == "insufficient_quota":
             return UserError(f"The account for {who} has no credit. Add some, and run again to resume.")
+        if (wait := error.response.headers.get("retry-after", "")).isdigit() and int(wait) > LONGEST_WAIT:
+            return UserError(f"{who} asks for a pause of {wait} seconds. Then run again to resume.")
         if status in (400, 422):
             for pattern, remedy in _REMEDIES.items():
                 if re.search(pattern, said) and not re.search("context|too (long|large)", said):
@@ -87,7 +117,7 @@ class Connection:
 def read_completion(content: str, request: Request) -> Reply:
     try:
         return _reply(json.loads(content), request)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         return Reply("", problem=f"the server's reply is no chat completion: {content[:80]!r}")
 
 
@@ -95,9 +125,13 @@ def _reply(completion: dict[str, Any], request: Request) -> Reply:
     choice, usage = completion["choices"][0], completion.get("usage") or {}
     message, cut_off = choice["message"], choice.get("finish_reason") == "length"
     text = message.get("content") or ""
+    if isinstance(text, list):
+        text = "".join(part["text"] for part in text if part["type"] == "text")
     problem = ""
     if message.get("refusal") or choice.get("finish_reason") == "content_filter":
         problem = f"the server refused: {str(message.get('refusal') or 'content filter')[:80]!r}"
+    elif choice.get("finish_reason") == "error":
+        problem = "the server broke off its reply"
     elif not text.strip():
         problem = "the reply ran out of tokens before it began" if cut_off else "the reply is empty"
     if reasoning := message.get("reasoning_content") or message.get("reasoning"):

@@ -1,8 +1,11 @@
 """What is sent to a model, and what comes back."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
+
+_FENCED = re.compile(r"```\w*\n((?:(?!```).)*)```", re.DOTALL)
 
 
 class Message(TypedDict):
@@ -54,7 +57,11 @@ class Reply:
 
     @property
     def visible(self) -> str:
-        """The text after the model's reasoning; empty if the reasoning never ended."""
+        """The text after the model's reasoning, out of any code fence; empty if the reasoning never ended."""
+        fenced = _FENCED.fullmatch(text := self._after_reasoning())
+        return fenced[1].strip() if fenced else text
+
+    def _after_reasoning(self) -> str:
         # Some templates open the reasoning themselves. In bare JSON, though, the tag is a quotation.
         if "</think>" in self.text and not self.text.lstrip().startswith(("{", "```")):
             return self.text.rpartition("</think>")[2].strip()

@@ -1,6 +1,7 @@
 """Asking a judge for numbers: reasons first, then an integer per scale."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -65,14 +66,27 @@ def _object(properties: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def read_ratings(reply: Reply, scales: Mapping[str, Scale]) -> dict[str, Rating]:
-    answers = [found for found in json_objects(reply.visible) if scales.keys() <= found.keys()]
+def read_ratings(
+    reply: Reply, scales: Mapping[str, Scale], shown: Sequence[Message] = ()
+) -> dict[str, Rating]:
+    """Scores that already stand in what the judge was `shown` are an agent's words, and no verdict."""
+    evidence = _squeezed("".join(message["content"] for message in shown))
+    answers = [
+        found
+        for found in json_objects(reply.visible)
+        if scales.keys() <= found.keys() and _squeezed(json.dumps(found, ensure_ascii=False)) not in evidence
+    ]
     if not answers:
         problem = "was cut off" if reply.cut_off else "holds no JSON object with every score"
         raise Unreadable(f"the judge's reply {problem}: {reply.visible[:80]!r}")
     if any(answer != answers[0] for answer in answers):
         raise Unreadable("the judge's reply holds several different sets of scores")
     return {name: _rating(name, answers[0][name], scale) for name, scale in scales.items()}
+
+
+def _squeezed(text: str) -> str:
+    """Without what quoting and requoting change."""
+    return re.sub(r"""\\+[nrt]|[\s\\"']""", "", text).casefold()
 
 
 def json_objects(text: str) -> list[dict[str, Any]]:

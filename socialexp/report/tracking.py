@@ -2,7 +2,6 @@
 
 import os
 import queue
-import re
 import shlex
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -13,15 +12,14 @@ from typing import TYPE_CHECKING, Any, Literal
 from socialexp.core.component import Positive, component
 from socialexp.core.errors import UserError
 from socialexp.core.files import load_json, write_json
+from socialexp.core.hashing import digest
 from socialexp.core.progress import console
+from socialexp.core.secrets import without_secrets
 
 if TYPE_CHECKING:
     from socialexp.report.write import Report
 
 STATE = "wandb.json"
-
-_SECRET_NAME = re.compile(r"(^|[_-])(api.?key|password|authorization|token)$", re.I)
-_URL_SECRETS = re.compile(r"^(\w+://)(?:[^/]*@)?([^?]*).*", re.S)
 
 
 @component
@@ -36,12 +34,20 @@ class Tracking:
 
     @contextmanager
     def start(
-        self, run_dir: Path, config: Mapping[str, Any], group: str | None = None, job_type: str = "run"
+        self,
+        run_dir: Path,
+        config: Mapping[str, Any],
+        group: str | None = None,
+        job_type: str = "run",
+        forced_by: str | None = None,
     ) -> Iterator["Tracker"]:
-        """The W&B run of the job in `run_dir`. Use it on the main rank only."""
-        tracker = Tracker(self, run_dir)
+        """The W&B run of the job in `run_dir`. Use it on the main rank only.
+
+        A command that redoes stages gives its id as `forced_by`, and gets a new run for its new curves.
+        """
+        tracker = Tracker(self, run_dir, forced_by)
         if self.mode != "disabled":
-            tracker.open(config=_without_secrets(config), group=group, job_type=job_type)
+            tracker.open(config=without_secrets(config), group=group, job_type=job_type)
         failed = True
         try:
             yield tracker
@@ -58,8 +64,8 @@ class Tracking:
 class Tracker:
     """Every call to W&B is made on one thread of its own, so that none can raise or wait in the job's."""
 
-    def __init__(self, tracking: Tracking, run_dir: Path) -> None:
-        self._tracking, self._run_dir = tracking, run_dir
+    def __init__(self, tracking: Tracking, run_dir: Path, forced_by: str | None = None) -> None:
+        self._tracking, self._run_dir, self._forced_by = tracking, run_dir, forced_by
         self._calls: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._make_calls, name="wandb", daemon=True)
         self._run: Any = None
@@ -122,6 +128,8 @@ class Tracker:
 
         tracking, state = self._tracking, self._run_dir / STATE
         stored: Any = load_json(state) if state.exists() else {"id": os.urandom(6).hex(), "curves": []}
+        if self._forced_by and (own := digest([self._forced_by, self._run_dir.name])[:12]) != stored["id"]:
+            stored = {"id": own, "curves": []}
         self._with_curves = set(stored["curves"])
         write_json(state, stored)
         # Metadata would hold the command line, and with it any key that a URL carries.
@@ -170,9 +178,7 @@ class Tracker:
             self._with_curves.add(stage)
             write_json(self._run_dir / STATE, {"id": self._run.id, "curves": sorted(self._with_curves)})
         start, last = self._steps.get(stage, (0, -1))
-        if (
-            step <= last
-        ):  # A second stage of this name, such as a schedule's second half, continues the curve.
+        if step <= last:  # A second stage of this name continues the curve.
             start += last
         self._steps[stage] = start, step
         self._run.log({axis: start + step, **{f"{stage}/{name}": value for name, value in metrics.items()}})
@@ -203,11 +209,3 @@ def _logged_in(session: Any) -> bool:
         host=session.base_url, source="socialexp", prompt=False, update_session=False
     )
     return found is not None
-
-
-def _without_secrets(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _without_secrets(v) for key, v in value.items() if not _SECRET_NAME.search(str(key))}
-    if isinstance(value, list | tuple):
-        return [_without_secrets(item) for item in value]
-    return _URL_SECRETS.sub(r"\1\2", value) if isinstance(value, str) else value

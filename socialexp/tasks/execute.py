@@ -1,6 +1,5 @@
 """Running one job in this process, as one of its ranks, to a clear outcome."""
 
-import os
 import signal
 import traceback
 from collections.abc import Callable, Iterator
@@ -10,9 +9,10 @@ from pathlib import Path
 
 import yaml
 
+from socialexp.config import forcing
 from socialexp.config.build import Settings, build_settings, build_task
 from socialexp.config.job import Job
-from socialexp.core.errors import Stopped, UserError
+from socialexp.core.errors import Stopped, UserError, full_disk
 from socialexp.core.files import write_text
 from socialexp.core.progress import console
 from socialexp.core.ranks import Ranks
@@ -40,7 +40,7 @@ def runtime_of(settings: Settings, ranks: Ranks | None = None) -> Runtime:
         ranks=ranks or Ranks(),
         budget=settings.budget,
         max_failure_rate=settings.max_failure_rate,
-        command_id=os.environ.get("SOCIALEXP_COMMAND_ID"),
+        command_id=forcing.command_id(),
     )
 
 
@@ -59,10 +59,10 @@ def execute(job: Job, ranks: Ranks | None = None) -> Exit:
             return Exit.FAILED
         try:
             _work(job, settings, runtime)
+            if runtime.ranks.is_main:
+                folder.finish(run_dir, "done")
         except (Exception, KeyboardInterrupt) as error:
             return _end_early(job, runtime, error)
-        if runtime.ranks.is_main:
-            folder.finish(run_dir, "done")
         return Exit.DONE
 
 
@@ -70,7 +70,7 @@ def _claim(job: Job, stack: ExitStack) -> str | None:
     try:
         stack.enter_context(folder.claimed(Path(job.run_dir), job.description()))
     except (UserError, OSError) as error:
-        return str(error)
+        return full_disk(error) or str(error)
     return None
 
 
@@ -83,7 +83,8 @@ def _work(job: Job, settings: Settings, runtime: Runtime) -> None:
     if not (isinstance(task, Run) and runtime.ranks.is_main):
         task.run(run_dir)
         return
-    with settings.wandb.start(run_dir, yaml.safe_load(job.config_text()), job.sweep) as tracker:
+    config = yaml.safe_load(job.config_text())
+    with settings.wandb.start(run_dir, config, job.sweep, forced_by=runtime.command_id) as tracker:
         runtime.sinks.append(tracker.log)
         task.run(run_dir)
         report = write_report([run_dir], run_dir)
@@ -99,8 +100,8 @@ def _end_early(job: Job, runtime: Runtime, error: BaseException) -> Exit:
         code, cause = Exit.SIGNALLED if runtime.stop_reason else Exit.OVER_BUDGET, str(error)
     elif isinstance(error, UserError):
         code, cause = Exit.FAILED, str(error)
-    elif "No space left on device" in str(error) or "Disk quota exceeded" in str(error):
-        code, cause = Exit.FAILED, f"The disk is full ({error}). Free some space, and run the same command."
+    elif advice := full_disk(error):
+        code, cause = Exit.FAILED, advice
     else:
         console.print(job.without_secrets("".join(traceback.format_exception(error))))
         code, cause = Exit.FAILED, f"{type(error).__name__}: {error}"

@@ -10,8 +10,10 @@ import filelock
 from socialexp.config.names import settings
 from socialexp.core.errors import UserError
 from socialexp.core.files import load_json, write_json
+from socialexp.core.secrets import without_credentials
 
 JOB = "job.json"
+RESULTS, PREVIOUS = "results.json", "results.previous.json"
 
 
 @contextmanager
@@ -27,8 +29,8 @@ def claimed(run_dir: Path, description: Mapping[str, Any]) -> Iterator[None]:
         ) from None
     try:
         _refuse_to_overwrite(run_dir, description)
-        if (results := run_dir / "results.json").exists():  # Should this attempt fail, they are not its.
-            results.replace(run_dir / "results.previous.json")
+        if (results := run_dir / RESULTS).exists():  # Should this attempt fail, they are not its.
+            results.replace(run_dir / PREVIOUS)
         write_json(run_dir / JOB, {"status": "running", "error": None, **description})
         yield
     finally:
@@ -36,8 +38,8 @@ def claimed(run_dir: Path, description: Mapping[str, Any]) -> Iterator[None]:
 
 
 def _refuse_to_overwrite(run_dir: Path, description: Mapping[str, Any]) -> None:
-    if (run_dir / "results.json").exists():
-        before = settings(load_json(run_dir / "results.json").get("overrides", []))
+    if stored := [path for path in (run_dir / RESULTS, run_dir / PREVIOUS) if path.exists()]:
+        before = settings(map(without_credentials, load_json(stored[0]).get("overrides", [])))
         if changed := sorted(set(before) ^ set(settings(description["overrides"]))):
             raise UserError(
                 f"{run_dir} holds the results of another command (the two differ in {', '.join(changed)}). "

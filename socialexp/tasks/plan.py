@@ -14,6 +14,7 @@ from socialexp.core.component import component
 from socialexp.core.stages import Stage, in_order
 from socialexp.core.usage import Calls
 from socialexp.tasks.run import Run
+from socialexp.tasks.servers import trial_calls
 
 
 @component
@@ -33,10 +34,12 @@ class Step:
     jobs: int
     """How many jobs need it. It is built once."""
     cached: bool
+    trials: Sequence[Calls] = ()
+    """With which the job that ends in this stage tries its servers."""
 
     @property
     def calls(self) -> Sequence[Calls]:
-        return () if self.cached else self.stage.calls()
+        return () if self.cached else [*self.stage.calls(), *self.trials]
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,14 @@ class Cost:
 
 def steps(runs: Sequence[Run]) -> list[Step]:
     jobs = Counter(stage.key for run in runs for stage in in_order(run.stages))
-    to_build = {stage.key for run in runs for stage in store.pending(run.stages, run.forced)}
+    pending = [stages for run in runs if (stages := store.pending(run.stages, run.forced))]
+    to_build = {stage.key for stages in pending for stage in stages}
+    trials = {stages[-1].key: trial_calls(stages) for stages in pending}
     everything = in_order([stage for run in runs for stage in run.stages])
-    return [Step(stage, jobs[stage.key], stage.key not in to_build) for stage in everything]
+    return [
+        Step(stage, jobs[stage.key], stage.key not in to_build, trials.get(stage.key, ()))
+        for stage in everything
+    ]
 
 
 def costs(plan: Sequence[Step]) -> dict[tuple[str, str], Cost]:

@@ -12,6 +12,7 @@ from socialexp.core.usage import Usage
 from socialexp.evaluation.calibration import calibration_of
 from socialexp.evaluation.dialogue import DialogueBenchmark
 from socialexp.models.local import LocalModel
+from socialexp.questions.data import QuestionData
 from socialexp.tasks.folder import JOB
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def _copy(stage: Stage, names: tuple[str, ...], folder: Path) -> None:
 
 
 def _curves(chain: list[Stage]) -> list[dict[str, Any]]:
-    """Stages of one name, such as the two halves of a schedule, continue one curve."""
+    """Stages of one name continue one curve."""
     rows: list[dict[str, Any]] = []
     for stage in chain:
         start = max((row["step"] for row in rows if row["stage"] == stage.name), default=0)
@@ -49,11 +50,19 @@ def _curves(chain: list[Stage]) -> list[dict[str, Any]]:
     return rows
 
 
+def _notes(run: "Run", records: dict[str, dict[str, Any]]) -> list[str]:
+    by_stage = {key: record["figures"].get("notes", []) for key, record in records.items()}
+    earlier = by_stage.pop(run.evaluation_before.key) if run.evaluation_before else []
+    notes = [note for theirs in by_stage.values() for note in theirs]
+    if isinstance(data := getattr(run.method, "data", None), QuestionData):
+        notes += data.notes()
+    return list(dict.fromkeys([*notes, *(f"Before RL: {note}" for note in earlier if note not in notes)]))
+
+
 def _results(run: "Run", chain: list[Stage], run_dir: Path) -> dict[str, Any]:
     records = {stage.key: store.record(stage) for stage in chain}
     results = dict(records[run.evaluation.key]["figures"])
-    notes = [note for record in records.values() for note in record["figures"].get("notes", [])]
-    results["notes"] = list(dict.fromkeys(notes))
+    results["notes"] = _notes(run, records)
     if run.evaluation_before:
         before = records[run.evaluation_before.key]["figures"]
         results["before"] = {"counts": before["counts"], "metrics": before["metrics"]}

@@ -9,6 +9,7 @@ from socialexp.core.stages import Stage
 from socialexp.evaluation.benchmark import Benchmark, Policy
 from socialexp.methods.method import Method, Training
 from socialexp.models.chat import ChatModel
+from socialexp.tasks.servers import try_servers
 
 
 @component
@@ -47,11 +48,14 @@ class Run:
     def check(self) -> None:
         store.check(self.stages, self.forced)
         if data := getattr(self.method, "data", None):
+            if hasattr(data, "check"):
+                data.check()
             self.benchmark.refuse_overlap(data)
 
     def run(self, run_dir: Path) -> None:
         from socialexp.tasks.results import publish
 
+        try_servers(store.pending(self.stages, self.forced))
         store.build(self.stages, self.forced)
         usage = runtime.current().total_usage()
         if runtime.current().ranks.is_main:

@@ -27,6 +27,11 @@ def progress_of(cache):
     return steps + sum(1 for _ in cache.glob("replies/**/*.json"))
 
 
+def paid_work(server):
+    """Calls, apart from the short one with which every start tries each server."""
+    return sum(not body["messages"][0]["content"].startswith("Hello.") for body in server.requests)
+
+
 def test_twenty_kills_change_nothing_and_repeat_only_calls_in_flight(small, server, tmp_path):
     training = [
         f"method.{stage}.{key}"
@@ -37,7 +42,7 @@ def test_twenty_kills_change_nothing_and_repeat_only_calls_in_flight(small, serv
     data = ("data=scenarios", f"data.path='{SCENARIOS}'", "judge=api", "benchmark.limit=6")
     overrides = (*small("savoir"), *data, *training, *roles, "method.cloning.learning_rate=1e-4")
     whole = run(tmp_path / "whole", *overrides)
-    calls, server.log, end = len(server.log), [], progress_of(tmp_path / "whole/cache")
+    calls, server.log, end = paid_work(server), [], progress_of(tmp_path / "whole/cache")
 
     cache, folder = tmp_path / "cache", tmp_path / "run"
     (job,) = command(*overrides, f"cache_dir='{cache}'", f"run_dir='{folder}'", "wandb.mode=disabled").jobs
@@ -60,7 +65,7 @@ def test_twenty_kills_change_nothing_and_repeat_only_calls_in_flight(small, serv
     assert load_jsonl(folder / "episodes.jsonl") == load_jsonl(whole / "episodes.jsonl")
     assert load_json(folder / "results.json")["metrics"] == load_json(whole / "results.json")["metrics"]
     torch.testing.assert_close(*(load_file(f / "adapter/adapter_model.safetensors") for f in (folder, whole)))
-    assert calls <= len(server.log) <= calls + KILLS * 2 * AT_ONCE
+    assert calls <= paid_work(server) <= calls + KILLS * 2 * AT_ONCE
 
 
 def wait_for(moment, cache, process):

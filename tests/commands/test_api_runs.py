@@ -1,5 +1,8 @@
 """Whole commands against a loopback server: sweeps, budgets, plans, interruptions."""
 
+import errno
+import itertools
+import os
 import signal
 import subprocess
 import threading
@@ -8,7 +11,8 @@ import pytest
 
 from socialexp.core.files import load_json, load_jsonl
 from socialexp.report.runs import find_runs
-from tests.compose import cli, cli_arguments, run, wait_until
+from socialexp.tasks.execute import Exit, execute
+from tests.compose import cli, cli_arguments, command, run, wait_until
 from tests.server import KEY
 
 PLAY = ("method=none", "scale=laptop", "model=api", "judge=api", "benchmark.limit=12")
@@ -86,6 +90,7 @@ def test_a_failed_rerun_does_not_show_the_old_scores(server, tmp_path):
     (found,) = find_runs([folder])
     assert found.failed
     assert load_json(folder / "results.previous.json")["counts"]["scored"] == 12
+    assert "holds the results of another" in cli(tmp_path, *PLAY, "seed=1", f"run_dir='{folder}'", status=1)
 
 
 def test_another_commands_results_are_not_overwritten(server, tmp_path):
@@ -102,3 +107,64 @@ def test_no_key_is_stored_or_printed(server, tmp_path):
     assert any(b"That went wrong" in path.read_bytes() for path in stored)
     assert [path for path in stored if KEY.encode() in path.read_bytes()] == []
     assert KEY not in printed
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "advice"),
+    [
+        ("key", "another", "was refused"),
+        ("models", ["another"], "Check judge.name"),
+        ("rejected", ["response_format"], "judge.structured_output=none"),
+    ],
+)
+def test_a_judge_that_cannot_work_is_found_before_training(server, small, tmp_path, setting, value, advice):
+    setattr(server, setting, value)
+    with pytest.raises(AssertionError, match=advice):
+        run(tmp_path, *small("savoir"), "judge=api")
+    assert len(server.log) == 1
+    assert not (tmp_path / "cache/stages").exists()
+
+
+def test_a_key_in_a_url_or_in_place_of_its_variable_is_not_stored_or_printed(server, tmp_path):
+    server.key, server.fault_rate, server.faults = None, 0.2, ("400",)
+    url, pasted = server.url.replace("//", "//ann:opensesame@"), "gsk_0123456789abcdefGHIJKLmnop"
+    sweep = (f"judge.base_url='{url}'", f"model.api_key_env=OPENAI_API_KEY,{pasted}", "max_failure_rate=1")
+    printed = cli(tmp_path, "-m", *PLAY, *sweep, status=1)
+    assert "1 of 2 jobs finished" in printed
+    texts = {path: path.read_text() for path in tmp_path.rglob("*") if path.is_file()} | {"output": printed}
+    assert [name for name, text in texts.items() if "opensesame" in text or pasted in text] == []
+
+
+@pytest.mark.parametrize("room", [0, 0.5, 0.99])
+def test_a_full_disk_is_named_and_the_same_command_resumes(server, tmp_path, monkeypatch, capsys, room):
+    def disk_with_room_for(files):
+        written = itertools.count()
+
+        def fsync(_):
+            if next(written) >= files:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+        monkeypatch.setattr(os, "fsync", fsync)
+        return written
+
+    written = disk_with_room_for(float("inf"))
+    whole = load_jsonl(run(tmp_path / "whole", *PLAY) / "episodes.jsonl")
+    disk_with_room_for(int(room * next(written)))
+    place = (f"run_dir='{tmp_path / 'run'}'", f"cache_dir='{tmp_path / 'cache'}'", "wandb.mode=disabled")
+    (job,) = command(*PLAY, *place).jobs
+    assert execute(job) == Exit.FAILED
+    assert "The disk is full" in capsys.readouterr().err
+
+    disk_with_room_for(float("inf"))
+    assert execute(job) == Exit.DONE
+    assert load_jsonl(tmp_path / "run/episodes.jsonl") == whole
+
+
+def test_force_resumes_while_a_job_keeps_failing_and_another_force_starts_afresh(server, tmp_path):
+    server.models = ["present", "gpt-4o", "gpt-4o-2024-08-06"]
+    sweep = ("-m", *PLAY, "model.name=absent,present", "run_dir=sweep")
+    printed = [
+        cli(tmp_path, *sweep, f"force={f}", status=1) for f in ("evaluation", "evaluation", "[evaluation]")
+    ]
+    assert ["evaluation: done" in text for text in printed] == [True, False, True]
+    assert "To redo it again, delete" in printed[1]

@@ -1,9 +1,15 @@
 """A command that cannot work says why and what to do, before anything runs."""
 
+import json
+import shutil
+from pathlib import Path
+
 import pytest
 
 from socialexp.core.errors import UserError
+from socialexp.core.files import write_json
 from socialexp.models import devices
+from socialexp.models.local import LocalModel
 from tests.compose import build, cli, command
 
 API = ("method=none", "scale=laptop", "model=api")
@@ -19,6 +25,7 @@ API = ("method=none", "scale=laptop", "model=api")
         (["method.grpo.steps=0"], "method.grpo.steps cannot be 0"),
         (["method.grpo.learning_rate=fast"], "method.grpo.learning_rate cannot be 'fast'"),
         (["benchmark.limit=-1"], "benchmark.limit cannot be -1"),
+        (["method=social_r1", "method.samples=1"], "method.samples cannot be 1"),
         (["trainer.processes=0"], "trainer.processes cannot be 0"),
         (["model.dtype=int3"], "model.dtype cannot be 'int3'"),
         (["seed=0,1"], "Add -m to sweep"),
@@ -55,6 +62,33 @@ def test_rl_needs_room_for_the_policy_beside_its_reward_model(small, monkeypatch
         rl.check()
     monkeypatch.setattr(devices, "memory", lambda device: 2 * task.model.weight_bytes())
     rl.check()
+
+
+def test_rules_are_refused_for_other_data_before_any_stage_runs(server, small):
+    path = Path(__file__).parents[2] / "examples/scenarios.yaml"
+    with pytest.raises(UserError, match="only bargain"):
+        build(*small("savoir"), "data=scenarios", f"data.path='{path}'", "train_partner=rules").check()
+
+
+def test_a_run_that_someone_sent_cannot_choose_a_config_file(tmp_path):
+    write_json(tmp_path / "job.json", {"labels": {"policy": "../../theirs"}})
+    (tmp_path / "config.yaml").write_text("policy: {}")
+    with pytest.raises(UserError, match="names no policy"):
+        command("method=none", "scale=laptop", f"model.name='{tmp_path}'")
+
+
+def test_a_model_that_someone_sent_cannot_choose_a_pickle_or_a_kernel(tiny_model, tmp_path):
+    from socialexp.models.loading import load_base
+
+    def sent(**entries):
+        folder = shutil.copytree(tiny_model(), tmp_path / next(iter(entries)))
+        config = json.loads((folder / "config.json").read_text())
+        (folder / "config.json").write_text(json.dumps(config | entries))
+        return LocalModel(name=str(folder))
+
+    with pytest.raises(UserError, match="safetensors"):
+        load_base(sent(transformers_weights="adapter_model.bin"))
+    assert load_base(sent(attn_implementation="eager")).config._attn_implementation == "sdpa"
 
 
 def test_an_error_is_one_message_and_leaves_no_folder(tmp_path):

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import logging
 from dataclasses import replace
 
@@ -199,6 +200,12 @@ def test_too_many_failures_stop_the_run(server):
         ("key", "another", "Check OPENAI_API_KEY"),
         ("models", ["other"], "Check judge.name"),
         ("script", ["no_credit"], "no credit"),
+        ("script", ["402"], "no credit"),
+        ("script", ["403"], "Check OPENAI_API_KEY"),
+        ("script", ["listed_bad_key"], "Check OPENAI_API_KEY"),
+        ("script", ["coded_bad_model"], "Check judge.name"),
+        ("script", ["detailed_bad_seed"], r"judge.omit=\[seed\]"),
+        ("script", ["not_http"], "Cannot reach"),
         ("rejected", ["temperature"], r"judge.omit=\[temperature\]"),
         ("rejected", ["max_tokens"], "judge.max_tokens_field=max_completion_tokens"),
         ("rejected", ["response_format"], "judge.structured_output=none"),
@@ -216,6 +223,44 @@ def test_a_server_that_is_down_is_named(server):
     server.script = ["drop"]
     with pytest.raises(UserError, match=r"Cannot reach .*judge\.base_url"):
         run(judge(retries=0).complete(hello()))
+
+
+def test_a_port_that_nothing_listens_on_is_named(server):
+    with Server() as closed:
+        pass
+    with pytest.raises(UserError, match="Cannot reach"):
+        run(judge(base_url=closed.url, retries=0).complete(hello()))
+
+
+def test_a_slow_first_reply_is_only_a_failure(server):
+    server.script = ["timeout"]
+    with pytest.raises(Failure, match="no reply"):
+        run(judge(retries=0, timeout=0.3).complete(hello()))
+
+
+def test_a_pause_that_the_package_will_not_wait_out_stops_the_run(server):
+    server.script, server.retry_after = ["429"], 180
+    with pytest.raises(UserError, match="180 seconds"):
+        run(judge().complete(hello()))
+
+
+def test_a_stop_does_not_wait_for_retries(server, job, monkeypatch):
+    async def stop_meanwhile():
+        while not server.log:
+            await asyncio.sleep(0.01)
+        job.stop_reason = "Preempted."
+
+    monkeypatch.setattr("socialexp.models.connection.GRACE_SECONDS", 0.05)
+    server.script, server.retry_after = ["429"], 100
+    with pytest.raises(Stopped, match="Preempted"):
+        run(judge().complete(hello()), stop_meanwhile())
+    assert len(server.log) == 1
+
+
+def test_a_server_that_takes_only_json_objects_and_no_seed_works_through_config(server):
+    server.rejected = ["seed"]
+    assert run(rate(judge(omit=["seed"], structured_output="json_object")))[0].keys() == SCALES.keys()
+    assert server.requests[0]["response_format"] == {"type": "json_object"}
 
 
 def test_a_reasoning_model_without_schemas_works_through_config(server):
@@ -251,6 +296,7 @@ def test_check_names_what_is_missing(server, job, monkeypatch):
         ({"base_url": "127.0.0.1:8000"}, "judge.base_url must look like"),
         ({"api_key_env": "SOCIALEXP_UNSET_KEY"}, "export SOCIALEXP_UNSET_KEY"),
         ({"api_key_env": KEY}, "must be the name of a variable"),
+        ({"api_key_env": KEY.replace("-", "_")}, "must be the name of a variable"),
     ]:
         with pytest.raises(UserError, match=advice) as error:
             judge(**settings).check()
@@ -287,6 +333,17 @@ def test_reasoning_sent_apart_stands_first_and_is_not_visible():
     assert reply.prompt_tokens > 0 < reply.completion_tokens  # Estimated, so that a budget still binds.
 
 
-@pytest.mark.parametrize("sent", ["", "null", "[]", '{"choices": []}', '{"choices": [{"message": 3}]}'])
+def test_content_in_parts_is_joined_and_a_fence_around_it_all_is_dropped():
+    parts = [{"type": "text", "text": text} for text in ("```text\n[action]", " pays\n```")]
+    sent = json.dumps({"choices": [{"message": {"content": [{"type": "thinking"}, *parts]}}]})
+    assert read_completion(sent, hello()).visible == "[action] pays"
+
+
+BROKEN_OFF = '{"choices": [{"message": {"content": "I will"}, "finish_reason": "error"}]}'
+
+
+@pytest.mark.parametrize(
+    "sent", [BROKEN_OFF, "", "null", "[]", '{"choices": []}', '{"choices": [{"message": 3}]}']
+)
 def test_a_malformed_completion_is_a_problem(sent):
     assert read_completion(sent, hello()).problem

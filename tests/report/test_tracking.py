@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 import threading
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -99,7 +100,7 @@ def test_a_resumed_job_continues_its_run_and_fills_in_cached_stages(tmp_path):
         raise Stopped
     with tracking.start(folder, {}) as tracker:
         tracker.log("rl", 2, {"x": 0.2})
-        tracker.log("rl", 1, {"x": 0.3})  # The second half of a schedule.
+        tracker.log("rl", 1, {"x": 0.3})  # A second stage of that name.
         make_run(folder, rows=[episode(0, 5, MARKUP), episode(1, None)], files={"curves.jsonl": curves})
         tracker.log_results(write_report([folder], folder))
     first, second = logged(folder)
@@ -108,6 +109,14 @@ def test_a_resumed_job_continues_its_run_and_fills_in_cached_stages(tmp_path):
     assert second.curve("cloning", "x") == [(1, 2.0)]
     scored, failed = second.table("samples/evaluation")
     assert MARKUP in scored["text"] and (failed["score"], failed["error"]) == (None, "judge: no reply")
+
+
+def test_a_forced_command_draws_its_curves_in_a_run_of_its_own(tmp_path):
+    for forced_by in (None, "first", "first", None, "second"):
+        with Tracking(mode="offline").start(tmp_path, {}, forced_by=forced_by):
+            pass
+    ids = Counter(each.run.run_id for each in logged(tmp_path))
+    assert sorted(ids.values()) == [1, 1, 3]
 
 
 def test_no_key_reaches_any_file(tmp_path, monkeypatch):

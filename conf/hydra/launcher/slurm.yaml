@@ -6,4 +6,5 @@ defaults:
 
 nodes: ${trainer.nodes}
 tasks_per_node: 1  # socialexp starts a node's ranks itself
+additional_parameters: {requeue: true}  # some sites forbid it by default
 submitit_folder: ${hydra.sweep.dir}/.slurm/%j
