@@ -182,7 +182,8 @@ def test_sotopia_pi_drops_test_scenarios_and_clones_only_the_demonstrator(real_d
     ]
     source = SotopiaPi(path=write_lines(tmp_path / "pi.jsonl", records))
     assert [task.id for task in source.tasks()] == ["t", "other"]
-    assert [episode.id for episode in source.demonstrations()] == ["expert"]
+    # It has no scores, which is an error to a reader of results but none to cloning.
+    assert [(episode.id, episode.error) for episode in source.demonstrations()] == [("expert", None)]
     assert "21 episodes" in source.notes()[0]
     with pytest.raises(UserError, match="no episode outside"):
         SotopiaPi(path=real).check()

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - /variant/learning/_savoir
+  - override /method: savoir

@@ -1,0 +1,8 @@
+# @package _global_
+# The control: SAVOIR's run, with each group's rewards dealt out at random.
+defaults:
+  - /variant/learning/_savoir
+  - override /method: savoir
+
+method:
+  shuffle_rewards: true
