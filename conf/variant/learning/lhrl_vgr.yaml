@@ -4,7 +4,7 @@ defaults:
   - override /method: lhrl_vgr
 
 benchmark:
-  limit: 80
+  limit: 64
 
 method:
   planned_turns: 160

@@ -8,9 +8,9 @@ benchmark:
   limit: 108
 
 method:
-  warm_start: {careless: 0.6}
+  warm_start: {careless: 0.75}
   samples: 8
   temperature: 0.8
   rewards:
     length: {low: 45, high: 96}
-  grpo: {steps: 10, states_per_step: 4, learning_rate: 5.0e-4, kl: 0.0}
+  grpo: {steps: 12, states_per_step: 4, learning_rate: 5.0e-4, kl: 0.0}
