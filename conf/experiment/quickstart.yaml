@@ -1,9 +1,12 @@
 # @package _global_
-# Every stage of SAVOIR on bargain with SmolLM2-135M, scored before and after RL. No key, GPU or data download.
+# Every stage of SAVOIR on a short bargain with SmolLM2-135M, scored before and after RL. No key, GPU or data download.
 # Rules stand in for the hosted teacher, partner and judge, and scripted players play the credit's rollouts.
-# Six steps of RL show the machinery, and are too few to show learning.
 defaults:
+  - /variant/learning/_savoir
   - override /method: savoir
   - override /scale: laptop
+
+benchmark:
+  limit: 96
 
 evaluate_before: true

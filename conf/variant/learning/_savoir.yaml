@@ -1,11 +1,17 @@
 # @package _global_
-# [ours] all.
+# [ours] all. docs/learning.md says why the game has four turns.
 benchmark:
-  limit: 112
+  limit: 168
+  max_turns: 4
+
+data:
+  max_turns: 4
 
 method:
-  episodes: 240
+  demonstrations: 56
+  episodes: 320
   credit:
-    rollouts: 8  # scripted, so they cost little, and the reward model has few examples to average noise over
+    rollouts: 8  # scripted, so they cost little
     weights: {relationship: 0}  # or RL buys regard with the turn that should close the deal
-  grpo: {steps: 20, states_per_step: 4, learning_rate: 5.0e-4, kl: 0.0}
+  reward_model: {ridge: 1.0}
+  grpo: {steps: 16, states_per_step: 4, learning_rate: 3.0e-4}
