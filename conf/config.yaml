@@ -6,6 +6,7 @@ defaults:
   - analyses: none
   - method: savoir
   - optional sizes: ${scale}/${method}
+  - optional experiment/_sizes: ${experiment}_${method}_${data}_${benchmark}
   - task: run
   - scale: paper
   - sampler: null

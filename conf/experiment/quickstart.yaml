@@ -2,11 +2,7 @@
 # Every stage of SAVOIR on a short bargain with SmolLM2-135M, scored before and after RL. No key, GPU or data download.
 # Rules stand in for the hosted teacher, partner and judge, and scripted players play the credit's rollouts.
 defaults:
-  - /variant/learning/_savoir
   - override /method: savoir
   - override /scale: laptop
-
-benchmark:
-  limit: 96
 
 evaluate_before: true

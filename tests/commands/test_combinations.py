@@ -7,7 +7,7 @@ import pytest
 from socialexp.core.component import parts
 from socialexp.core.files import load_json, load_jsonl
 from socialexp.core.stages import in_order
-from tests.compose import build, run
+from tests.compose import build, command, run
 
 METHODS = ("savoir", "lhrl_vgr", "social_r1")
 MODELS = {"qwen7b": "Qwen/Qwen2.5-7B-Instruct", "qwen4b": "Qwen/Qwen3-4B"}
@@ -76,3 +76,23 @@ def test_a_setting_redoes_its_stage_and_what_follows(change, redone, small):
     before = {stage.key for stage in in_order(build(*small("savoir")).stages)}
     after = in_order(build(*small("savoir"), change).stages)
     assert [stage.name for stage in after if stage.key not in before] == redone
+
+
+@pytest.mark.parametrize(
+    "change", ["method=lhrl_vgr", "method=social_r1", "method=none", "credit=scaled", "benchmark=tombench"]
+)
+def test_the_quickstart_takes_any_other_choice(change):
+    assert build("experiment=quickstart", change).evaluate_before
+
+
+def test_the_quickstart_trains_the_learning_experiments_model_and_the_control_differs_only_in_rl(terse_model):
+    def training(*overrides):
+        (task,) = command(*overrides, f"model.name='{terse_model}'", "seed=0").tasks
+        return [stage.key for stage in in_order([task.training.trained.trained])]
+
+    savoir, control = (
+        training("experiment=learning_curves", f"variant=learning/{v}") for v in ("savoir", "shuffled")
+    )
+    assert training("experiment=quickstart") == savoir
+    assert savoir[:-1] == control[:-1]
+    assert savoir[-1] != control[-1]

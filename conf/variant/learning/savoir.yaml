@@ -1,4 +1,8 @@
 # @package _global_
 defaults:
-  - /variant/learning/_savoir
+  - /sizes/short_game/_savoir
+  - /sizes/short_game/shapley
   - override /method: savoir
+
+benchmark:
+  limit: 168

@@ -1,8 +1,12 @@
 # @package _global_
 # The control: SAVOIR's run, with each group's rewards dealt out at random.
 defaults:
-  - /variant/learning/_savoir
+  - /sizes/short_game/_savoir
+  - /sizes/short_game/shapley
   - override /method: savoir
 
 method:
   shuffle_rewards: true
+
+benchmark:
+  limit: 168
