@@ -6,7 +6,7 @@ defaults:
   - analyses: none
   - method: savoir
   - optional sizes: ${scale}/${method}
-  - optional experiment/_sizes: ${experiment}_${method}_${data}_${benchmark}
+  - optional experiment/_sizes: ${experiment}_${method}
   - task: run
   - scale: paper
   - sampler: null

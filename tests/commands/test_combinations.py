@@ -94,5 +94,6 @@ def test_the_quickstart_trains_the_learning_experiments_model_and_the_control_di
         training("experiment=learning_curves", f"variant=learning/{v}") for v in ("savoir", "shuffled")
     )
     assert training("experiment=quickstart") == savoir
+    assert training("experiment=quickstart", "benchmark=false_belief") == savoir
     assert savoir[:-1] == control[:-1]
     assert savoir[-1] != control[-1]

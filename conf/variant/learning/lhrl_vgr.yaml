@@ -1,13 +1,14 @@
 # @package _global_
 # [ours] all.
 defaults:
+  - /sizes/short_game/benchmark/bargain
   - override /method: lhrl_vgr
 
-benchmark:
-  limit: 64
+data:
+  max_turns: 4
 
 method:
   planned_turns: 160
-  episodes: 32
+  episodes: 48
   plans: 6
-  grpo: {steps: 20, states_per_step: 4}
+  grpo: {steps: 20, states_per_step: 4, learning_rate: 3.0e-4}

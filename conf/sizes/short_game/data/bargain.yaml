@@ -1,8 +1,8 @@
 # @package _global_
 # [ours] all. Sizes at which SAVOIR learns on a laptop; docs/learning.md says why the game has four turns.
-benchmark:
-  limit: 96
-  max_turns: 4
+defaults:
+  - optional /sizes/short_game/credit: ${credit}
+  - _self_
 
 data:
   max_turns: 4

@@ -1,0 +1,5 @@
+# @package _global_
+# [ours] all.
+benchmark:
+  limit: 96
+  max_turns: 4
