@@ -1,6 +1,8 @@
 """The example of a user's own reward, in a package and a config folder of their own."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 from socialexp.core.files import load_jsonl
@@ -11,7 +13,10 @@ EXAMPLE = Path(__file__).parents[2] / "examples/own_reward"
 
 def test_it_trains_and_editing_it_redoes_rl_alone(small, tmp_path, monkeypatch):
     own = shutil.copytree(EXAMPLE, tmp_path / "own")
-    monkeypatch.setenv("PYTHONPATH", str(own))
+    site = tmp_path / "site"
+    options = ("--no-deps", "--no-index", "--no-build-isolation", "--target", site)
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, own], check=True)
+    monkeypatch.setenv("PYTHONPATH", str(site))
     arguments = ("--config-dir", "own/conf", "variant=brief", *small("savoir"), "run_dir=run")
 
     def brevity():
@@ -21,7 +26,7 @@ def test_it_trains_and_editing_it_redoes_rl_alone(small, tmp_path, monkeypatch):
     cli(tmp_path, *arguments)
     assert 0.5 < (first := brevity()) < 1
 
-    source = own / "brevity.py"
+    source = site / "brevity.py"
     source.write_text(source.read_text().replace("[self.characters /", "[-self.characters /"))
     printed = cli(tmp_path, *arguments)
     assert brevity() == -first
