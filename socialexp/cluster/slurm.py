@@ -6,9 +6,12 @@ import time
 import uuid
 from collections.abc import Collection
 
+from socialexp.core.errors import UserError
 from socialexp.core.progress import console
 
 POLL_SECONDS = 15
+POLLS_UNANSWERED = 40
+"""In a row, before giving up. A busy controller lets some time out."""
 
 
 def job_id() -> str | None:
@@ -35,10 +38,16 @@ def attempt() -> str:
 def wait_for(jobs: Collection[str]) -> None:
     """Until none of these jobs, or elements of an array, is queued or running."""
     listing = ["squeue", "--me", "--array", "--noheader", "--format=%i"]
+    unanswered = 0
     while jobs:
-        listed = subprocess.run(listing, stdout=subprocess.PIPE, text=True)  # A busy controller times out.
+        listed = subprocess.run(listing, capture_output=True, text=True)
         if listed.returncode == 0 and not set(jobs) & set(listed.stdout.split()):
             return
+        if (unanswered := unanswered + 1 if listed.returncode else 0) == POLLS_UNANSWERED:
+            raise UserError(
+                f"squeue keeps failing: {listed.stderr.strip()}. The jobs may go on in SLURM. "
+                "Once they have ended, run this again."
+            )
         time.sleep(POLL_SECONDS)
 
 
