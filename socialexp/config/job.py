@@ -15,7 +15,7 @@ from socialexp.config.compose import compose
 from socialexp.config.names import key_of
 from socialexp.core.errors import UserError
 from socialexp.core.files import load_json, read_text
-from socialexp.core.secrets import SHORTEST_KEY, is_variable_name, without_credentials
+from socialexp.core.secrets import SHORTEST_KEY, is_variable_name, secrets_in, without_credentials
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,9 @@ class Job:
                 text = text.replace(secret, f"<{name}>")
             elif len(name) >= SHORTEST_KEY and not is_variable_name(name):
                 text = text.replace(name, "<key>")
+        for secret in secrets_in(self.config):
+            if len(secret) >= SHORTEST_KEY:
+                text = text.replace(secret, "<key>")
         return without_credentials(text)
 
     def config_text(self) -> str:

@@ -82,7 +82,15 @@ class ChatModel(Role, ABC):
             reply = await self._readable_reply(request, read)
             return {key: getattr(reply, key) for key in _STORED}
 
-        return read(Reply(**await self.cached(vars(request), fetch)))
+        def readable(stored: dict[str, Any]) -> bool:
+            """A reader may have grown stricter since the reply was stored."""
+            try:
+                read(Reply(**stored))
+            except Unreadable:
+                return False
+            return True
+
+        return read(Reply(**await self.cached(vars(request), fetch, readable)))
 
     async def rate(self, messages: Sequence[Message], scales: Mapping[str, Scale]) -> dict[str, Rating]:
         """Rate what `messages` shows on every scale. Raises `Failure` unless every score is in range."""
@@ -90,13 +98,15 @@ class ChatModel(Role, ABC):
             rating_request(messages, scales), lambda reply: read_ratings(reply, scales, messages)
         )
 
-    async def cached(self, question: Any, fetch: Callable[[], Awaitable[T]]) -> T:
-        """The stored answer to `question`, or else a fetched one. Both are JSON."""
+    async def cached(
+        self, question: Any, fetch: Callable[[], Awaitable[T]], usable: Callable[[T], bool] = lambda _: True
+    ) -> T:
+        """The stored answer to `question` if it is usable, or else a fetched one. Both are JSON."""
         job = runtime.current()
         key = digest([self.identity(), question])
         if key in job.in_flight:
             job.usage[self.role].cached += 1
-        elif (answer := cache.load(key)) is not None:
+        elif (answer := cache.load(key)) is not None and usable(answer):
             job.usage[self.role].cached += 1
             return answer
         else:

@@ -11,7 +11,7 @@ import openai
 
 from socialexp.core import runtime
 from socialexp.core.errors import Failure, Stopped, UserError
-from socialexp.core.secrets import SHORTEST_KEY, without_credentials
+from socialexp.core.secrets import LONGER_THAN_A_WORD, SHORTEST_KEY, without_credentials
 from socialexp.models.messages import Reply, Request
 
 if TYPE_CHECKING:
@@ -39,13 +39,15 @@ class Connection:
 
     def __init__(self, model: "ApiModel") -> None:
         self._key = model.key()
+        url = httpx2.URL(model.url)
+        login = (url.username, url.password) if url.userinfo else None  # aiohttp refuses one in the URL.
         self._client = openai.AsyncOpenAI(
-            base_url=model.url,
+            base_url=url.copy_with(userinfo=b""),
             api_key=self._key or "none",
             timeout=openai.Timeout(model.timeout, connect=min(model.timeout, CONNECT_SECONDS)),
             max_retries=model.retries,
             # The default transport fills a core at about 150 calls a second.
-            http_client=openai.DefaultAioHttpClient(),
+            http_client=openai.DefaultAioHttpClient(auth=login),
         )
         self._slots = asyncio.Semaphore(max(1, model.concurrency // runtime.current().ranks.size))
         self._answered = False
@@ -68,7 +70,7 @@ class Connection:
                     self._fatal = outcome
                 raise outcome from None
         self._answered = True
-        return read_completion(self._hidden(content.decode(errors="replace")), request)
+        return read_completion(self._hidden(content.decode(errors="replace"), LONGER_THAN_A_WORD), request)
 
     async def _post(self, body: bytes) -> bytes:
         # As bytes: the typed call spends milliseconds on every request, and trusts any reply.
@@ -82,9 +84,9 @@ class Connection:
         finally:
             call.cancel()
 
-    def _hidden(self, text: str) -> str:
+    def _hidden(self, text: str, shortest: int = SHORTEST_KEY) -> str:
         """Some servers quote the key."""
-        return text.replace(self._key, "[key]") if self._key and len(self._key) >= SHORTEST_KEY else text
+        return text.replace(self._key, "[key]") if self._key and len(self._key) >= shortest else text
 
     def _outcome(self, model: "ApiModel", error: Exception) -> Failure | UserError:
         """A `UserError` if every other call would end the same way."""
@@ -105,8 +107,9 @@ class Connection:
             return UserError(f"There is no {who}. Check {role}.name and {role}.base_url. {said}")
         if status == 402 or error.code == "insufficient_quota":
             return UserError(f"The account for {who} has no credit. Add some, and run again to resume.")
-        if (wait := error.response.headers.get("retry-after", "")).isdigit() and int(wait) > LONGEST_WAIT:
-            return UserError(f"{who} asks for a pause of {wait} seconds. Then run again to resume.")
+        # The package's own reading: seconds, milliseconds or a date.
+        if (wait := self._client._parse_retry_after_header(error.response.headers) or 0) > LONGEST_WAIT:
+            return UserError(f"{who} asks for a pause of {wait:.0f} seconds. Then run again to resume.")
         if status in (400, 422):
             for pattern, remedy in _REMEDIES.items():
                 if re.search(pattern, said) and not re.search("context|too (long|large)", said):

@@ -1,5 +1,6 @@
 """Whole commands against a loopback server: sweeps, budgets, plans, interruptions."""
 
+import base64
 import errno
 import itertools
 import os
@@ -126,9 +127,11 @@ def test_a_judge_that_cannot_work_is_found_before_training(server, small, tmp_pa
 
 
 def test_a_key_in_a_url_or_in_place_of_its_variable_is_not_stored_or_printed(server, tmp_path):
-    server.key, server.fault_rate, server.faults = None, 0.2, ("400",)
+    server.key = "Basic " + base64.b64encode(b"ann:opensesame").decode()
+    server.fault_rate, server.faults = 0.2, ("400",)
     url, pasted = server.url.replace("//", "//ann:opensesame@"), "gsk_0123456789abcdefGHIJKLmnop"
     sweep = (f"judge.base_url='{url}'", f"model.api_key_env=OPENAI_API_KEY,{pasted}", "max_failure_rate=1")
+    sweep += ("judge.extra_body={api_key:opensesame2}",)
     printed = cli(tmp_path, "-m", *PLAY, *sweep, status=1)
     assert "1 of 2 jobs finished" in printed
     texts = {path: path.read_text() for path in tmp_path.rglob("*") if path.is_file()} | {"output": printed}

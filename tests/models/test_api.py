@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from socialexp.core import runtime
-from socialexp.core.errors import Failure, Stopped, UserError
+from socialexp.core.errors import Failure, Stopped, Unreadable, UserError
 from socialexp.core.files import load_json
 from socialexp.core.ranks import Ranks
 from socialexp.core.runtime import Runtime
@@ -238,10 +238,30 @@ def test_a_slow_first_reply_is_only_a_failure(server):
         run(judge(retries=0, timeout=0.3).complete(hello()))
 
 
-def test_a_pause_that_the_package_will_not_wait_out_stops_the_run(server):
-    server.script, server.retry_after = ["429"], 180
-    with pytest.raises(UserError, match="180 seconds"):
+@pytest.mark.parametrize("pause", [180, 180.2, "Fri, 01 Jan 2100 00:00:00 GMT"])
+def test_a_pause_that_the_package_will_not_wait_out_stops_the_run(server, pause):
+    server.script, server.retry_after = ["429"], pause
+    with pytest.raises(UserError, match=r"a pause of (180|\d{9,}) seconds"):
         run(judge().complete(hello()))
+
+
+def test_a_placeholder_key_stays_a_word_in_replies(server, monkeypatch):
+    server.key, server.respond = "anything", lambda body: "Is there anything else?"
+    monkeypatch.setenv("OPENAI_API_KEY", "anything")
+    assert run(judge().complete(hello()))[0].text == "Is there anything else?"
+
+
+def test_a_stored_reply_that_its_reader_now_refuses_is_asked_for_again(server):
+    def strict(reply):
+        if reply.text == "old":
+            raise Unreadable("old")
+        return reply.text
+
+    server.respond = lambda body: "old"
+    run(judge().complete(hello()))
+    server.respond = lambda body: "new"
+    assert run(judge().ask(hello(), strict)) == run(judge().ask(hello(), strict)) == ["new"]
+    assert len(server.log) == 2
 
 
 def test_a_stop_does_not_wait_for_retries(server, job, monkeypatch):
