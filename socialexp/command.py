@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from socialexp.cluster import slurm
@@ -27,13 +28,16 @@ class Command:
     overrides: list[str]
     """What Hydra is given: the user's, with the folder settled."""
     jobs: list[Job]
-    settings: list[Settings]
     tasks: list[Task]
     folder: Path
     is_sweep: bool
     submits: bool
-    earlier: dict[Path, int]
+    earlier: dict[Path, int] = field(default_factory=dict)
     """The records that earlier commands left in the jobs' folders."""
+
+    @cached_property
+    def settings(self) -> list[Settings]:
+        return [build_settings(job.config) for job in self.jobs]
 
     @property
     def is_plan(self) -> bool:
@@ -151,12 +155,13 @@ def read_command(overrides: Sequence[str], multirun: bool = False) -> Command:
         jobs = [job_of(c, c.hydra, root / c.hydra.sweep.subdir, root.name, n) for n, c in enumerate(configs)]
     else:
         jobs = [job_of(configs[0], configs[0].hydra, root)]
-    hows = [build_settings(job.config) for job in jobs]
+    for job in jobs:
+        build_settings(job.config)
 
     settled = [item for item in overrides if key_of(item) != "run_dir"] + [f"run_dir={_quoted(str(root))}"]
     settled += ["hydra.mode=MULTIRUN"] * is_sweep
     tasks = [build_task(job.config) for job in jobs]
-    return Command(settled, jobs, hows, tasks, root, is_sweep, submits(configs[0].hydra), _records(jobs))
+    return Command(settled, jobs, tasks, root, is_sweep, submits(configs[0].hydra), _records(jobs))
 
 
 def _quoted(text: str) -> str:

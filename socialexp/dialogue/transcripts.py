@@ -48,7 +48,7 @@ def _entries(path: Path) -> list[tuple[str, Any]]:
     if suffix in (".jsonl", ".ndjson"):
         return [(f"{path}, line {number}", record) for number, record in numbered_jsonl(path)]
     if suffix in (".yaml", ".yml"):
-        return placed_records(path)
+        return placed_records(path) or [(str(path), None)]
     if suffix != ".json":
         raise UserError(f"{path} is not a run's folder, nor a .yaml, .json or .jsonl file. Check the path.")
     content = read_json(path)  # Not as typed: an export's scores must stay numbers.

@@ -66,7 +66,7 @@ def test_rl_needs_room_for_the_policy_beside_its_reward_model(small, monkeypatch
 
 def test_rules_are_refused_for_other_data_before_any_stage_runs(server, small):
     path = Path(__file__).parents[2] / "examples/scenarios.yaml"
-    with pytest.raises(UserError, match="only bargain"):
+    with pytest.raises(UserError, match="train_partner=rules can only"):
         build(*small("savoir"), "data=scenarios", f"data.path='{path}'", "train_partner=rules").check()
 
 

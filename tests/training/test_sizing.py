@@ -76,7 +76,7 @@ def test_a_model_that_runs_but_cannot_be_trained_here_is_refused(tiny_model, job
     store.check([stage_of("cloning", local(tiny_model(), kv_cache_gib=1e-9))])
     with pytest.raises(UserError, match=r"to train.*trainer=zero3"):
         store.check([stage_of("cloning", model)])
-    job.trainer = Trainer(zero_stage=3, nodes=4)
+    job.trainer = Trainer(zero_stage=3, nodes=8)  # An eighth of five copies, and one whole copy to save.
     store.check([stage_of("cloning", model)])
 
 

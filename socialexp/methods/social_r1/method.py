@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import pydantic
 
@@ -42,7 +42,7 @@ class SocialR1(Method):
     policy: QuestionPolicy
     rewards: Mapping[str, RewardBuilder]
     curriculum: Curriculum
-    samples: Annotated[int, pydantic.Field(ge=2)]
+    samples: Count
     temperature: Positive
     reference_tokens: Count
     warm_start: WarmStart
@@ -65,6 +65,8 @@ class SocialR1(Method):
         start = self._warmed(self.trainable(model), seed) if self.warm_start.questions else model
         if not self.rl:
             return Training(start=start, trained=start)
+        if self.samples == 1:
+            raise UserError("method.samples cannot be 1: RL compares the replies to a question.")
 
         setup = Setup(
             base=self.trainable(model),
