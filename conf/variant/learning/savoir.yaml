@@ -1,6 +1,7 @@
 # @package _global_
 defaults:
-  - /sizes/short_game/data/bargain
+  - /sizes/short_game/_savoir
+  - /sizes/short_game/credit/shapley
   - /sizes/short_game/benchmark/bargain
   - override /method: savoir
 

@@ -1,14 +1,4 @@
 # @package _global_
-# [ours] all. Sizes at which SAVOIR learns on a laptop; docs/learning.md says why the game has four turns.
 defaults:
+  - /sizes/short_game/_savoir
   - optional /sizes/short_game/credit: ${credit}
-  - _self_
-
-data:
-  max_turns: 4
-
-method:
-  demonstrations: 56
-  episodes: 320
-  reward_model: {ridge: 1.0}
-  grpo: {steps: 16, states_per_step: 4, learning_rate: 3.0e-4}
