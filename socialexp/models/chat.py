@@ -82,15 +82,11 @@ class ChatModel(Role, ABC):
             reply = await self._readable_reply(request, read)
             return {key: getattr(reply, key) for key in _STORED}
 
-        def readable(stored: dict[str, Any]) -> bool:
-            """A reader may have grown stricter since the reply was stored."""
-            try:
-                read(Reply(**stored))
-            except Unreadable:
-                return False
-            return True
-
-        return read(Reply(**await self.cached(vars(request), fetch, readable)))
+        stored = await self.cached(vars(request), fetch)
+        try:
+            return read(Reply(**stored))
+        except Unreadable:  # The reader has grown stricter since that was stored.
+            return read(Reply(**await self.cached([vars(request), stored], fetch)))
 
     async def rate(self, messages: Sequence[Message], scales: Mapping[str, Scale]) -> dict[str, Rating]:
         """Rate what `messages` shows on every scale. Raises `Failure` unless every score is in range."""
@@ -98,15 +94,13 @@ class ChatModel(Role, ABC):
             rating_request(messages, scales), lambda reply: read_ratings(reply, scales, messages)
         )
 
-    async def cached(
-        self, question: Any, fetch: Callable[[], Awaitable[T]], usable: Callable[[T], bool] = lambda _: True
-    ) -> T:
-        """The stored answer to `question` if it is usable, or else a fetched one. Both are JSON."""
+    async def cached(self, question: Any, fetch: Callable[[], Awaitable[T]]) -> T:
+        """The stored answer to `question`, or else a fetched one. Both are JSON."""
         job = runtime.current()
         key = digest([self.identity(), question])
         if key in job.in_flight:
             job.usage[self.role].cached += 1
-        elif (answer := cache.load(key)) is not None and usable(answer):
+        elif (answer := cache.load(key)) is not None:
             job.usage[self.role].cached += 1
             return answer
         else:

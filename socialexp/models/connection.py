@@ -1,6 +1,7 @@
 """Calls through the openai package, and what each kind of error means for the run."""
 
 import asyncio
+import base64
 import json
 import re
 from typing import TYPE_CHECKING, Any
@@ -38,12 +39,13 @@ class Connection:
     """The package retries, with backoff and as long as Retry-After says; a waiting call keeps its slot."""
 
     def __init__(self, model: "ApiModel") -> None:
-        self._key = model.key()
-        url = httpx2.URL(model.url)
+        key, url = model.key(), httpx2.URL(model.url)
         login = (url.username, url.password) if url.userinfo else None  # aiohttp refuses one in the URL.
+        self._key = base64.b64encode(":".join(login).encode()).decode() if login else key
+        """As it is sent: a login takes the key's place."""
         self._client = openai.AsyncOpenAI(
             base_url=url.copy_with(userinfo=b""),
-            api_key=self._key or "none",
+            api_key=key or "none",
             timeout=openai.Timeout(model.timeout, connect=min(model.timeout, CONNECT_SECONDS)),
             max_retries=model.retries,
             # The default transport fills a core at about 150 calls a second.

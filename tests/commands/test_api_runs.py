@@ -130,12 +130,13 @@ def test_a_key_in_a_url_or_in_place_of_its_variable_is_not_stored_or_printed(ser
     server.key = "Basic " + base64.b64encode(b"ann:opensesame").decode()
     server.fault_rate, server.faults = 0.2, ("400",)
     url, pasted = server.url.replace("//", "//ann:opensesame@"), "gsk_0123456789abcdefGHIJKLmnop"
-    sweep = (f"judge.base_url='{url}'", f"model.api_key_env=OPENAI_API_KEY,{pasted}", "max_failure_rate=1")
-    sweep += ("judge.extra_body={api_key:opensesame2}",)
+    sweep = (f"judge.base_url='{url}'", f"model.api_key_env={pasted},OPENAI_API_KEY", "max_failure_rate=1")
+    sweep += (f"model.base_url='{url}'", "judge.extra_body={api_key:opensesame2}")
     printed = cli(tmp_path, "-m", *PLAY, *sweep, status=1)
     assert "1 of 2 jobs finished" in printed
     texts = {path: path.read_text() for path in tmp_path.rglob("*") if path.is_file()} | {"output": printed}
-    assert [name for name, text in texts.items() if "opensesame" in text or pasted in text] == []
+    secrets = ("opensesame", pasted, server.key)
+    assert [name for name, text in texts.items() if any(secret in text for secret in secrets)] == []
 
 
 @pytest.mark.parametrize("room", [0, 0.5, 0.99])
