@@ -34,7 +34,7 @@ method:
       weight: 1.0
   samples: 16  # [stated] replies to each state
   malformed_penalty: 1.0  # [ours] how far a malformed or cut-off reply falls below the worst of its group
-  shuffle_rewards: false  # true is a control, which should learn nothing
+  shuffle_rewards: false  # true is a control, which can only drift
 
   grpo:
     learning_rate: 5.0e-6  # [stated]
