@@ -85,7 +85,7 @@ def test_the_quickstart_takes_any_other_choice(change):
     assert build("experiment=quickstart", change).evaluate_before
 
 
-def test_the_quickstart_trains_the_learning_experiments_model_and_the_control_differs_only_in_rl(terse_model):
+def test_the_quickstart_the_learning_experiment_and_its_control_differ_only_in_rl(terse_model):
     def training(*overrides):
         (task,) = command(*overrides, f"model.name='{terse_model}'", "seed=0").tasks
         return [stage.key for stage in in_order([task.training.trained.trained])]
@@ -93,7 +93,7 @@ def test_the_quickstart_trains_the_learning_experiments_model_and_the_control_di
     savoir, control = (
         training("experiment=learning_curves", f"variant=learning/{v}") for v in ("savoir", "shuffled")
     )
-    assert training("experiment=quickstart") == savoir
-    assert training("experiment=quickstart", "benchmark=false_belief") == savoir
-    assert savoir[:-1] == control[:-1]
-    assert savoir[-1] != control[-1]
+    quickstart = training("experiment=quickstart")
+    assert training("experiment=quickstart", "benchmark=false_belief") == quickstart
+    assert quickstart[:-1] == savoir[:-1] == control[:-1]
+    assert len({quickstart[-1], savoir[-1], control[-1]}) == 3
