@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from socialexp.core.runtime import Runtime
+from tests.optional import lacking
 
 pytest_plugins = ["tests.small"]
 
@@ -25,10 +26,9 @@ def job(tmp_path):
 
 @pytest.fixture(scope="session")
 def real_data():
-    """The folder of public data. Tests that read it are skipped without one, except in CI."""
-    folder = os.environ.get("SOCIALEXP_DATA")
-    if not folder:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("SOCIALEXP_DATA is not set")
+    """The folder of public data."""
+    if not (folder := os.environ.get("SOCIALEXP_DATA")):
+        lacking("SOCIALEXP_DATA is not set")
     return Path(folder)
 
 

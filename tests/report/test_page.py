@@ -7,14 +7,16 @@ from playwright.sync_api import sync_playwright
 
 from socialexp.core.files import load_jsonl
 from socialexp.report.write import write_report
+from tests.optional import lacking
 from tests.report.folders import MARKUP, credited, episode, make_run
 
 
 @pytest.fixture(scope="module")
-def chromium(trained_sweep):
+def chromium(request):
     """After the sweep, which cannot run inside the event loop that Playwright keeps open."""
     if not (program := shutil.which("chromium")):
-        pytest.fail("These tests need Chromium: apt-get install chromium")
+        lacking("These tests need Chromium: apt-get install chromium")
+    request.getfixturevalue("trained_sweep")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
 
