@@ -8,5 +8,6 @@ benchmark:
   max_turns: 20  # [stated] actions of both agents together
   stale: second_agent_passes  # [stated] as in sotopia 0.1.4; three_passes is its later rule
   max_tokens: 256  # [ours] of a turn by a partner model; the agent's is policy.dialogue.max_tokens
+  repeats: 1  # [ours] how often each task and seat is played
   partner: ${partner}
   judge: ${judge}

@@ -6,6 +6,7 @@ data:
   max_turns: 20  # [stated] actions of both agents together
   stale: second_agent_passes  # [stated] as in sotopia 0.1.4; three_passes is its later rule
   max_tokens: 256  # [ours] of a turn by a partner or teacher model
+  validation: null  # tasks for method.validation, given as source is
   partner: ${train_partner}
   judge: ${train_judge}
   teacher: ${teacher}

@@ -19,6 +19,7 @@ method:
     max_length: 4096  # [stated]
     held_out: 0.1  # [ours] the share of scenarios on which its error is measured
     ridge: null  # [ours] a number: fit the head alone, in closed form with this penalty, and take no steps
+    optimizer: adamw  # [ours] or muon
     schedule: linear  # [ours]
     warmup: 0.03  # [ours]
     weight_decay: 0.0  # [ours]
@@ -44,6 +45,7 @@ method:
     clip: 0.2  # [ours]
     updates_per_step: 1  # [ours]
     importance_cap: 3.0  # [ours]
+    optimizer: adamw  # [ours] or muon
     schedule: constant  # [ours]
     warmup: 0.0  # [ours]
     weight_decay: 0.0  # [ours]

@@ -16,6 +16,7 @@ method:
     epochs: 1  # [ours]
     batch_size: 8  # [ours] sides of a dialogue; with Qwen3's chat template, single turns
     max_length: 4096  # [stated] by Sotopia-RL
+    optimizer: adamw  # [ours] or muon
     schedule: linear  # [ours]
     warmup: 0.03  # [ours]
     weight_decay: 0.0  # [ours]

@@ -21,6 +21,7 @@ method:
     steps: null  # replaces epochs
     batch_size: 8  # examples; a turn gives two, its plan and its reply
     max_length: 4096
+    optimizer: adamw  # [ours] or muon
     schedule: linear
     warmup: 0.03
     weight_decay: 0.0
@@ -63,6 +64,7 @@ method:
     clip: 0.2
     updates_per_step: 1
     importance_cap: 3.0
+    optimizer: adamw  # [ours] or muon
     schedule: constant
     warmup: 0.0
     weight_decay: 0.0

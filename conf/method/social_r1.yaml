@@ -38,6 +38,7 @@ method:
       foreign_references: true  # [ours] a reference also beats another story's
       reward_model:  # [ours] all
         learning_rate: 4.0e-5
+        optimizer: adamw  # [ours] or muon
         schedule: linear
         warmup: 0.03
         weight_decay: 0.0
@@ -72,6 +73,7 @@ method:
     careless: 0.0  # (false_belief only) the share of the traces that answer where the thing really is
   cloning:  # [ours] all
     learning_rate: 1.0e-4
+    optimizer: adamw  # [ours] or muon
     schedule: linear
     warmup: 0.03
     weight_decay: 0.0
@@ -93,6 +95,7 @@ method:
     clip: 0.2  # [ours]
     updates_per_step: 1  # [ours]
     importance_cap: 3.0  # [ours]
+    optimizer: adamw  # [ours] or muon
     schedule: constant  # [ours]
     warmup: 0.0  # [ours]
     weight_decay: 0.0  # [ours]

@@ -22,7 +22,7 @@ _QUOTED = re.compile(r'"([^"]*)"')
 
 def write_action(turn: Turn) -> str:
     """The shortest text that `read_action` reads as this turn. It holds no thinking or strategy."""
-    if turn.kind == "speak" and _reads_as_itself(turn.text):
+    if turn.kind == "private" or (turn.kind == "speak" and _reads_as_itself(turn.text)):
         return turn.text
     return f"[{TAGS[turn.kind]}] {turn.text}".strip()
 

@@ -3,28 +3,47 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from socialexp.core.component import component
 from socialexp.core.errors import UserError
-from socialexp.dialogue.bargain.judge import RuleJudge
-from socialexp.dialogue.bargain.players import ScriptedPlayer
 from socialexp.dialogue.dimensions import DIMENSIONS, Dimension
-from socialexp.dialogue.judge import ModelJudge
-from socialexp.dialogue.parties import Judge, ModelPlayer, Player
+from socialexp.dialogue.judge import ModelJudge, OwnJudge
+from socialexp.dialogue.parties import Judge, JudgeRole, ModelPlayer, Player
 from socialexp.dialogue.policy import MAX_TOKENS, DirectPolicy
+from socialexp.dialogue.rule_roles import RuleJudge, RulePlayer
 from socialexp.models.chat import ChatModel
 from socialexp.models.roles import Role, Rules, SelfPlay
 
 
+@component
+class Clone(Role):
+    """The agent as RL found it, playing through the agent's policy. It stays so while the agent learns."""
+
+    player: Player | None = None
+
+    def label(self) -> str:
+        return "clone"
+
+
+def with_clone(role: Role, clone: Player) -> Role:
+    return Clone(role=role.role, player=clone) if isinstance(role, Clone) else role
+
+
 def player_for(role: Role, own: Player | None, max_tokens: int = MAX_TOKENS) -> Player:
-    """A model plays directly, at temperature 1, whatever the agent's policy. `self` is `own`."""
+    """A model plays directly, at temperature 1, whatever the agent's policy. `self` is `own`.
+
+    `clone` is the player that `with_clone` gave it, and until then `own`.
+    """
     if isinstance(role, Rules):
-        return ScriptedPlayer()
-    if isinstance(role, SelfPlay) and own is not None:
+        return RulePlayer()
+    if isinstance(role, Clone) and role.player:
+        return role.player
+    if isinstance(role, SelfPlay | Clone) and own is not None:
         return own
     return ModelPlayer(model=_model(role), policy=DirectPolicy(max_tokens=max_tokens))
 
 
 def teacher_for(role: Role, max_tokens: int = MAX_TOKENS) -> Player:
-    return ScriptedPlayer(skill="mixed") if isinstance(role, Rules) else player_for(role, None, max_tokens)
+    return RulePlayer(teaching=True) if isinstance(role, Rules) else player_for(role, None, max_tokens)
 
 
 def judge_for(
@@ -33,6 +52,8 @@ def judge_for(
     """`dimensions` and `seat` spare a model work. Rules give what they know, for both seats."""
     if isinstance(role, Rules):
         return RuleJudge()
+    if isinstance(role, JudgeRole):
+        return OwnJudge(role=role, dimensions=tuple(dimensions) if seat is not None else ("goal",))
     return ModelJudge(model=_model(role), dimensions=tuple(dimensions), seat=seat)
 
 

@@ -26,7 +26,7 @@ class TrainingTasks(TaskSet):
 
     def demonstrations(self) -> list[Episode]:
         episodes = self.source.demonstrations()
-        refuse_test_scenarios([episode.task for episode in episodes])
+        refuse_test_scenarios({episode.task for episode in episodes})
         return seeded_sample(episodes, self.limit, seed=0)
 
     def notes(self) -> list[str]:
@@ -41,6 +41,8 @@ class DialogueData:
     path: Path | None = unkeyed(None)
     """Config passes it on to `source`."""
     source: TaskSet
+    validation: TaskSet | None = None
+    """Tasks that are never trained on, and on which RL can be scored while it runs."""
     limit: Count | None = None
     max_turns: Count = 20
     stale: Stale = "second_agent_passes"
@@ -65,5 +67,7 @@ class DialogueData:
         return self.task_set.demonstrations()
 
     def check(self) -> None:
-        check_rules_apply(self.source, self.partner, self.judge, self.teacher)
+        self.source.check()
+        teacher = [] if self.source.demonstrations() else [self.teacher]
+        check_rules_apply(self.source, self.partner, self.judge, *teacher)
         self.task_set.check()

@@ -1,14 +1,14 @@
 """The turn loop, when it ends, and what is kept of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from socialexp.core.component import Count, component
 from socialexp.core.errors import Failure, Unreadable
 from socialexp.core.hashing import derive_seed
-from socialexp.dialogue.bargain.game import replay
 from socialexp.dialogue.parties import Judge, Player, Scores
+from socialexp.dialogue.rules import game_of, question_at
 from socialexp.dialogue.state import Character, Dialogue, Task, Turn
 from socialexp.models.rating import Rating
 
@@ -27,8 +27,11 @@ class EndRules:
         turns = dialogue.turns
         if turns and turns[-1].kind == "leave":
             return "left"
-        if dialogue.task.game is not None and replay(dialogue).over:
-            return "game_over"
+        if game := game_of(dialogue.task):
+            if game.over(dialogue):
+                return "game_over"
+            if game.question(dialogue):  # The cap is on talk, and cuts off no answer.
+                return None
         if self.stale == "three_passes":
             stale = [turn.kind for turn in turns[-3:]] == ["none"] * 3
         else:
@@ -49,12 +52,26 @@ class BrokenOff(Failure):
 async def play(dialogue: Dialogue, players: Sequence[Player], rules: EndRules, seed: int) -> Dialogue:
     """Go on from any prefix to the end, with `players[i]` in seat `i`. Raises `BrokenOff`, a `Failure`."""
     while rules.ending(dialogue) is None:
-        index, seat = len(dialogue.turns), dialogue.next_seat
-        try:
-            dialogue = dialogue.add(await players[seat].act(dialogue, derive_seed(seed, "turn", index)))
-        except Failure as failure:
-            raise BrokenOff(f"turn {index + 1} (seat {seat}): {failure}", dialogue) from failure
+        dialogue = await take_turn(dialogue, players, seed)
     return dialogue
+
+
+async def wind_up(dialogue: Dialogue, players: Sequence[Player], seed: int) -> Dialogue:
+    """Stop the talk where it stands, and have the players answer whatever the game then asks."""
+    if game := game_of(dialogue.task):
+        dialogue = game.wound_up(dialogue)
+    while question_at(dialogue):
+        dialogue = await take_turn(dialogue, players, seed)
+    return dialogue
+
+
+async def take_turn(dialogue: Dialogue, players: Sequence[Player], seed: int) -> Dialogue:
+    index, seat = len(dialogue.turns), dialogue.next_seat
+    try:
+        turn = await players[seat].act(dialogue, derive_seed(seed, "turn", index))
+    except Failure as failure:
+        raise BrokenOff(f"turn {index + 1} (seat {seat}): {failure}", dialogue) from failure
+    return dialogue.add(replace(turn, kind="private") if question_at(dialogue) else turn)
 
 
 @dataclass(frozen=True)
@@ -80,11 +97,12 @@ class Episode:
 
     def record(self) -> dict[str, Any]:
         """As JSON."""
-        task = asdict(self.task)
+        task = self.task
+        characters = [dict(vars(character)) for character in task.characters]
         return {
             "id": self.id,
-            "task": task | {"characters": list(task["characters"]), "goals": list(task["goals"])},
-            "turns": [asdict(turn) for turn in self.turns],
+            "task": vars(task) | {"characters": characters, "goals": list(task.goals)},
+            "turns": [dict(vars(turn)) for turn in self.turns],
             "scores": self.scores and [{k: asdict(v) for k, v in seat.items()} for seat in self.scores],
             "error": self.error,
             "unparsed": self.unparsed,

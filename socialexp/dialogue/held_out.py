@@ -12,14 +12,18 @@ from socialexp.core.hashing import digest
 from socialexp.dialogue.state import Task
 
 
+@functools.lru_cache(maxsize=4096)
 def _fingerprint(text: str) -> str:
     """A short hash that ignores case, spacing and punctuation."""
     return digest(re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold()))[:12]
 
 
 def text_fingerprints(task: Task) -> set[str]:
-    """Of its scenario, also without the characters' names: another cast makes no other scenario."""
-    text = nameless = f"{task.scenario} {task.judge_notes}"
+    """Of its scenario, also without the characters' names: another cast makes no other scenario.
+
+    A game's tasks may all have one scenario, so there the goals count too.
+    """
+    text = nameless = " ".join([task.scenario, task.judge_notes, *(sorted(task.goals) if task.game else ())])
     for character in task.characters:
         nameless = nameless.replace(character.name, "")
     return {_fingerprint(text), _fingerprint(nameless)}

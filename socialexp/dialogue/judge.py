@@ -1,12 +1,14 @@
-"""A language model as the judge of an episode."""
+"""A language model, or a user's own class, as the judge of an episode."""
 
+import math
 from dataclasses import replace
 from typing import Literal
 
 from socialexp.core.component import component
+from socialexp.core.errors import UserError
 from socialexp.core.usage import Calls
 from socialexp.dialogue.dimensions import DIMENSIONS, Dimension
-from socialexp.dialogue.parties import Judge, Scores
+from socialexp.dialogue.parties import Judge, JudgeRole, Scores
 from socialexp.dialogue.prompts import judge_messages
 from socialexp.dialogue.state import Dialogue
 from socialexp.models.chat import ChatModel
@@ -47,3 +49,31 @@ class ModelJudge(Judge):
     def _asked(self) -> dict[str, tuple[int, Dimension]]:
         seats = (0, 1) if self.seat is None else (self.seat,)
         return {f"agent_{seat + 1}_{name}": (seat, name) for seat in seats for name in self.dimensions}
+
+
+@component
+class OwnJudge(Judge):
+    """Holds a `JudgeRole` to the dimensions that its caller reads, and to their ranges."""
+
+    role: JudgeRole
+    dimensions: tuple[Dimension, ...]
+
+    async def score(self, dialogue: Dialogue) -> tuple[Scores, Scores]:
+        return await self._checked(dialogue, 0), await self._checked(dialogue, 1)
+
+    async def _checked(self, dialogue: Dialogue, seat: int) -> Scores:
+        scores, judge = await self.role.score(dialogue, seat), self.role.label()
+        if missing := [name for name in self.dimensions if name not in scores]:
+            raise UserError(
+                f"The judge {judge} gave no {missing[0]!r} score. Have it give one or, for credit, "
+                f"set method.credit.weights.{missing[0]}=0."
+            )
+        for name, rating in scores.items():
+            scale = DIMENSIONS.get(name)  # type: ignore[call-overload]
+            score = getattr(rating, "score", math.nan)
+            if not math.isfinite(score) or (scale and not scale.low <= score <= scale.high):
+                wanted = f"from {scale.low} to {scale.high}" if scale else "with a finite score"
+                raise UserError(
+                    f"The judge {judge} gave {rating!r} as {name!r}. It must give a Rating {wanted}."
+                )
+        return scores

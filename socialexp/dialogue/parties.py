@@ -8,6 +8,7 @@ from socialexp.core.usage import Calls
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.models.chat import ChatModel
 from socialexp.models.rating import Rating
+from socialexp.models.roles import Role
 
 Scores = Mapping[str, Rating]
 """One seat's ratings, by dimension."""
@@ -56,3 +57,18 @@ class Judge(ABC):
     def calls(self, dialogues: int, prompt_tokens: float) -> list[Calls]:
         """The API calls that scoring so many dialogues takes."""
         return []
+
+
+@component
+class JudgeRole(Role, ABC):
+    """A judge written in Python, which can fill `judge` and `train_judge`."""
+
+    @abstractmethod
+    async def score(self, dialogue: Dialogue, seat: int) -> Scores:
+        """The seat's ratings for the dialogue as it stands: "goal" from 0 to 10, and any others.
+
+        Raise `Failure` for a dialogue that cannot be rated.
+        """
+
+    def label(self) -> str:
+        return type(self).__name__

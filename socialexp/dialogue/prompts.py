@@ -1,10 +1,12 @@
 """Who sees what: an agent's chat, and the judge's view. Neither ever holds thinking or strategy."""
 
+import functools
 import json
 import re
 
 from socialexp.dialogue.actions import TAGS, write_action
-from socialexp.dialogue.state import ActionKind, Character, Dialogue, Task, Turn
+from socialexp.dialogue.rules import game_of, question_at
+from socialexp.dialogue.state import ActionKind, Character, Dialogue, Task, Turn, TurnKind
 from socialexp.models.messages import Message, assistant, system, user
 
 OPENING = "(You begin.)"
@@ -16,12 +18,13 @@ HOW_TO_ACT = (
     "by what you do, [pass] to do nothing, or [leave] to end the conversation once it has run its course."
 )
 
-_VERBS: dict[ActionKind, str] = {
+_VERBS: dict[TurnKind, str] = {
     "speak": "said",
     "non-verbal communication": "gestured",
     "action": "acted",
     "none": "did nothing",
     "leave": "left the conversation",
+    "private": "answered in private",
 }
 # What chat templates make their control tokens of: <|im_end|>, </s>, <start_of_turn>, [INST].
 _CONTROL = re.compile(r"<(?=[^\s\d$=])|\[(?=/?(?:INST|SYSTEM_PROMPT|TOOL_\w+)\])")
@@ -34,12 +37,18 @@ def agent_messages(dialogue: Dialogue, seat: int, instruction: str = "") -> list
     Without an instruction, each turn's chat extends the one before it, which prefix caches rely on.
     """
     messages = [system(briefing(dialogue.task, seat))]
-    for turn in dialogue.turns:
-        if turn.seat == seat and len(messages) == 1:
+    for index, turn in enumerate(dialogue.turns):
+        if turn.seat != seat:
+            if turn.kind != "private":
+                _append(messages, user(_heard(turn.kind, turn.text)))
+            continue
+        if turn.kind == "private":
+            _append(messages, user(question_at(dialogue.before(index))))
+        elif len(messages) == 1:
             messages.append(user(OPENING))
-        _append(
-            messages, assistant(_defused(write_action(turn))) if turn.seat == seat else user(_heard(turn))
-        )
+        _append(messages, assistant(_said(turn)))
+    if seat == dialogue.next_seat and (question := question_at(dialogue)):
+        _append(messages, user(question))
     if messages[-1]["role"] != "user":
         messages.append(user(SILENCE if dialogue.turns else OPENING))
     if instruction:
@@ -55,15 +64,22 @@ def _append(messages: list[Message], message: Message) -> None:
         messages.append(message)
 
 
-def _heard(turn: Turn) -> str:
-    tag = "" if turn.kind == "speak" else f"[{TAGS[turn.kind]}]"
-    return f"{tag} {quote(turn.text) if turn.text else ''}".strip()
+# Cached, since every turn of a rollout shows all the turns before it again.
+@functools.lru_cache(maxsize=8192)
+def _said(turn: Turn) -> str:
+    return _defused(write_action(turn))
+
+
+@functools.lru_cache(maxsize=8192)
+def _heard(kind: ActionKind, text: str) -> str:
+    tag = "" if kind == "speak" else f"[{TAGS[kind]}]"
+    return f"{tag} {quote(text) if text else ''}".strip()
 
 
 def briefing(task: Task, seat: int) -> str:
     """All that `seat` knows before the first turn. What episodes share comes first, for prefix caches."""
-    if task.game is not None:
-        return f"{task.scenario}\n{task.goals[seat]}"
+    if game := game_of(task):
+        return game.briefing(task, seat)
     own, other = task.characters[seat], task.characters[1 - seat]
     return _lines(
         ("", HOW_TO_ACT),

@@ -1,10 +1,12 @@
 """A task, and the turns taken on it so far."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 ActionKind = Literal["speak", "non-verbal communication", "action", "none", "leave"]
+TurnKind = ActionKind | Literal["private"]
+"""A private turn answers a game's question. No player chooses that kind, and the partner never sees it."""
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,13 @@ class Task:
     judge_notes: str = ""
     """Shown to the judge alone."""
     game: Mapping[str, Any] | None = field(default=None, hash=False)
-    """The hidden terms of a task that rules can play and score, as JSON. Its briefing is kept short."""
+    """The name and the hidden terms of the game that scores it, as JSON. None is an open conversation."""
 
 
 @dataclass(frozen=True)
 class Turn:
     seat: int
-    kind: ActionKind
+    kind: TurnKind
     text: str = ""
     thinking: str = ""
     """Private to the speaker, as is `strategy`: stored, and never shown to the partner or the judge."""
@@ -55,8 +57,8 @@ class Dialogue:
         return 1 - self.turns[-1].seat if self.turns else 0
 
     def add(self, turn: Turn) -> "Dialogue":
-        return replace(self, turns=(*self.turns, turn))
+        return Dialogue(self.task, (*self.turns, turn))
 
     def before(self, index: int) -> "Dialogue":
         """As it stood when turn `index` was about to be taken."""
-        return replace(self, turns=self.turns[:index])
+        return Dialogue(self.task, self.turns[:index])

@@ -6,6 +6,7 @@ from typing import Literal
 from socialexp.core.component import component
 from socialexp.core.errors import UserError
 from socialexp.dialogue.episodes import Episode
+from socialexp.dialogue.rules import game_of
 from socialexp.dialogue.state import Task
 from socialexp.models.roles import Role, Rules
 
@@ -20,6 +21,10 @@ class TaskSet(ABC):
 
     def demonstrations(self) -> list[Episode]:
         """Episodes to clone, where the data comes with any."""
+        return []
+
+    def people(self) -> list[tuple[Episode, int]]:
+        """People's own episodes of these tasks, each with a seat to score. Tables show them for reference."""
         return []
 
     def listed_seats(self, task: Task) -> tuple[int, ...]:
@@ -41,12 +46,18 @@ class TaskSet(ABC):
         """Caveats to show beside results that used it."""
         return []
 
+    def overlap_notes(self, benchmark: str) -> list[str]:
+        """Caveats for a model that was trained on these tasks, and is scored on the named benchmark."""
+        return []
+
 
 def check_rules_apply(source: TaskSet, *roles: Role) -> None:
-    """Raise `UserError` if one of these roles is `rules` and the tasks are no game that rules know."""
-    for role in roles:
-        if isinstance(role, Rules) and any(task.game is None for task in source.tasks()):
-            raise UserError(
-                f"{role.role}=rules can only play and score the built-in bargain tasks. "
-                f"Use {role.role}=api or {role.role}=local."
-            )
+    """Raise `UserError` if one of these roles is `rules` and the tasks' game cannot fill it."""
+    ruled = [role.role for role in roles if isinstance(role, Rules)]
+    for game in {game_of(task) for task in source.tasks()} if ruled else ():
+        for role in ruled:
+            remedy = f"Use {role}=api or {role}=local."
+            if game is None:
+                raise UserError(f"{role}=rules can only play and score games, such as bargain. {remedy}")
+            if "judge" not in role and not game.has_script():
+                raise UserError(f"{role}=rules needs a scripted player, and {game.name} has none. {remedy}")

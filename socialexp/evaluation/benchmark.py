@@ -1,7 +1,7 @@
 """What a benchmark is to the rest of a run."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Self
 
 from socialexp.core.component import component
 from socialexp.core.stages import Stage
@@ -35,6 +35,14 @@ class Benchmark(ABC):
         that must be equal for two runs to be compared) and "notes", and may hold "breakdowns" and
         "analyses".
         """
+
+    def beside(self, start: ChatModel, policy: Policy) -> Self:
+        """Itself, holding the model as RL found it if that has a part to play."""
+        return self
+
+    def overlap_notes(self, data: Any) -> list[str]:
+        """Caveats on scoring here a model that was trained on this data."""
+        return []
 
     def refuse_overlap(self, data: Any) -> None:  # noqa: B027
         """Raise `UserError` if the training data holds any of this benchmark's items."""

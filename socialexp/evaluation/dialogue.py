@@ -2,10 +2,10 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from socialexp.core import runtime
 from socialexp.core.component import Count, component, unkeyed
@@ -15,7 +15,7 @@ from socialexp.core.hashing import derive_seed, digest, seeded_sample
 from socialexp.core.stages import Stage
 from socialexp.core.usage import Calls
 from socialexp.core.work import each
-from socialexp.dialogue.casting import judge_for, player_for
+from socialexp.dialogue.casting import judge_for, player_for, with_clone
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.dimensions import with_overall
 from socialexp.dialogue.episodes import EndRules, Episode, Stale, run_episode
@@ -62,6 +62,8 @@ class DialogueBenchmark(Benchmark):
     stale: Stale = "second_agent_passes"
     max_tokens: Count = MAX_TOKENS
     """Of a turn by the partner."""
+    repeats: Count = 1
+    """How often each task and seat is played. More episodes narrow the intervals of a model that samples."""
 
     @property
     def self_play(self) -> bool:
@@ -69,6 +71,10 @@ class DialogueBenchmark(Benchmark):
 
     def evaluation(self, model: ChatModel, policy: Policy, seed: int) -> Stage:
         return DialogueEvaluation(benchmark=self, model=model, policy=policy.dialogue, seed=seed)
+
+    def beside(self, start: ChatModel, policy: Policy) -> Self:
+        clone = ModelPlayer(model=start, policy=policy.dialogue)
+        return replace(self, partner=with_clone(self.partner, clone))
 
     def matches(self) -> list[Match]:
         """In self-play, one episode serves all of a task's seats."""
@@ -80,7 +86,8 @@ class DialogueBenchmark(Benchmark):
             matches = [Match(f"{task.id}/self", task, scored) for task, scored in seats.items()]
         else:
             matches = [Match(f"{task.id}/{seat}", task, (seat,)) for task, seat in pairs]
-        return seeded_sample(matches, self.limit, self.sample_seed)
+        chosen = seeded_sample(matches, self.limit, self.sample_seed)
+        return chosen + [replace(m, id=f"{m.id}/{again}") for again in range(1, self.repeats) for m in chosen]
 
     def protocol(self) -> dict[str, Any]:
         return {
@@ -98,6 +105,9 @@ class DialogueBenchmark(Benchmark):
     def check(self) -> None:
         check_rules_apply(self.source, self.partner, self.judge)
         judge_for(self.judge)
+
+    def overlap_notes(self, data: Any) -> list[str]:
+        return data.source.overlap_notes(self.name) if isinstance(data, DialogueData) else []
 
     def refuse_overlap(self, data: Any) -> None:
         if isinstance(data, DialogueData):
@@ -198,16 +208,17 @@ def _row(match: Match, episode: Episode, rules: EndRules) -> dict[str, Any]:
         "cluster": match.task.scenario_id,
         "seats": list(match.seats),
         "ending": rules.ending(episode.dialogue),
-        "metrics": _metrics(episode, match.seats),
+        "metrics": episode_metrics(episode, match.seats),
     }
 
 
-def _metrics(episode: Episode, seats: tuple[int, ...]) -> dict[str, float]:
+def episode_metrics(episode: Episode, seats: tuple[int, ...]) -> dict[str, float]:
     """Means over the scored seats. An episode in which they never spoke has no reply length."""
     if episode.scores is None:
         return {}
     scores = [with_overall(episode.scores[seat]) for seat in seats]
-    metrics = {name: fmean(seat[name] for seat in scores) for name in scores[0]}
-    if words := [len(t.text.split()) for t in episode.turns if t.seat in seats and t.text]:
+    metrics = {name: fmean(seat[name] for seat in scores) for name in scores[0] if name in scores[-1]}
+    talk = [turn for turn in episode.turns if turn.kind != "private"]
+    if words := [len(turn.text.split()) for turn in talk if turn.seat in seats and turn.text]:
         metrics["reply_words"] = fmean(words)
-    return metrics | {"turns": len(episode.turns)}
+    return metrics | {"turns": len(talk)}

@@ -10,6 +10,8 @@ SHARE: Bounds = (0, 1)
 BOUNDS: dict[str, Bounds] = {
     "accuracy": SHARE,
     "unparsed": SHARE,
+    "agreed": SHARE,
+    "pareto": SHARE,
     "overall": (fmean(s.low for s in DIMENSIONS.values()), fmean(s.high for s in DIMENSIONS.values())),
     **{name: (scale.low, scale.high) for name, scale in DIMENSIONS.items()},
 }

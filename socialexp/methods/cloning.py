@@ -7,7 +7,7 @@ from socialexp.methods.dialogue_stages import Demonstrations, Dialogues
 from socialexp.methods.method import Method, Training
 from socialexp.models.chat import ChatModel
 from socialexp.models.local import LocalModel
-from socialexp.training.cloning import Cloning, CloningSettings
+from socialexp.training.cloning import CloningSettings, cloned
 from socialexp.training.examples import Example, Examples
 
 
@@ -39,4 +39,4 @@ class BehaviourCloning(Method):
     def clone(self, model: ChatModel, seed: int) -> LocalModel:
         base = self.trainable(model)
         examples = DemonstratedTurns(demonstrations=Demonstrations.of(self.data, seed, self.demonstrations))
-        return base.with_weights(Cloning(model=base, examples=examples, settings=self.cloning, seed=seed))
+        return cloned(base, examples, self.cloning, seed)

@@ -8,16 +8,15 @@ from typing import Any, ClassVar
 from socialexp.core.component import NonNegative, component
 from socialexp.core.errors import UserError
 from socialexp.core.usage import Calls
-from socialexp.dialogue.bargain.players import ScriptedPlayer
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.dimensions import Dimension
 from socialexp.dialogue.episodes import EndRules
 from socialexp.dialogue.parties import Player
+from socialexp.dialogue.rule_roles import RulePlayer
+from socialexp.dialogue.rules import GameRules
 from socialexp.dialogue.state import Task
 from socialexp.methods.dialogue_stages import Side
 from socialexp.models.roles import Role, Rules
-
-RULE_DIMENSIONS = ("goal", "relationship")
 
 
 @component
@@ -31,8 +30,8 @@ class Cast:
 
     @property
     def needs_rules(self) -> bool:
-        """Whether any of them can only play or score bargain."""
-        return any(isinstance(one, Rules | ScriptedPlayer) for one in (self.judge, *(self.players or ())))
+        """Whether any of them can only play or score a game."""
+        return any(isinstance(one, Rules | RulePlayer) for one in (self.judge, *(self.players or ())))
 
 
 @dataclass(frozen=True)
@@ -71,10 +70,11 @@ class CreditRule(ABC):
 
     def cast(self, agent: Player, data: DialogueData) -> Cast:
         """Only those whom it needs, since they become part of the credit stage's key."""
-        unscored = [name for name in self.dimensions if name not in RULE_DIMENSIONS]
+        scored = data.source.dimensions if isinstance(data.source, GameRules) else self.dimensions
+        unscored = [name for name in self.dimensions if name not in scored]
         if unscored and isinstance(data.judge, Rules):
             raise UserError(
-                f"{data.judge.role}=rules scores only {' and '.join(RULE_DIMENSIONS)}. "
+                f"{data.judge.role}=rules scores only {' and '.join(scored)}. "
                 f"Set method.credit.weights.{unscored[0]}=0, or choose {data.judge.role}=api or local."
             )
         return Cast(judge=data.judge, rules=data.rules)

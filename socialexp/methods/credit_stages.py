@@ -15,9 +15,9 @@ from socialexp.core.stages import Stage
 from socialexp.core.usage import Calls
 from socialexp.core.work import each
 from socialexp.dialogue.actions import write_action
-from socialexp.dialogue.bargain.players import ScriptedPlayer
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.prompts import agent_messages
+from socialexp.dialogue.rule_roles import RulePlayer
 from socialexp.methods.credit import Cast, CreditRule
 from socialexp.methods.dialogue_stages import Episodes, Side, most_turns
 from socialexp.training.examples import Examples, ScoredExample
@@ -66,7 +66,7 @@ class Credit(Stage):
             write_jsonl(folder / FILE, rows)
 
         credited, notes = sum(len(row["credit"]) for row in rows), self.cast.judge.notes()
-        if any(isinstance(player, ScriptedPlayer) for player in self.cast.players or ()):
+        if any(isinstance(player, RulePlayer) for player in self.cast.players or ()):
             notes = [*notes, "Scripted players, and not the model, played the rollouts that gave credit."]
         if errors:
             notes = [

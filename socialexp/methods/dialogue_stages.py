@@ -24,7 +24,6 @@ from socialexp.dialogue.parties import Player
 from socialexp.dialogue.sizes import agent_prompt_tokens
 from socialexp.dialogue.state import Task
 from socialexp.dialogue.tasks import TaskSet
-from socialexp.models.roles import SelfPlay
 from socialexp.questions.data import QuestionData
 
 T = TypeVar("T")
@@ -37,7 +36,7 @@ def _refuse_questions(data: Any) -> Any:
     if isinstance(data, QuestionData):
         raise UserError(
             f"data={data.name} holds questions, and this method trains on dialogues. "
-            "Use data=sotopia_pi, data=scenarios or data=bargain. Any benchmark can still evaluate it."
+            "Use data=sotopia_pi, data=scenarios or a game. Any benchmark can still evaluate it."
         )
     return data
 
@@ -55,8 +54,9 @@ class Side:
 
     @property
     def turns(self) -> list[int]:
-        """Where this seat's actions stand among the episode's turns."""
-        return [index for index, turn in enumerate(self.episode.turns) if turn.seat == self.seat]
+        """Where this seat's actions stand among the episode's turns. Its private answers are none of them."""
+        turns = enumerate(self.episode.turns)
+        return [index for index, turn in turns if turn.seat == self.seat and turn.kind != "private"]
 
 
 @component
@@ -122,9 +122,8 @@ class Episodes(Stage):
 
     @classmethod
     def of(cls, data: DialogueData, player: Player, seed: int, count: int | None = None) -> "Episodes":
-        partner = (
-            None if isinstance(data.partner, SelfPlay) else player_for(data.partner, None, data.max_tokens)
-        )
+        other = player_for(data.partner, player, data.max_tokens)
+        partner = None if other is player else other
         return cls(
             tasks=data.task_set, player=player, partner=partner, rules=data.rules, count=count, seed=seed
         )

@@ -14,7 +14,6 @@ from socialexp.models import devices
 from socialexp.models.decoder import Decoder
 from socialexp.models.devices import GIB
 from socialexp.models.local import LocalModel, Lora
-from socialexp.models.weights import locate
 
 transformers.logging.disable_progress_bar()
 # cuDNN builds and keeps a graph for every shape, and here nearly every call has a new one.
@@ -23,7 +22,7 @@ torch.backends.cuda.enable_cudnn_sdp(False)
 
 def load_tokenizer(model: LocalModel) -> Any:
     """Training never changes it, so `model.trained` need not be built."""
-    source = locate(model.name, model.revision).tokenizer
+    source = model.start().tokenizer
     return transformers.AutoTokenizer.from_pretrained(source.folder, trust_remote_code=False)
 
 

@@ -63,14 +63,22 @@ class LocalModel(ChatModel):
         """This model as `stage` leaves it, in `adapter/` (PEFT) or `model/` of the stage's folder."""
         return dataclasses.replace(self, trained=stage)
 
+    def start(self) -> Weights:
+        """Its files before any training."""
+        return locate(self.name, self.revision)
+
+    def config(self) -> dict[str, Any]:
+        """Its config.json. Known before anything is downloaded or trained."""
+        return self.start().config()
+
     def weights(self) -> Weights:
         """Its files. `trained` must have been built."""
-        start = locate(self.name, self.revision)
+        start = self.start()
         return start.after(self.trained.folder) if self.trained else start
 
     def contents(self) -> list[str | None] | None:
         try:
-            return [*locate(self.name, self.revision).identity(), self.rating_prompts()]
+            return [*self.start().identity(), self.rating_prompts()]
         except Unavailable:
             return None  # It can still be planned for. `check` keeps anything from being built on it.
 
@@ -83,14 +91,14 @@ class LocalModel(ChatModel):
 
     def parameters(self) -> int:
         """How many it has, adapters aside. Known before anything is downloaded or trained."""
-        return parameter_count(locate(self.name, self.revision).base)
+        return parameter_count(self.start().base)
 
     def weight_bytes(self) -> int:
         return self.parameters() * BYTES[self.dtype]
 
     def check(self) -> None:
         try:
-            start = locate(self.name, self.revision)
+            start = self.start()
         except UserError as error:
             hint = f" {SMALLER}" if isinstance(error, Unavailable) else ""
             raise UserError(f"{self.role}.name: {error}{hint}") from None

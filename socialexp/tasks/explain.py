@@ -73,7 +73,7 @@ class Explain:
             return
         if task.game is None and self.cast.needs_rules:
             raise UserError(
-                f"{self.path} is no bargain game, so rules can neither play nor score it. "
+                f"{self.path} is no game, so rules can neither play nor score it. "
                 "Leave out scale=laptop and the roles set to rules: model=smol judge=local needs no key."
             )
         for role in (

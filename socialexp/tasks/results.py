@@ -56,6 +56,7 @@ def _notes(run: "Run", records: dict[str, dict[str, Any]]) -> list[str]:
     notes = [note for theirs in by_stage.values() for note in theirs]
     if isinstance(data := getattr(run.method, "data", None), QuestionData):
         notes += data.notes()
+    notes += run.benchmark.overlap_notes(data)
     return list(dict.fromkeys([*notes, *(f"Before RL: {note}" for note in earlier if note not in notes)]))
 
 

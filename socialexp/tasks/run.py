@@ -28,13 +28,18 @@ class Run:
 
     @functools.cached_property
     def evaluation(self) -> Stage:
-        return self.benchmark.evaluation(self.training.trained, self.policy, self.seed)
+        return self._evaluation_of(self.training.trained)
 
     @functools.cached_property
     def evaluation_before(self) -> Stage | None:
         if not self.evaluate_before or self.training.start is self.training.trained:
             return None
-        return self.benchmark.evaluation(self.training.start, self.policy, self.seed)
+        return self._evaluation_of(self.training.start)
+
+    def _evaluation_of(self, model: ChatModel) -> Stage:
+        return self.benchmark.beside(self.training.start, self.policy).evaluation(
+            model, self.policy, self.seed
+        )
 
     @property
     def stages(self) -> list[Stage]:

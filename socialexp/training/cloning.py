@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from socialexp.core.component import component
+from socialexp.models.local import LocalModel
 from socialexp.training.examples import Examples
+from socialexp.training.initialisation import initialised
 from socialexp.training.settings import CloningSettings
 from socialexp.training.stage import TrainingStage
 
-__all__ = ["Cloning", "CloningSettings"]
+__all__ = ["Cloning", "CloningSettings", "cloned"]
 
 
 @component
@@ -25,3 +27,9 @@ class Cloning(TrainingStage):
         from socialexp.training.imitation import imitate
 
         return await imitate(self.model, self.examples.load(), self.settings, self.seed, folder)
+
+
+def cloned(model: LocalModel, examples: Examples, settings: CloningSettings, seed: int) -> LocalModel:
+    """The model once it has been taught the examples."""
+    base = initialised(model, examples, seed)
+    return base.with_weights(Cloning(model=base, examples=examples, settings=settings, seed=seed))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from socialexp.core import runtime
+from socialexp.training.muon import Muon
 from socialexp.training.packing import packed_attention
 from socialexp.training.settings import TrainingSettings
 
@@ -67,6 +68,9 @@ class PlainOptimizer(Optimizer):
         }
         self._copies = [(p, self._masters[n]) for n, p in self.trainable.items() if self._masters[n] is not p]
         self._adam = torch.optim.AdamW(self._masters.values(), weight_decay=settings.weight_decay, fused=True)
+        if settings.optimizer == "muon":
+            matrices = [p for name, p in self._masters.items() if p.ndim == 2 and ".layers." in name]
+            self._adam = Muon(self._masters.values(), matrices, settings.weight_decay)
 
     def backward(self, loss: Tensor) -> None:
         loss.backward()

@@ -10,7 +10,6 @@ from socialexp.core.ranks import Trainer
 from socialexp.core.stages import Stage
 from socialexp.models import devices
 from socialexp.models.local import LocalModel
-from socialexp.models.weights import locate
 from socialexp.training import sizing
 from socialexp.training.settings import TrainingSettings
 
@@ -36,6 +35,10 @@ class TrainingStage(Stage, ABC):
             )
         if trainer.offload and not trainer.zero_stage:
             raise UserError("trainer.offload needs ZeRO. Add trainer=zero2 or trainer=zero3.")
+        if trainer.zero_stage and self.settings.optimizer == "muon":
+            raise UserError(
+                f"Muon needs whole matrices, which ZeRO splits. Set {self.name}'s optimizer to adamw."
+            )
         if trainer.zero_stage and not importlib.util.find_spec("deepspeed"):
             raise UserError("ZeRO needs DeepSpeed: pip install deepspeed ninja.")
         if (
@@ -46,7 +49,7 @@ class TrainingStage(Stage, ABC):
             raise UserError(
                 "With several ranks or ZeRO, each rank trains on its own GPU. Set model.device=auto."
             )
-        config = locate(model.name, model.revision).config()
+        config = model.config()
         if altering := [key for key in AFTER_THE_HEAD if config.get(key) not in (None, 1)]:
             raise UserError(
                 f"{model.name} sets {altering[0]}, and cannot be trained. Choose another model.name."

@@ -1,21 +1,17 @@
 """Goal and relationship scores, by rules."""
 
-from socialexp.core.component import component
 from socialexp.dialogue.bargain.game import Position, replay
 from socialexp.dialogue.bargain.players import ScriptedPlayer
-from socialexp.dialogue.parties import Judge, Scores
+from socialexp.dialogue.parties import Scores
+from socialexp.dialogue.rule_roles import RuleJudge
 from socialexp.dialogue.state import Dialogue
 from socialexp.models.rating import Rating
+
+__all__ = ["DEAL_POINTS", "REGARD", "RuleJudge", "scores"]
 
 DEAL_POINTS = 2
 """Of the goal's ten, for any deal within one's limit. The rest follow one's share of the surplus."""
 REGARD = {"courtesy": 1, "reason": 1, "disclosure": 2, "admission": 1, "absurd price": -1, "insult": -3}
-
-
-@component
-class RuleJudge(Judge):
-    async def score(self, dialogue: Dialogue) -> tuple[Scores, Scores]:
-        return scores(dialogue, 0), scores(dialogue, 1)
 
 
 def scores(dialogue: Dialogue, seat: int) -> Scores:

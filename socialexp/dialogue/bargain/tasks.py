@@ -9,11 +9,14 @@ import pydantic
 
 from socialexp.core.component import component
 from socialexp.core.hashing import derive_seed
-from socialexp.dialogue.bargain.game import FAVOURITE
+from socialexp.dialogue.bargain.game import FAVOURITE, replay
+from socialexp.dialogue.bargain.judge import scores
 from socialexp.dialogue.bargain.lines import BRIEFED_FLAWS
+from socialexp.dialogue.bargain.players import ScriptedPlayer
 from socialexp.dialogue.bargain.terms import Terms
-from socialexp.dialogue.state import Character, Task
-from socialexp.dialogue.tasks import TaskSet
+from socialexp.dialogue.game import Game
+from socialexp.dialogue.parties import Scores
+from socialexp.dialogue.state import Character, Dialogue, Task, Turn
 
 T = TypeVar("T")
 
@@ -29,7 +32,10 @@ GAPS = (35, 40, 45)
 
 
 @component
-class Bargain(TaskSet):
+class Bargain(Game):
+    name = "bargain"
+    dimensions = ("goal", "relationship")
+
     split: Literal["train", "tuning", "test"]
     turns: Annotated[int, pydantic.Field(ge=2)] = 8
     """Of both seats together."""
@@ -39,6 +45,18 @@ class Bargain(TaskSet):
 
     def notes(self) -> list[str]:
         return ["bargain is a generated test bed, scored by rules. Its scores are not SOTOPIA results."]
+
+    @classmethod
+    def over(cls, dialogue: Dialogue) -> bool:
+        return replay(dialogue).over
+
+    @classmethod
+    def scores(cls, dialogue: Dialogue, seat: int) -> Scores:
+        return scores(dialogue, seat)
+
+    @classmethod
+    def scripted_turn(cls, dialogue: Dialogue, seed: int, teaching: bool) -> Turn:
+        return ScriptedPlayer(skill="mixed" if teaching else "firm").turn(dialogue, seed)
 
     def _task(self, item: str, floor: int, gap: int) -> Task:
         name = f"bargain-{item}-{floor}-{floor + gap}"

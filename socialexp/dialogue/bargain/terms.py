@@ -25,9 +25,9 @@ class Terms:
 
     @classmethod
     def of(cls, task: Task) -> "Terms":
-        if (game := task.game) is None:
+        if (game := task.game) is None or "name" in game:
             raise UserError(
-                f"Rules can play and score only bargain, and task {task.id} is not one of its games. "
+                f"Here, rules know only bargain, and task {task.id} is not one of its games. "
                 "Choose `api` or `local` for this role."
             )
         pairs = {name: tuple(game[name]) for name in ("limits", "flaws", "types")}

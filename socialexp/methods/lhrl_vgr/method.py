@@ -18,7 +18,7 @@ from socialexp.methods.lhrl_vgr.teaching import PlannedTurns, Plans
 from socialexp.methods.method import Method, Training
 from socialexp.models.chat import ChatModel
 from socialexp.models.local import LocalModel
-from socialexp.training.cloning import Cloning, CloningSettings
+from socialexp.training.cloning import CloningSettings, cloned
 from socialexp.training.grpo import Grpo, GrpoSettings
 from socialexp.training.objective import Objective
 
@@ -72,7 +72,7 @@ class LhrlVgr(Method):
         # Only the policy's prompts are cloned, so its sampling settings stay out of the stage's key.
         prompts = replace(self.policy, plan_tokens=1, max_tokens=1, temperature=0.0)
         examples = PlannedTurns(plans=plans, policy=prompts)
-        return base.with_weights(Cloning(model=base, examples=examples, settings=self.cloning, seed=seed))
+        return cloned(base, examples, self.cloning, seed)
 
     def _objective(self, states: TrainingStates) -> Objective:
         if isinstance(self.policy, SingleStagePolicy):

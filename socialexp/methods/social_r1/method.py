@@ -18,7 +18,7 @@ from socialexp.models.local import LocalModel
 from socialexp.questions.data import QuestionData
 from socialexp.questions.policy import QuestionPolicy
 from socialexp.questions.sample import Sample
-from socialexp.training.cloning import Cloning, CloningSettings
+from socialexp.training.cloning import CloningSettings, cloned
 from socialexp.training.grpo import Grpo, GrpoSettings
 
 PAPER_DATA = "tombench_hard"
@@ -101,7 +101,7 @@ class SocialR1(Method):
         examples = kind(
             references=references, policy=self.policy, answer_with=how.answer_with, guess=how.guess
         )
-        return model.with_weights(Cloning(model=model, examples=examples, settings=self.cloning, seed=seed))
+        return cloned(model, examples, self.cloning, seed)
 
     def _notes(self) -> tuple[str, ...]:
         notes = []

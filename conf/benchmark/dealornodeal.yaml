@@ -1,0 +1,16 @@
+# @package _global_
+# Deal or No Deal (Lewis et al., arXiv 1706.05125): its 390 test games, counting each seat, scored by its own rules.
+# The data is CC BY-NC 4.0, so it is not for commercial use.
+defaults:
+  - _dialogue
+  - /partner: clone
+  - /judge: rules
+  - _self_
+
+benchmark:
+  name: dealornodeal
+  max_turns: 20  # [ours] of talk; the two selections come on top
+  max_tokens: 64  # [ours]
+  source:
+    _target_: socialexp.dialogue.games.dealornodeal.DealOrNoDeal
+    split: test  # or validation, for choosing settings

@@ -1,0 +1,23 @@
+# A Llama of about half a million parameters, from this config. Its tokenizer is fitted to what it clones, so nothing
+# is downloaded. [ours] all.
+defaults:
+  - _trainable
+  - _self_
+
+_target_: socialexp.models.nano.NanoModel
+name: nano  # or a trained run's folder
+dtype: float32
+lora: null
+gradient_checkpointing: false
+kv_cache_gib: 0.5
+batch_size: 512
+architecture:
+  _target_: socialexp.models.nano.Architecture
+  layers: 3
+  width: 128
+  mlp_width: 256
+  heads: 4
+  kv_heads: 2
+  vocabulary: 1024  # at most
+  positions: 2048
+  init_std: 0.02

@@ -1,0 +1,47 @@
+"""A game: tasks that rules score, so that no judge model is needed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from socialexp.core.component import component
+from socialexp.core.errors import UserError
+from socialexp.dialogue.dimensions import DIMENSIONS
+from socialexp.dialogue.rules import GameRules, game_of
+from socialexp.dialogue.state import Character, Dialogue, Task
+from socialexp.dialogue.tasks import TaskSet
+
+
+@component
+class Game(TaskSet, GameRules):
+    """Subclass it with a `name`, `tasks`, `over` and `scores`. Its fields decide which tasks there are."""
+
+    @classmethod
+    def task(cls, task_id: str, scenario: str, goals: Sequence[str], **terms: Any) -> Task:
+        """A task of this game. `terms` are its hidden facts as JSON, and the rules find them in `task.game`.
+
+        The goals tell it from other tasks, so that a split is refused if it repeats one of the test's.
+        """
+        return Task(
+            id=task_id,
+            scenario_id=task_id,
+            scenario=scenario,
+            characters=(Character("First"), Character("Second")),
+            goals=(goals[0], goals[1]),
+            game={"name": cls.name, **terms},
+        )
+
+    def check(self) -> None:
+        if not (tasks := self.tasks()):
+            raise UserError(f"The game {type(self).__name__} has no tasks.")
+        if len({task.id for task in tasks}) < len(tasks):
+            raise UserError(f"Two tasks of the game {type(self).__name__} have the same id.")
+        if not all((game := game_of(task)) and isinstance(self, game) for task in tasks):
+            raise UserError(f"{type(self).__name__}.tasks() must make each task with self.task(...).")
+        scores = self.scores(Dialogue(tasks[0]), 0)
+        for name in dict.fromkeys(("goal", *self.dimensions)):
+            scale = DIMENSIONS[name]  # type: ignore[index]
+            if not scale.low <= getattr(scores.get(name), "score", scale.low - 1) <= scale.high:
+                raise UserError(
+                    f"{type(self).__name__}.scores() must give a Rating from {scale.low} to {scale.high} "
+                    f"under {name!r}, also for a dialogue that has not ended."
+                )

@@ -1,0 +1,1 @@
+"""Negotiations that people played, scored by their own rules."""

@@ -1,0 +1,196 @@
+"""Deal or No Deal: talk over a pool of books, hats and balls, and then each name a share in secret."""
+
+import functools
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from socialexp.core.component import component
+from socialexp.core.downloads import data_file
+from socialexp.dialogue.episodes import Episode
+from socialexp.dialogue.game import Game
+from socialexp.dialogue.games.dealornodeal_files import Setting, View, read_views
+from socialexp.dialogue.games.shares import Counts, rest, split_scores
+from socialexp.dialogue.parties import Scores
+from socialexp.dialogue.state import Dialogue, Task, Turn
+
+ITEMS = ("book", "hat", "ball")
+FILES = {"train": "data.txt", "validation": "val.txt", "test": "test.txt"}
+CALL = "[select]"
+# The rules and the question are one line each, so a tokenizer fitted to them makes each one token.
+RULES = (
+    "Negotiate how to split the pool below with a partner, in short messages. You score what your items are "
+    f"worth to you; your partner has other values, which are hidden. Once you have agreed, write {CALL}. "
+    "Each of you then names a share in secret, and both score 0 unless the two shares add up to the pool."
+)
+QUESTION = "(The talk is over. Write only your own share, in this form: books=N hats=N balls=N)"
+
+_COUNTS = [
+    re.compile(rf"\b{item}s?\W*?[=:]\W*?(\d{{1,3}})\b|\b(\d{{1,3}}) {item}s?\b(?!\W*[=:])", re.I)
+    for item in ITEMS
+]
+_ITEM_WORD = re.compile(r"\b(?:basket)?(book|hat|ball)(s?)\b")
+
+
+@component
+class DealOrNoDeal(Game):
+    name = "dealornodeal"
+
+    split: Literal["train", "validation", "test"]
+    clone: Literal["all", "agreed"] = "all"
+    """Which of the people's dialogues are demonstrations."""
+    permute_items: bool = False
+    """Demonstrate each dialogue under all six ways of renaming the three items."""
+
+    def contents(self) -> list[Path]:
+        return [_path(split) for split in (FILES if self.split == "train" else [self.split])]
+
+    def tasks(self) -> list[Task]:
+        settings = {view.setting.unseated: view.setting for view in reversed(self._views())}
+        return [_task(settings[key]) for key in sorted(settings)]
+
+    def listed_seats(self, task: Task) -> tuple[int, ...]:
+        """The files show a few games from one seat only."""
+        terms, seen = task.game or {}, _seen(_path(self.split))
+        pool, first, second = map(tuple, (terms["pool"], *terms["values"]))
+        views = (pool, first, second), (pool, second, first)
+        return tuple(seat for seat in (0, 1) if views[seat] in seen and views[seat] not in views[:seat])
+
+    def demonstrations(self) -> list[Episode]:
+        return _demonstrations(self, *self.contents()) if self.split == "train" else []
+
+    def people(self) -> list[tuple[Episode, int]]:
+        return [(_episode(view, number), view.seat) for number, view in enumerate(self._views())]
+
+    def notes(self) -> list[str]:
+        return ["Deal or No Deal is by Lewis et al. (2017), under CC BY-NC 4.0: not for commercial use."]
+
+    def overlap_notes(self, benchmark: str) -> list[str]:
+        note = "The model was trained on Deal or No Deal, from which ten of SOTOPIA's test scenarios come."
+        return [note] if benchmark.startswith("sotopia") else []
+
+    def _views(self) -> list[View]:
+        held_out = _held_out() if self.split == "train" else set()
+        return [view for view in read_views(_path(self.split)) if view.setting.unseated not in held_out]
+
+    @classmethod
+    def over(cls, dialogue: Dialogue) -> bool:
+        return len(_answers(dialogue) or ()) >= 2
+
+    @classmethod
+    def question(cls, dialogue: Dialogue) -> str:
+        answers = _answers(dialogue)
+        return "" if answers is None or len(answers) >= 2 else QUESTION
+
+    @classmethod
+    def wound_up(cls, dialogue: Dialogue) -> Dialogue:
+        called = _answers(dialogue) is not None
+        return dialogue if called else dialogue.add(Turn(dialogue.next_seat, "speak", CALL))
+
+    @classmethod
+    def scores(cls, dialogue: Dialogue, seat: int) -> Scores:
+        terms = dialogue.task.game or {}
+        shares = {turn.seat: read_share(turn.text) for turn in (_answers(dialogue) or ())[:2]}
+        first, second = shares.get(0), shares.get(1)
+        deal = first if first and second == rest(terms["pool"], first) else None
+        return split_scores(terms["pool"], terms["values"], deal, seat)
+
+
+def read_share(text: str) -> Counts | None:
+    """The last count given for each item, and 0 for one that is not named. None if no item is."""
+    found = [[int(named or counted) for named, counted in count.findall(text)] for count in _COUNTS]
+    return tuple(counts[-1] if counts else 0 for counts in found) if any(found) else None
+
+
+def write_share(share: Sequence[int]) -> str:
+    return " ".join(f"{item}s={count}" for item, count in zip(ITEMS, share, strict=True))
+
+
+def _answers(dialogue: Dialogue) -> Sequence[Turn] | None:
+    """The turns after the call for the selection; None if nobody has called it."""
+    for index, turn in enumerate(dialogue.turns):
+        if CALL in turn.text.lower():
+            return dialogue.turns[index + 1 :]
+    return None
+
+
+def _path(split: str) -> Path:
+    return data_file(f"dealornodeal/{FILES[split]}")
+
+
+@functools.cache
+def _seen(path: Path) -> set[tuple[Counts, ...]]:
+    """The pool, the own values and the partner's values of each line."""
+    return {
+        (v.setting.pool, v.setting.values[v.seat], v.setting.values[1 - v.seat]) for v in read_views(path)
+    }
+
+
+def _held_out() -> set[tuple[Counts, ...]]:
+    return {view.setting.unseated for split in ("validation", "test") for view in read_views(_path(split))}
+
+
+@functools.cache
+def _task(setting: Setting) -> Task:
+    name = "-".join(["dealornodeal", *(".".join(map(str, counts)) for counts in setting.unseated)])
+    worths = [zip(ITEMS, values, strict=True) for values in setting.values]
+    goals = ["Worth: " + " ".join(f"{item}={value}" for item, value in worth) for worth in worths]
+    terms = {"pool": list(setting.pool), "values": [list(values) for values in setting.values]}
+    return DealOrNoDeal.task(name, f"{RULES}\nPool: {write_share(setting.pool)}", goals, **terms)
+
+
+def _episode(view: View, number: int | str) -> Episode:
+    turns = [Turn(seat, "speak", words or CALL) for seat, words in view.talk]
+    caller = turns[-1].seat
+    for seat in (1 - caller, caller):
+        if (share := view.shares[seat]) is None:
+            break
+        turns.append(Turn(seat, "private", write_share(share)))
+    task = _task(view.setting)
+    return Episode(f"{task.id}/people/{number}", task, tuple(turns))
+
+
+@functools.lru_cache(maxsize=1)
+def _demonstrations(game: DealOrNoDeal, *_files: Path) -> list[Episode]:
+    """Each dialogue once, with the selections of both of its views."""
+    dialogues: dict[object, View] = {}
+    for view in game._views():
+        known = dialogues.get((view.setting, view.talk), view).shares
+        shares = known[0] or view.shares[0], known[1] or view.shares[1]
+        dialogues[view.setting, view.talk] = replace(view, shares=shares)
+    held_out = _held_out()
+    return [
+        _episode(renamed, f"{number}.{way}")
+        for number, view in enumerate(dialogues.values())
+        if game.clone == "all" or _agreed(view)
+        for way, renamed in enumerate(_renamings(view) if game.permute_items else [view])
+        if renamed.setting.unseated not in held_out
+    ]
+
+
+def _agreed(view: View) -> bool:
+    first, second = view.shares
+    return first is not None and second == rest(view.setting.pool, first)
+
+
+def _renamings(view: View) -> Iterator[View]:
+    return (_renamed(view, order) for order in itertools.permutations(range(len(ITEMS))))
+
+
+def _renamed(view: View, order: Sequence[int]) -> View:
+    """Item `order[i]` takes the name and the place of item `i`."""
+    names = {ITEMS[old]: new for old, new in zip(order, ITEMS, strict=True)}
+
+    def moved(counts: Counts) -> Counts:
+        return tuple(counts[old] for old in order)
+
+    first, second = view.shares
+    return View(
+        Setting(moved(view.setting.pool), (moved(view.setting.values[0]), moved(view.setting.values[1]))),
+        view.seat,
+        tuple((seat, _ITEM_WORD.sub(lambda m: names[m[1]] + m[2], words)) for seat, words in view.talk),
+        (first and moved(first), second and moved(second)),
+    )

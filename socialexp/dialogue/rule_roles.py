@@ -1,0 +1,21 @@
+"""The judge and the player that a role set to `rules` stands for. Both follow the task's game."""
+
+from socialexp.core.component import component
+from socialexp.dialogue.parties import Judge, Player, Scores
+from socialexp.dialogue.rules import rules_of
+from socialexp.dialogue.state import Dialogue, Turn
+
+
+@component
+class RuleJudge(Judge):
+    async def score(self, dialogue: Dialogue) -> tuple[Scores, Scores]:
+        game = rules_of(dialogue.task)
+        return game.scores(dialogue, 0), game.scores(dialogue, 1)
+
+
+@component
+class RulePlayer(Player):
+    teaching: bool = False
+
+    async def act(self, dialogue: Dialogue, seed: int) -> Turn:
+        return rules_of(dialogue.task).scripted_turn(dialogue, seed, self.teaching)
