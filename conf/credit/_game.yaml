@@ -8,3 +8,5 @@ _target_: socialexp.methods.savoir.credit.GameCredit
 rollouts: 2  # [reported] from each history; 0 judges the history as it stands
 rollout_agent: model  # [ours] who plays the credited seat in rollouts: model (the clone) or teacher
 rollout_partner: model  # [ours] and the other seat: model or train_partner
+dropped: deleted  # [reported] an utterance outside the coalition; or resampled [ours], which keeps the others in place
+common_seeds: false  # [ours] true gives every coalition's rollouts the same random numbers

@@ -15,3 +15,7 @@ data:
     _target_: socialexp.dialogue.bargain.tasks.Bargain
     split: train
     turns: ${data.max_turns}
+  validation:
+    _target_: socialexp.dialogue.bargain.tasks.Bargain
+    split: tuning
+    turns: ${data.max_turns}

@@ -2,6 +2,7 @@
 # What savoir and sotopia_rl share: everything but the credit. [stated] here means by Sotopia-RL.
 defaults:
   - cloning
+  - _validation
   - _self_
 
 method:
@@ -9,6 +10,8 @@ method:
   policy: ${policy.dialogue}
   episodes: 1000  # [ours] that the clone plays against train_partner; null: one per task and seat
   utterances: 7500  # [reported] SAVOIR's training examples, which we read as utterances; null: all
+  rounds: 1  # [ours] how often play, credit, reward model and RL are done, each time by the current policy
+  reward_model_from: base  # [reported] or policy [ours]: start it from the weights of the policy that played
   rescale: dataset  # [ours] min-max to 0..10 over the dataset, or over each episode
 
   reward_model:

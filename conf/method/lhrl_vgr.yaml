@@ -4,6 +4,7 @@ defaults:
   - /family: dialogue_${scale}
   - /policy: tsr
   - /router: variance
+  - _validation
   - _self_
 
 method:
@@ -55,6 +56,7 @@ method:
   schedule:
     order: joint  # [reported] or plan_then_reply, reply_then_plan
     first_share: 0.5  # [ours] of the steps, for the level that goes first
+  shuffle_rewards: false  # true is a control, which can only drift
 
   grpo:  # [ours] all
     learning_rate: 5.0e-6

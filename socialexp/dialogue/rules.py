@@ -70,6 +70,10 @@ class GameRules(ABC):
     def has_script(cls) -> bool:
         return any("scripted_turn" in vars(base) for base in cls.__mro__ if base is not GameRules)
 
+    @classmethod
+    def has_questions(cls) -> bool:
+        return any("question" in vars(base) for base in cls.__mro__ if base is not GameRules)
+
 
 def game_of(task: Task) -> type[GameRules] | None:
     """None for an open conversation. A stored name never chooses what is imported, built-in games aside."""

@@ -1,6 +1,6 @@
 """Behaviour cloning on dialogues: a baseline, and the first step of the credit pipeline."""
 
-from socialexp.core.component import Count, component
+from socialexp.core.component import Count, Positive, component
 from socialexp.dialogue.actions import write_action
 from socialexp.dialogue.prompts import agent_messages
 from socialexp.methods.dialogue_stages import Demonstrations, Dialogues
@@ -16,10 +16,15 @@ class DemonstratedTurns(Examples):
     """Every turn of both seats, as the reply to what its speaker could see."""
 
     demonstrations: Demonstrations
+    private_weight: Positive = 1.0
 
     def load(self) -> list[Example]:
         return [
-            Example(agent_messages(episode.dialogue.before(index), turn.seat), write_action(turn))
+            Example(
+                agent_messages(episode.dialogue.before(index), turn.seat),
+                write_action(turn),
+                weight=self.private_weight if turn.kind == "private" else 1.0,
+            )
             for episode in self.demonstrations.episodes()
             for index, turn in enumerate(episode.turns)
         ]
@@ -30,6 +35,8 @@ class BehaviourCloning(Method):
     data: Dialogues
     demonstrations: Count | None = None
     """Episodes to clone. None is all that the data has, or one by the teacher per task."""
+    private_weight: Positive = 1.0
+    """The loss's weight on a private answer, such as a selection. Its few tokens decide the score."""
     cloning: CloningSettings
 
     def train(self, model: ChatModel, seed: int) -> Training:
@@ -38,5 +45,6 @@ class BehaviourCloning(Method):
 
     def clone(self, model: ChatModel, seed: int) -> LocalModel:
         base = self.trainable(model)
-        examples = DemonstratedTurns(demonstrations=Demonstrations.of(self.data, seed, self.demonstrations))
+        demonstrations = Demonstrations.of(self.data, seed, self.demonstrations)
+        examples = DemonstratedTurns(demonstrations=demonstrations, private_weight=self.private_weight)
         return cloned(base, examples, self.cloning, seed)

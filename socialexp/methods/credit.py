@@ -1,21 +1,21 @@
 """What a rule that divides an episode's outcome among one seat's utterances must offer."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from socialexp.core.component import NonNegative, component
-from socialexp.core.errors import UserError
+from socialexp.core import runtime
+from socialexp.core.component import component
 from socialexp.core.usage import Calls
 from socialexp.dialogue.data import DialogueData
-from socialexp.dialogue.dimensions import Dimension
 from socialexp.dialogue.episodes import EndRules
 from socialexp.dialogue.parties import Player
 from socialexp.dialogue.rule_roles import RulePlayer
-from socialexp.dialogue.rules import GameRules
 from socialexp.dialogue.state import Task
 from socialexp.methods.dialogue_stages import Side
+from socialexp.methods.utility import Utility
 from socialexp.models.roles import Role, Rules
 
 
@@ -34,6 +34,11 @@ class Cast:
         return any(isinstance(one, Rules | RulePlayer) for one in (self.judge, *(self.players or ())))
 
 
+def rollouts_played() -> Counter[str]:
+    """This rank's count for the running stage, under "rollouts". A rule that plays on adds to it."""
+    return runtime.current().shared("rollouts played", Counter)
+
+
 @dataclass(frozen=True)
 class Earned:
     """One utterance's credit."""
@@ -47,36 +52,15 @@ class Earned:
 
 
 @component
-class CreditRule(ABC):
+class CreditRule(Utility, ABC):
     at_once: ClassVar[int] = 256
     """How many sides may be assessed at the same time."""
     legend: ClassVar[str] = "Credit is the utterance's part of the judge's scores."
     """What its values mean, to print under them."""
 
-    weights: Mapping[Dimension, NonNegative]
-    """Of the judge's dimensions. Only their ratios count, and one with weight 0 is not asked for."""
-
-    def __post_init__(self) -> None:
-        if not self.dimensions:
-            raise UserError("method.credit.weights are all 0. Give at least one dimension a weight.")
-
-    @property
-    def dimensions(self) -> tuple[Dimension, ...]:
-        return tuple(sorted(name for name, weight in self.weights.items() if weight))
-
-    def weighted(self, by_dimension: Mapping[Any, float]) -> float:
-        total = sum(self.weights[name] * by_dimension[name] for name in self.dimensions)
-        return total / sum(self.weights.values())
-
     def cast(self, agent: Player, data: DialogueData) -> Cast:
         """Only those whom it needs, since they become part of the credit stage's key."""
-        scored = data.source.dimensions if isinstance(data.source, GameRules) else self.dimensions
-        unscored = [name for name in self.dimensions if name not in scored]
-        if unscored and isinstance(data.judge, Rules):
-            raise UserError(
-                f"{data.judge.role}=rules scores only {' and '.join(scored)}. "
-                f"Set method.credit.weights.{unscored[0]}=0, or choose {data.judge.role}=api or local."
-            )
+        self.refuse_unscored(data)
         return Cast(judge=data.judge, rules=data.rules)
 
     @abstractmethod

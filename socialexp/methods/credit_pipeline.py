@@ -4,12 +4,16 @@ SAVOIR and Sotopia-RL are this method with different credit rules.
 """
 
 from collections.abc import Mapping
-from typing import Annotated
+from dataclasses import replace
+from typing import Annotated, Literal
 
 import pydantic
 
 from socialexp.core.component import Count, Positive, component
 from socialexp.core.errors import UserError
+from socialexp.core.hashing import derive_seed
+from socialexp.dialogue.casting import with_clone
+from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.parties import ModelPlayer
 from socialexp.dialogue.policy import DirectPolicy
 from socialexp.methods.cloning import BehaviourCloning
@@ -19,9 +23,12 @@ from socialexp.methods.dialogue_stages import Episodes
 from socialexp.methods.method import Training
 from socialexp.methods.rewards import Reward
 from socialexp.methods.single_turn import SingleTurn
+from socialexp.methods.validation import DialogueValidation
 from socialexp.models.chat import ChatModel
+from socialexp.models.local import LocalModel
 from socialexp.training.grpo import Grpo, GrpoSettings
 from socialexp.training.reward_model import RegressionRewardModel, RewardModelSettings
+from socialexp.training.validation import ValidationSettings
 
 
 @component
@@ -34,6 +41,8 @@ class CreditPipeline(BehaviourCloning):
     credit: CreditRule
     rescale: Scope = "dataset"
     reward_model: RewardModelSettings
+    reward_model_from: Literal["base", "policy"] = "base"
+    """Whose weights the reward model starts with: the model's before cloning, or the current policy's."""
     rewards: Mapping[str, Reward | None]
     """Summed by their weights. None removes one."""
     samples: Annotated[int, pydantic.Field(ge=2)] = 16
@@ -43,15 +52,26 @@ class CreditPipeline(BehaviourCloning):
     shuffle_rewards: bool = False
     """A control, which should learn nothing: deal each group's rewards out at random."""
     grpo: GrpoSettings
+    validation: ValidationSettings = ValidationSettings()
+    rounds: Count = 1
+    """How often play, credit, reward model and RL are done, each time by the current policy."""
 
     def train(self, model: ChatModel, seed: int) -> Training:
-        clone = self.clone(model, seed)
+        trained = clone = self.clone(model, seed)
+        base = replace(clone, trained=self.trainable(model).trained)
         agent = ModelPlayer(model=clone, policy=self.policy)
-        episodes = Episodes.of(self.data, agent, seed, self.episodes)
-        cast = self.credit.cast(agent, self.data)
+        data = replace(self.data, partner=with_clone(self.data.partner, agent))
+        for number in range(self.rounds):
+            trained = self._round(trained, base, data, derive_seed(seed, "round", number) if number else seed)
+        return Training(start=clone, trained=trained)
+
+    def _round(self, current: LocalModel, base: LocalModel, data: DialogueData, seed: int) -> LocalModel:
+        agent = ModelPlayer(model=current, policy=self.policy)
+        episodes = Episodes.of(data, agent, seed, self.episodes)
+        cast = self.credit.cast(agent, data)
         credit = Credit(episodes=episodes, utterances=self.utterances, rule=self.credit, cast=cast, seed=seed)
         reward_model = RegressionRewardModel(
-            model=self.trainable(model),
+            model=base if self.reward_model_from == "base" else current,
             examples=RewardedTurns(rescaled=Rescale(credit=credit, scope=self.rescale)),
             settings=self.reward_model,
             seed=seed,
@@ -68,5 +88,6 @@ class CreditPipeline(BehaviourCloning):
             malformed_penalty=self.malformed_penalty,
             shuffle_rewards=self.shuffle_rewards,
         )
-        rl = Grpo(model=clone, objective=objective, settings=self.grpo, seed=seed)
-        return Training(start=clone, trained=clone.with_weights(rl))
+        validation = DialogueValidation.of(self.validation, data, agent)
+        rl = Grpo(model=current, objective=objective, settings=self.grpo, validation=validation, seed=seed)
+        return current.with_weights(rl)

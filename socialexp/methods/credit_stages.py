@@ -18,7 +18,7 @@ from socialexp.dialogue.actions import write_action
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.prompts import agent_messages
 from socialexp.dialogue.rule_roles import RulePlayer
-from socialexp.methods.credit import Cast, CreditRule
+from socialexp.methods.credit import Cast, CreditRule, rollouts_played
 from socialexp.methods.dialogue_stages import Episodes, Side, most_turns
 from socialexp.training.examples import Examples, ScoredExample
 
@@ -78,7 +78,14 @@ class Credit(Stage):
                 *notes,
                 f"Only {credited} of {self.utterances} utterances got credit. Raise method.episodes.",
             ]
-        return {"sides": len(rows), "failed": len(errors), "utterances": credited, "notes": notes}
+        played = sum(runtime.current().ranks.gather(rollouts_played()["rollouts"]))
+        counts = {
+            "sides": len(rows),
+            "failed": len(errors),
+            "utterances": credited,
+            "episodes_played": played,
+        }
+        return counts | {"notes": notes}
 
     def calls(self) -> Sequence[Calls]:
         seats, tasks = self.episodes.planned_seats(), self.episodes.tasks.tasks()

@@ -30,6 +30,8 @@ T = TypeVar("T")
 
 FILE = "episodes.jsonl"
 BOTH = (0, 1)
+AT_ONCE = 1024
+"""Episodes under way. Each model holds back what it has no room for."""
 
 
 def _refuse_questions(data: Any) -> Any:
@@ -123,7 +125,7 @@ class Episodes(Stage):
     @classmethod
     def of(cls, data: DialogueData, player: Player, seed: int, count: int | None = None) -> "Episodes":
         other = player_for(data.partner, player, data.max_tokens)
-        partner = None if other is player else other
+        partner = None if other == player else other
         return cls(
             tasks=data.task_set, player=player, partner=partner, rules=data.rules, count=count, seed=seed
         )
@@ -136,7 +138,8 @@ class Episodes(Stage):
             episode = await run_episode(name, task, players, None, self.rules, derive_seed(self.seed, name))
             return episode.record() | {"seats": list(seats)}
 
-        return _store(self, folder, await each(self.name, self._planned(), play), [])
+        records = await each(self.name, self._planned(), play, AT_ONCE)
+        return _store(self, folder, records, []) | {"episodes_played": len(records)}
 
     def calls(self) -> Sequence[Calls]:
         tokens = agent_prompt_tokens(self.tasks.tasks(), self.rules.max_turns)

@@ -14,6 +14,7 @@ from socialexp.training.objective import Objective
 from socialexp.training.reward_model import RewardModel
 from socialexp.training.settings import GrpoSettings
 from socialexp.training.stage import TrainingStage
+from socialexp.training.validation import Validation
 
 __all__ = ["Grpo", "GrpoSettings"]
 
@@ -26,6 +27,7 @@ class Grpo(TrainingStage):
 
     objective: Objective
     settings: GrpoSettings
+    validation: Validation | None = None
 
     def check(self) -> None:
         """The policy must fit beside the models that its objective asks."""
@@ -48,7 +50,9 @@ class Grpo(TrainingStage):
     async def build(self, folder: Path) -> Mapping[str, Any]:
         from socialexp.training.reinforcement import reinforce
 
-        return await reinforce(self.model, self.objective, self.settings, self.seed, folder)
+        return await reinforce(self.model, self.objective, self.settings, self.seed, folder, self.validation)
 
     def calls(self) -> Sequence[Calls]:
-        return self.objective.calls(self.settings.steps * self.settings.states_per_step)
+        steps = self.settings.steps
+        validating = self.validation.calls(len(self.validation.steps(steps))) if self.validation else []
+        return [*self.objective.calls(steps * self.settings.states_per_step), *validating]

@@ -6,7 +6,7 @@ import random
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Generic, TypeVar
 
 from torch import Tensor
@@ -47,6 +47,9 @@ class Course(ABC, Generic[B]):
     def idle(self, model: Any) -> Tensor:
         """The loss of a very short pass that runs the same modules as a real one."""
 
+    async def review(self, step: int, guard: Callable[[], AbstractContextManager[None]]) -> None:
+        """Look at the model after so many steps. Work that may stop on one rank goes inside `guard()`."""
+
     def update(self, passes: Sequence[Pass], rate: float) -> dict[str, float]:
         """One optimizer step on the sum of all ranks' passes."""
         ranks = runtime.current().ranks
@@ -83,9 +86,12 @@ async def run(course: Course[Any], settings: TrainingSettings, checkpoints: Chec
                 job.check_stop()
             with _ending_together(save):
                 batch = await course.prepare(step)
+            await course.review(step, functools.partial(_ending_together, save))
             rate = settings.rate(step, course.total)
             job.log(step + 1, {**course.learn(batch, rate), "lr": rate})
             advance()
+    save = functools.partial(checkpoints.save, course.optimizer, course.total, course.counts)
+    await course.review(course.total, functools.partial(_ending_together, save))
 
 
 @contextmanager

@@ -61,6 +61,8 @@ class Experience:
     groups: Sequence[Group]
     metrics: Mapping[str, Sequence[float]] = field(default_factory=dict)
     """Observations such as each sample's "reward/goal". The learner logs their means over the step."""
+    episodes: int = 0
+    """How many whole episodes were played for it."""
 
     @property
     def failed(self) -> bool:

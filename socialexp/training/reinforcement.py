@@ -1,10 +1,11 @@
 """A GRPO step: sample from the live policy, score through the objective, update."""
 
 import functools
+import shutil
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,10 +28,16 @@ from socialexp.training.objective import Experience, Group, Objective, Sampler, 
 from socialexp.training.optimizers import Optimizer
 from socialexp.training.packing import Tree, packed_attention
 from socialexp.training.settings import GrpoSettings
+from socialexp.training.validation import Scorings, Validation
 
 
 async def reinforce(
-    model: LocalModel, objective: Objective, settings: GrpoSettings, seed: int, folder: Path
+    model: LocalModel,
+    objective: Objective,
+    settings: GrpoSettings,
+    seed: int,
+    folder: Path,
+    validation: Validation | None = None,
 ) -> dict[str, Any]:
     if not (states := objective.states()):
         raise UserError("rl has no states to train on. Raise data.limit, or use other data.")
@@ -38,9 +45,13 @@ async def reinforce(
         say(f"Warning: {idle} ranks have no state to work on in RL. Raise method.grpo.states_per_step.")
     checkpoints = Checkpoints(folder, settings.keep_checkpoints)
     with weights.trainable(model, settings, seed) as optimizer:
-        course = Reinforcement(optimizer, model, objective, states, settings, seed)
+        scorings = Scorings(validation, folder) if validation else None
+        course = Reinforcement(optimizer, model, objective, states, settings, seed, scorings)
         await loop.run(course, settings, checkpoints)
-        weights.save_policy(optimizer, model, folder)
+        if not (scorings and scorings.validation.settings.keep_best):
+            weights.save_policy(optimizer, model, folder)
+        elif runtime.current().ranks.is_main:
+            shutil.copytree(scorings.best_folder, weights.policy_folder(model, folder), dirs_exist_ok=True)
     return course.figures()
 
 
@@ -84,12 +95,26 @@ class Reinforcement(loop.Course[Samples]):
         states: Sequence[Any],
         settings: GrpoSettings,
         seed: int,
+        scorings: Scorings | None = None,
     ) -> None:
         super().__init__(optimizer, settings.steps)
         self._model, self._objective, self._states = model, objective, states
         self._settings, self._seed = settings, seed
         self._tokenizer = loading.load_tokenizer(model)
         self._reference = Reference(optimizer) if settings.kl else None
+        self._scorings = scorings
+        self._rewards: list[float] = []
+        """This rank's, since the last scoring."""
+
+    async def review(self, step: int, guard: Callable[[], AbstractContextManager[None]]) -> None:
+        if not (self._scorings and self._scorings.due(step, self.total)):
+            return
+        with guard(), self.optimizer.whole() as policy:
+            mine = await self._scorings.validation.share(self._sampler(policy))
+        rewards = [reward for theirs in runtime.current().ranks.gather(self._rewards) for reward in theirs]
+        save = functools.partial(weights.save, self.optimizer, self._model)
+        self._scorings.add(step, mine, statistics.fmean(rewards) if rewards else None, save)
+        self._rewards = []
 
     async def prepare(self, step: int) -> Samples:
         states = loop.batch_at(self._states, step, self._settings.states_per_step, self._seed)
@@ -101,6 +126,7 @@ class Reinforcement(loop.Course[Samples]):
             )
             del sampler
             samples = self._collect(experiences)
+            self._rewards += samples.observations.get("reward", ())
             if self._reference and samples.passes:
                 with torch.no_grad(), packed_attention(policy), self._reference.in_place_of(policy):
                     for each in samples.passes:
@@ -139,6 +165,7 @@ class Reinforcement(loop.Course[Samples]):
             "groups": len(drawn),
             "groups_with_signal": len(with_signal),
             "tokens": token_count(groups),
+            "episodes_played": sum(experience.episodes for experience in filter(None, experiences)),
         }
         # Without a KL term, a group whose advantages are all zero adds nothing but its tokens to the mean.
         passes = into_passes(groups if self._reference else with_signal, self._settings.pass_tokens)
@@ -165,6 +192,10 @@ class Reinforcement(loop.Course[Samples]):
         ]
         for _ in range(self._settings.updates_per_step):
             metrics |= self.update(passes, rate)
+        # The mean surprise of tokens that the policy drew is an estimate of its entropy.
+        drawn = [each.sampled for each in batch.passes if each.sampled is not None]
+        sums = ranks.gather((sum(part.sum().item() for part in drawn), sum(map(len, drawn))))
+        metrics["entropy"] = -sum(total for total, _ in sums) / sum(count for _, count in sums)
         if self._reference:
             metrics["kl"] = sum(ranks.gather(sum(each.kl for each in batch.passes))) / counts["tokens"]
         return metrics
@@ -180,4 +211,6 @@ class Reinforcement(loop.Course[Samples]):
             )
         if counts["failed_states"]:
             notes.append(f"RL dropped {counts['failed_states']} of {counts['states']} states, which failed.")
-        return {"steps": self.total, "updates": self.optimizer.updates, **counts, "notes": notes}
+        validated = self._scorings.figures() if self._scorings else {}
+        notes += validated.pop("notes", [])
+        return {"steps": self.total, "updates": self.optimizer.updates, **counts, **validated, "notes": notes}

@@ -14,7 +14,7 @@ class TrainingSettings:
     """What every training stage has."""
 
     optimizer: Literal["adamw", "muon"] = "adamw"
-    """Muon steps the layers' matrices, and leaves the rest to AdamW. It suits a model trained from scratch."""
+    """Muon steps the layers' matrices, and leaves the rest to AdamW. It suits training from scratch."""
     learning_rate: Positive = 1e-4
     schedule: Literal["constant", "linear", "cosine"] = "linear"
     """How the rate falls after the warm-up."""

@@ -57,4 +57,8 @@ def save_network(network: Any, model: LocalModel, folder: Path) -> None:
 
 
 def save_policy(optimizer: Optimizer, model: LocalModel, stage_folder: Path) -> None:
-    save(optimizer, model, stage_folder / ("adapter" if model.lora else "model"))
+    save(optimizer, model, policy_folder(model, stage_folder))
+
+
+def policy_folder(model: LocalModel, stage_folder: Path) -> Path:
+    return stage_folder / ("adapter" if model.lora else "model")

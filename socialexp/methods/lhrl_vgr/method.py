@@ -9,18 +9,20 @@ from socialexp.core.component import Count, Share, component
 from socialexp.core.errors import UserError
 from socialexp.dialogue.parties import ModelPlayer
 from socialexp.methods.dialogue_stages import Demonstrations, Dialogues, Episodes
-from socialexp.methods.lhrl_vgr.objective import Schedule, SingleStage, TwoStage
+from socialexp.methods.lhrl_vgr.objective import Schedule, Shuffled, SingleStage, TwoStage
 from socialexp.methods.lhrl_vgr.policy import SingleStagePolicy, TsrPolicy
 from socialexp.methods.lhrl_vgr.rewards import Rewards
 from socialexp.methods.lhrl_vgr.routers import Router, StrategyMode
 from socialexp.methods.lhrl_vgr.states import StateChoice, TrainingStates
 from socialexp.methods.lhrl_vgr.teaching import PlannedTurns, Plans
 from socialexp.methods.method import Method, Training
+from socialexp.methods.validation import DialogueValidation
 from socialexp.models.chat import ChatModel
 from socialexp.models.local import LocalModel
 from socialexp.training.cloning import CloningSettings, cloned
 from socialexp.training.grpo import Grpo, GrpoSettings
 from socialexp.training.objective import Objective
+from socialexp.training.validation import ValidationSettings
 
 GroupSize = Annotated[int, pydantic.Field(ge=2)]
 
@@ -51,13 +53,21 @@ class LhrlVgr(Method):
     rewards: Rewards
     router: Router
     schedule: Schedule
+    shuffle_rewards: bool = False
+    """A control, which should learn nothing: deal each group's advantages out at random."""
     grpo: GrpoSettings
+    validation: ValidationSettings = ValidationSettings()
 
     def train(self, model: ChatModel, seed: int) -> Training:
         clone = self._clone(self.trainable(model), seed)
-        episodes = Episodes.of(self.data, ModelPlayer(model=clone, policy=self.policy), seed, self.episodes)
+        agent = ModelPlayer(model=clone, policy=self.policy)
+        episodes = Episodes.of(self.data, agent, seed, self.episodes)
         states = TrainingStates(episodes=episodes, goal=self.rewards.goal, choice=self.states, seed=seed)
-        rl = Grpo(model=clone, objective=self._objective(states), settings=self.grpo, seed=seed)
+        objective = self._objective(states)
+        if self.shuffle_rewards:
+            objective = Shuffled(objective=objective)
+        validation = DialogueValidation.of(self.validation, self.data, agent)
+        rl = Grpo(model=clone, objective=objective, settings=self.grpo, validation=validation, seed=seed)
         return Training(start=clone, trained=clone.with_weights(rl))
 
     def _clone(self, base: LocalModel, seed: int) -> LocalModel:

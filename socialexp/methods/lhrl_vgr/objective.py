@@ -1,8 +1,9 @@
 """From a state to advantages: M plans by K replies, or one stage alone."""
 
+import random
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from socialexp.core.component import Count, Share, component
@@ -76,6 +77,7 @@ class TwoStage(Objective):
         for outcome in outcomes:
             for name, values in outcome.metrics.items():
                 metrics[name] += values
+        metrics["reward"] = metrics["reward/reply"]
         return Experience(groups, {name: values for name, values in metrics.items() if values})
 
     async def _outcome(
@@ -163,7 +165,25 @@ class SingleStage(Objective):
         replies = await sampler.sample(self.policy.request(state.dialogue, step.seed), self.samples)
         branch = Branch(state, replies, read, self.goal)
         group = Group(replies, advantages(await branch.goal_rewards()), self.policy.temperature)
-        return Experience([group], branch.metrics)
+        return Experience([group], branch.metrics | {"reward": branch.metrics.get("reward/goal", [])})
 
     def calls(self, states: int) -> list[Calls]:
         return self.goal.calls(states * self.samples, self.source.prompt_tokens())
+
+
+@component
+class Shuffled(Objective):
+    """Another objective, with the advantages of each group dealt out at random."""
+
+    objective: Objective
+
+    def states(self) -> Sequence[State]:
+        return self.objective.states()
+
+    async def experience(self, state: State, sampler: Sampler, step: Step) -> Experience:
+        found, rng = await self.objective.experience(state, sampler, step), random.Random(step.seed)
+        groups = [replace(g, advantages=rng.sample(g.advantages, len(g.advantages))) for g in found.groups]
+        return replace(found, groups=groups)
+
+    def calls(self, states: int) -> list[Calls]:
+        return self.objective.calls(states)

@@ -3,23 +3,24 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Annotated, Literal
 
 import pydantic
 
 from socialexp.core.component import component
-from socialexp.core.errors import Failure
+from socialexp.core.errors import Failure, UserError
 from socialexp.core.hashing import derive_seed
 from socialexp.core.usage import Calls
 from socialexp.core.work import together
-from socialexp.dialogue.casting import judge_for, player_for, teacher_for
+from socialexp.dialogue.casting import player_for, teacher_for
 from socialexp.dialogue.data import DialogueData
-from socialexp.dialogue.dimensions import unit_score
-from socialexp.dialogue.episodes import play
-from socialexp.dialogue.parties import Judge, Player
+from socialexp.dialogue.episodes import play, wind_up
+from socialexp.dialogue.parties import Player
+from socialexp.dialogue.rules import GameRules
 from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens
 from socialexp.dialogue.state import Dialogue, Task
-from socialexp.methods.credit import Cast, CreditRule, Earned
+from socialexp.methods.credit import Cast, CreditRule, Earned, rollouts_played
 from socialexp.methods.dialogue_stages import Side, most_turns
 from socialexp.methods.savoir.estimators import Coalition, Estimator, Worth, pooled
 from socialexp.methods.savoir.game import Game
@@ -34,13 +35,26 @@ class GameCredit(CreditRule):
 
     estimator: Estimator
     rollouts: Annotated[int, pydantic.Field(ge=0)] = 2
-    """From each history. With 0, a history is judged as it stands."""
+    """From each history. With 0, a history is judged as it stands, once a game's questions are answered."""
     rollout_agent: Literal["model", "teacher"] = "model"
     rollout_partner: Literal["model", "train_partner"] = "model"
+    dropped: Literal["deleted", "resampled"] = "deleted"
+    """What becomes of an utterance outside the coalition. If it is deleted, those after it move forward.
+
+    If it is resampled, the model speaks in its place, and every kept utterance stays at its own turn. The
+    partner's replies stand up to the first change, and are played afresh from there.
+    """
+    common_seeds: bool = False
+    """Use the same random numbers in the rollouts of every coalition, so that luck cancels in differences."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.dropped == "resampled" and not self.rollouts:
+            raise UserError("method.credit.dropped=resampled needs rollouts. Set it to deleted.")
 
     def cast(self, agent: Player, data: DialogueData) -> Cast:
         cast = super().cast(agent, data)
-        if not self.rollouts:
+        if not (self.rollouts or (isinstance(data.source, GameRules) and data.source.has_questions())):
             return cast
         own = agent if self.rollout_agent == "model" else teacher_for(data.teacher, data.max_tokens)
         other = agent if self.rollout_partner == "model" else player_for(data.partner, agent, data.max_tokens)
@@ -59,58 +73,64 @@ class GameCredit(CreditRule):
             earned = list(map(_earned, game.players, found.values, found.stderrs))
         if game.closing is not None:
             going_on = worths[frozenset(range(size))]
-            stopping = await self._utility(game.dialogue, side.seat, cast)
-            earned.append(_earned(game.closing, stopping - going_on.mean, math.sqrt(going_on.variance)))
+            outcomes = await self._outcomes(game.dialogue, side.seat, cast, self._seed(seed, "closing"))
+            noise = going_on.variance * (1 if cast.rules.ending(game.dialogue) else 2)
+            earned.append(_earned(game.closing, fmean(outcomes) - going_on.mean, math.sqrt(noise)))
         return earned
 
     async def worths(
         self, game: Game, coalitions: Sequence[Coalition], seat: int, cast: Cast, seed: int
     ) -> dict[Coalition, Worth]:
         """v(S) of all these coalitions, as one batch. Raises `Failure` if every rollout of one fails."""
-        histories = {coalition: game.history(coalition) for coalition in coalitions}
-        unfinished = {
-            S for S, history in histories.items() if self.rollouts and not cast.rules.ending(history)
-        }
+        resampling = self.dropped == "resampled"
+        histories = {S: game.unchanged(S) if resampling else game.history(S) for S in coalitions}
 
         async def sample(coalition: Coalition) -> list[float]:
-            if coalition not in unfinished:
-                return [await self._utility(histories[coalition], seat, cast)]
-            return await self._rollouts(
-                histories[coalition], seat, cast, derive_seed(seed, *sorted(coalition))
+            its_cast = cast
+            if resampling and cast.players:
+                own, other = cast.players
+                its_cast = dataclasses.replace(cast, players=(game.recited(coalition, own), other))
+            return await self._outcomes(
+                histories[coalition], seat, its_cast, self._seed(seed, *sorted(coalition))
             )
 
         samples = dict(zip(coalitions, await together(map(sample, coalitions)), strict=True))
+        unfinished = {
+            S for S, history in histories.items() if cast.players and not cast.rules.ending(history)
+        }
         return pooled(samples, unfinished)
 
-    async def _rollouts(self, history: Dialogue, seat: int, cast: Cast, seed: int) -> list[float]:
-        assert cast.players
+    def _seed(self, seed: int, *history: int | str) -> int:
+        return seed if self.common_seeds else derive_seed(seed, *history)
+
+    async def _outcomes(self, history: Dialogue, seat: int, cast: Cast, seed: int) -> list[float]:
+        """The utility of each rollout from this history, or else of the history as it stands."""
+        if not cast.players or cast.rules.ending(history):
+            return [await self.utility(history, seat, cast.judge)]
         players = cast.players if seat == 0 else cast.players[::-1]
+        if not self.rollouts:
+            return [await self.utility(await wind_up(history, players, seed), seat, cast.judge)]
 
         async def rollout(number: int) -> float | Failure:
             try:
                 ended = await play(history, players, cast.rules, derive_seed(seed, "rollout", number))
-                return await self._utility(ended, seat, cast)
+                return await self.utility(ended, seat, cast.judge)
             except Failure as failure:
                 return failure
 
+        rollouts_played()["rollouts"] += self.rollouts
         outcomes = await together(map(rollout, range(self.rollouts)))
         if utilities := [outcome for outcome in outcomes if not isinstance(outcome, Failure)]:
             return utilities
         raise Failure(f"every rollout from one history failed: {outcomes[0]}")
 
-    async def _utility(self, dialogue: Dialogue, seat: int, cast: Cast) -> float:
-        scores = (await self._judge(cast, seat).score(dialogue))[seat]
-        return self.weighted({name: unit_score(name, scores[name].score) for name in self.dimensions})
-
-    def _judge(self, cast: Cast, seat: int) -> Judge:
-        return judge_for(cast.judge, self.dimensions, 1 if seat else 0)
-
     def calls(self, cast: Cast, tasks: Sequence[Task], seat: int, utterances: int) -> list[Calls]:
         cap, histories = cast.rules.max_turns, self.estimator.count(utterances)
         judged = histories * max(self.rollouts, 1)
-        calls = self._judge(cast, seat).calls(judged, judge_prompt_tokens(tasks, cap))
+        calls = self.judge(cast.judge, seat).calls(judged, judge_prompt_tokens(tasks, cap))
         # Each kept utterance, with its reply, spares both players a turn.
-        turns = self.rollouts * (histories * most_turns(cast.rules, seat) - self.estimator.kept(utterances))
+        spared = self.estimator.kept(utterances) if self.dropped == "deleted" else 0
+        turns = self.rollouts * (histories * most_turns(cast.rules, seat) - spared)
         for player in cast.players or ():
             # Rollouts play a dialogue's second half, on average, where prompts are longer.
             calls += player.calls(turns, agent_prompt_tokens(tasks, round(1.5 * cap)))

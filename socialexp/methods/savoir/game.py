@@ -1,9 +1,13 @@
 """One side of an episode as a cooperative game, whose players are that seat's utterances."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from socialexp.core.component import component
 from socialexp.dialogue.episodes import EndRules
-from socialexp.dialogue.state import Dialogue
+from socialexp.dialogue.parties import Player
+from socialexp.dialogue.rules import question_at
+from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.methods.dialogue_stages import Side
 from socialexp.methods.savoir.estimators import Coalition
 
@@ -11,10 +15,12 @@ from socialexp.methods.savoir.estimators import Coalition
 @dataclass(frozen=True)
 class Game:
     dialogue: Dialogue
+    """The talk alone. What a game asks in private is answered afresh in every rollout."""
     players: tuple[int, ...]
     """The turn at which each stands."""
     closing: int | None
-    """The turn with which this seat ended the dialogue, by leaving or by passing.
+    """The turn with which this seat ended the dialogue, by leaving, by passing or by calling for a game's
+    private answers.
 
     It is no player: it would be blamed for every shorter dialogue that it cut off.
     """
@@ -22,7 +28,10 @@ class Game:
     @classmethod
     def of(cls, side: Side, rules: EndRules) -> "Game":
         dialogue, turns = side.episode.dialogue, side.turns
-        if dialogue.turns[-1].seat == side.seat and rules.ending(dialogue) in ("left", "stale"):
+        while dialogue.turns[-1].kind == "private":
+            dialogue = dialogue.before(-1)
+        stopped = rules.ending(dialogue) in ("left", "stale") or question_at(dialogue)
+        if stopped and dialogue.turns[-1].seat == side.seat:
             return cls(dialogue, tuple(turns[:-1]), turns[-1])
         return cls(dialogue, tuple(turns), None)
 
@@ -37,3 +46,23 @@ class Game:
             if keeping:
                 kept.append(turn)
         return Dialogue(self.dialogue.task, tuple(kept))
+
+    def unchanged(self, coalition: Coalition) -> Dialogue:
+        """The dialogue up to the first utterance that is not in S."""
+        first = next((player for player in range(len(self.players)) if player not in coalition), None)
+        return self.history(frozenset(range(len(self.players) if first is None else first)))
+
+    def recited(self, coalition: Coalition, player: Player) -> Player:
+        """`player`, except that it says each utterance in S at that utterance's own turn."""
+        turns = [self.players[member] for member in coalition]
+        return _Reciter(player=player, lines={index: self.dialogue.turns[index] for index in turns})
+
+
+@component
+class _Reciter(Player):
+    player: Player
+    lines: Mapping[int, Turn]
+
+    async def act(self, dialogue: Dialogue, seed: int) -> Turn:
+        line = None if question_at(dialogue) else self.lines.get(len(dialogue.turns))
+        return line or await self.player.act(dialogue, seed)

@@ -1,0 +1,20 @@
+# @package _global_
+# SAVOIR's ablation on Deal or No Deal with model=nano, against the frozen clone. See docs/learning.md.
+# The numbers are in _sizes/negotiation_*.yaml. The data is CC BY-NC 4.0, so it is not for commercial use.
+defaults:
+  - override /model: nano
+  - override /data: dealornodeal
+  - override /benchmark: dealornodeal
+
+benchmark:
+  repeats: 4  # [ours]
+
+data:
+  source: {clone: agreed, permute_items: true}  # [ours]
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      seed: 1,2,3
+      variant: negotiation/clone,negotiation/savoir,negotiation/paper,negotiation/utility_only,negotiation/shapley_only,negotiation/uniform,negotiation/episode_grpo,negotiation/shuffled

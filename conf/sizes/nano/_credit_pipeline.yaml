@@ -1,0 +1,13 @@
+# @package _global_
+# [ours] all.
+defaults:
+  - /sizes/nano/cloning
+  - _self_
+
+method:
+  episodes: 1600
+  utterances: null
+  reward_model_from: policy
+  reward_model: {ridge: null, learning_rate: 1.0e-3, epochs: 2, batch_size: 32, checkpoint_every: 200}
+  samples: 8
+  grpo: {steps: 80, states_per_step: 32, learning_rate: 3.0e-4}

@@ -1,0 +1,4 @@
+# @package _global_
+# The clone, before any RL.
+defaults:
+  - override /method: cloning

@@ -1,0 +1,4 @@
+# @package _global_
+# GRPO on whole episodes.
+defaults:
+  - override /method: episode_grpo

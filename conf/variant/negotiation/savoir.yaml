@@ -1,0 +1,4 @@
+# @package _global_
+# SAVOIR.
+defaults:
+  - override /method: savoir

@@ -1,0 +1,55 @@
+"""Clone, and then run GRPO on the utility of whole episodes."""
+
+from typing import Annotated
+
+import pydantic
+
+from socialexp.core.component import Positive, component
+from socialexp.dialogue.casting import player_for
+from socialexp.dialogue.parties import ModelPlayer
+from socialexp.dialogue.policy import DirectPolicy
+from socialexp.methods.cloning import BehaviourCloning
+from socialexp.methods.episode_grpo.objective import WholeEpisodes
+from socialexp.methods.method import Training
+from socialexp.methods.utility import Utility
+from socialexp.methods.validation import DialogueValidation
+from socialexp.models.chat import ChatModel
+from socialexp.models.roles import SelfPlay
+from socialexp.training.grpo import Grpo, GrpoSettings
+from socialexp.training.validation import ValidationSettings
+
+
+@component
+class EpisodeGrpo(BehaviourCloning):
+    policy: DirectPolicy
+    credit: Utility
+    """Every token of an episode gets the same credit: the episode's utility."""
+    samples: Annotated[int, pydantic.Field(ge=2)] = 8
+    """Episodes played of each task and seat."""
+    malformed_penalty: Positive = 0.1
+    """How far an episode with a malformed or cut-off turn falls below the worst of its group."""
+    shuffle_rewards: bool = False
+    """A control, which should learn nothing: deal each group's rewards out at random."""
+    grpo: GrpoSettings
+    validation: ValidationSettings = ValidationSettings()
+
+    def train(self, model: ChatModel, seed: int) -> Training:
+        clone, data = self.clone(model, seed), self.data
+        agent = ModelPlayer(model=clone, policy=self.policy)
+        self.credit.refuse_unscored(data)
+        objective = WholeEpisodes(
+            tasks=data.task_set,
+            policy=self.policy,
+            partner=None
+            if isinstance(data.partner, SelfPlay)
+            else player_for(data.partner, agent, data.max_tokens),
+            judge=data.judge,
+            rules=data.rules,
+            utility=self.credit,
+            samples=self.samples,
+            malformed_penalty=self.malformed_penalty,
+            shuffle_rewards=self.shuffle_rewards,
+        )
+        validation = DialogueValidation.of(self.validation, data, agent)
+        rl = Grpo(model=clone, objective=objective, settings=self.grpo, validation=validation, seed=seed)
+        return Training(start=clone, trained=clone.with_weights(rl))

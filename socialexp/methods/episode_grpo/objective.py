@@ -1,0 +1,111 @@
+"""A group is several episodes of one task and seat. The agent's tokens share their episode's advantage."""
+
+import random
+from dataclasses import dataclass, field
+
+from socialexp.core.component import Count, Positive, component
+from socialexp.core.errors import Failure, Unreadable
+from socialexp.core.hashing import derive_seed
+from socialexp.core.usage import Calls
+from socialexp.core.work import together
+from socialexp.dialogue.episodes import EndRules, play
+from socialexp.dialogue.parties import ModelPlayer, Player
+from socialexp.dialogue.policy import DirectPolicy
+from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens
+from socialexp.dialogue.state import Dialogue, Task, Turn
+from socialexp.dialogue.tasks import TaskSet
+from socialexp.methods.dialogue_stages import most_turns
+from socialexp.methods.utility import Utility
+from socialexp.models.messages import Reply
+from socialexp.models.roles import Role
+from socialexp.training.live import LiveModel
+from socialexp.training.objective import Experience, Group, Objective, Sampler, Step, advantages
+
+
+@dataclass
+class Trajectory:
+    """The agent's replies in one episode, and what came of them."""
+
+    replies: list[Reply] = field(default_factory=list)
+    malformed: bool = False
+    utility: float | None = None
+    """None if the episode was not played to its end and judged."""
+
+
+@component
+class _Agent(Player):
+    """Samples each turn once, and keeps it to be trained on."""
+
+    live: LiveModel
+    policy: DirectPolicy
+    number: int
+    """Its place in the group. The partner's seeds are the same throughout a group, so that luck cancels."""
+    trajectory: Trajectory
+
+    async def act(self, dialogue: Dialogue, seed: int) -> Turn:
+        reply = await self.live.generate(self.policy.request(dialogue, derive_seed(seed, self.number)))
+        self.trajectory.replies.append(reply)
+        try:
+            if reply.cut_off:
+                raise Unreadable("the turn was cut off")
+            return self.policy.read(reply, dialogue.next_seat)
+        except Unreadable:
+            self.trajectory.malformed = True
+            raise
+
+
+@component
+class WholeEpisodes(Objective):
+    tasks: TaskSet
+    policy: DirectPolicy
+    partner: Player | None
+    """None is the policy itself, whose turns in that seat are not trained on."""
+    judge: Role
+    rules: EndRules
+    utility: Utility
+    samples: Count
+    malformed_penalty: Positive = 0.1
+    shuffle_rewards: bool = False
+
+    def states(self) -> list[tuple[Task, int]]:
+        return self.tasks.pairs("both")
+
+    async def experience(self, state: tuple[Task, int], sampler: Sampler, step: Step) -> Experience:
+        live = LiveModel(sampler=sampler)
+        played = await together(self._play(*state, live, number, step.seed) for number in range(self.samples))
+        utilities = [one.utility for one in played if one.utility is not None]
+        lowest = min(utilities, default=0.0) - self.malformed_penalty
+        rewards = [lowest if one.malformed else one.utility for one in played]
+        metrics = {
+            "reward": utilities,
+            "malformed": [float(one.malformed) for one in played],
+            "failed": [float(reward is None) for reward in rewards],
+        }
+        if self.shuffle_rewards:
+            random.Random(step.seed).shuffle(rewards)
+        # Each turn has a prompt of its own, so to the learner it is a group of one.
+        groups = [
+            Group([reply], [advantage], self.policy.temperature)
+            for one, advantage in zip(played, advantages(rewards), strict=True)
+            if advantage is not None
+            for reply in one.replies
+        ]
+        return Experience(groups, metrics, episodes=self.samples)
+
+    async def _play(self, task: Task, seat: int, live: LiveModel, number: int, seed: int) -> Trajectory:
+        agent = _Agent(live=live, policy=self.policy, number=number, trajectory=Trajectory())
+        partner = self.partner or ModelPlayer(model=live, policy=self.policy)
+        try:
+            ended = await play(
+                Dialogue(task), (partner, agent) if seat else (agent, partner), self.rules, seed
+            )
+            agent.trajectory.utility = await self.utility.utility(ended, seat, self.judge)
+        except Failure:
+            pass  # It has no utility, which `experience` counts as malformed or as failed.
+        return agent.trajectory
+
+    def calls(self, states: int) -> list[Calls]:
+        tasks, cap, episodes = self.tasks.tasks(), self.rules.max_turns, states * self.samples
+        calls = self.utility.judge(self.judge, 0).calls(episodes, judge_prompt_tokens(tasks, cap))
+        turns = episodes * most_turns(self.rules, 0)
+        return calls + (self.partner.calls(turns, agent_prompt_tokens(tasks, cap)) if self.partner else [])

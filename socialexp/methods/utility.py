@@ -1,0 +1,51 @@
+"""What an episode is worth to one seat: a weighted mean of the judge's dimensions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from socialexp.core.component import NonNegative, component
+from socialexp.core.errors import UserError
+from socialexp.dialogue.casting import judge_for
+from socialexp.dialogue.data import DialogueData
+from socialexp.dialogue.dimensions import Dimension, unit_score
+from socialexp.dialogue.parties import Judge
+from socialexp.dialogue.rules import GameRules
+from socialexp.dialogue.state import Dialogue
+from socialexp.models.roles import Role, Rules
+
+
+@component
+class Utility:
+    weights: Mapping[Dimension, NonNegative]
+    """Of the judge's dimensions. Only their ratios count, and one with weight 0 is not asked for."""
+
+    def __post_init__(self) -> None:
+        if not self.dimensions:
+            raise UserError("method.credit.weights are all 0. Give at least one dimension a weight.")
+
+    @property
+    def dimensions(self) -> tuple[Dimension, ...]:
+        return tuple(sorted(name for name, weight in self.weights.items() if weight))
+
+    def weighted(self, by_dimension: Mapping[Any, float]) -> float:
+        total = sum(self.weights[name] * by_dimension[name] for name in self.dimensions)
+        return total / sum(self.weights.values())
+
+    def judge(self, role: Role, seat: int) -> Judge:
+        """One that is asked only about this seat and these dimensions."""
+        return judge_for(role, self.dimensions, 1 if seat else 0)
+
+    async def utility(self, dialogue: Dialogue, seat: int, role: Role) -> float:
+        """From 0 to 1."""
+        scores = (await self.judge(role, seat).score(dialogue))[seat]
+        return self.weighted({name: unit_score(name, scores[name].score) for name in self.dimensions})
+
+    def refuse_unscored(self, data: DialogueData) -> None:
+        """Raise `UserError` if a game's rules are the judge, and lack a dimension that has a weight."""
+        scored = data.source.dimensions if isinstance(data.source, GameRules) else self.dimensions
+        unscored = [name for name in self.dimensions if name not in scored]
+        if unscored and isinstance(data.judge, Rules):
+            raise UserError(
+                f"{data.judge.role}=rules scores only {' and '.join(scored)}. "
+                f"Set method.credit.weights.{unscored[0]}=0, or choose {data.judge.role}=api or local."
+            )

@@ -1,0 +1,82 @@
+"""Scoring a dialogue policy during RL, on tasks that it does not train on."""
+
+
+from socialexp.core.component import component
+from socialexp.core.errors import Failure, UserError
+from socialexp.core.hashing import derive_seed, seeded_sample
+from socialexp.core.usage import Calls
+from socialexp.dialogue.casting import judge_for, player_for
+from socialexp.dialogue.data import DialogueData
+from socialexp.dialogue.episodes import EndRules, run_episode
+from socialexp.dialogue.held_out import refuse_test_scenarios
+from socialexp.dialogue.parties import DialoguePolicy, Judge, ModelPlayer, Player
+from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens
+from socialexp.dialogue.state import Task
+from socialexp.dialogue.tasks import TaskSet
+from socialexp.evaluation.dialogue import episode_metrics
+from socialexp.methods.dialogue_stages import most_turns
+from socialexp.models.chat import ChatModel
+from socialexp.models.roles import SelfPlay
+from socialexp.training.validation import Metrics, Validation, ValidationSettings
+
+
+@component
+class DialogueValidation(Validation):
+    """Episodes against the training partner, scored by the training judge."""
+
+    headline = "goal"
+
+    tasks: TaskSet
+    policy: DialoguePolicy
+    partner: Player | None
+    """None is the policy itself."""
+    judge: Judge
+    rules: EndRules
+
+    @classmethod
+    def of(
+        cls, settings: ValidationSettings, data: DialogueData, clone: ModelPlayer
+    ) -> "DialogueValidation | None":
+        if settings.every is None:
+            return None
+        if data.validation is None:
+            raise UserError(
+                f"method.validation.every needs validation tasks, and data={data.name} has none. "
+                "Give data.validation, in the form of data.source, or set method.validation.every=null."
+            )
+        partner = (
+            None if isinstance(data.partner, SelfPlay) else player_for(data.partner, clone, data.max_tokens)
+        )
+        return cls(
+            settings=settings,
+            tasks=data.validation,
+            policy=clone.policy,
+            partner=partner,
+            judge=judge_for(data.judge, ("goal",)),
+            rules=data.rules,
+        )
+
+    def check(self) -> None:
+        refuse_test_scenarios(self.tasks.tasks())
+
+    def items(self) -> list[tuple[int, Task, int]]:
+        """Each task and seat comes once before any comes again."""
+        pairs, size = self.tasks.pairs(), self.settings.size
+        chosen = pairs * (size // len(pairs)) + seeded_sample(pairs, size % len(pairs), seed=0)
+        return [(number, task, seat) for number, (task, seat) in enumerate(chosen)]
+
+    async def metrics(self, item: tuple[int, Task, int], model: ChatModel) -> Metrics:
+        number, task, seat = item
+        agent = ModelPlayer(model=model, policy=self.policy)
+        players = [agent if place == seat else self.partner or agent for place in (0, 1)]
+        seed = derive_seed("validation", number)
+        episode = await run_episode(task.id, task, players, self.judge, self.rules, seed)
+        if episode.error:
+            raise Failure(episode.error)
+        return episode_metrics(episode, (seat,))
+
+    def calls(self, scorings: int) -> list[Calls]:
+        tasks, cap, episodes = self.tasks.tasks(), self.rules.max_turns, scorings * self.settings.size
+        calls = self.judge.calls(episodes, judge_prompt_tokens(tasks, cap))
+        turns = episodes * most_turns(self.rules, 0)
+        return calls + (self.partner.calls(turns, agent_prompt_tokens(tasks, cap)) if self.partner else [])

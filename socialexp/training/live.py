@@ -1,0 +1,29 @@
+"""The policy in training as a chat model, so that it plays through the same code as a finished one."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from socialexp.core.component import component
+from socialexp.models.chat import ChatModel
+from socialexp.models.messages import Reply, Request
+
+T = TypeVar("T")
+
+
+@component
+class LiveModel(ChatModel):
+    """Its weights change with every step, so none of its replies is cached."""
+
+    name: str = "policy"
+    sampler: Any
+    """The learner's `Sampler`."""
+
+    def identity(self) -> Any:
+        return self.name
+
+    async def generate(self, request: Request) -> Reply:
+        [reply] = await self.sampler.sample(request, 1)
+        return reply
+
+    async def cached(self, question: Any, fetch: Callable[[], Awaitable[T]]) -> T:
+        return await fetch()

@@ -1,0 +1,156 @@
+"""The policy's real score while RL runs: its curve, the best checkpoint, and a warning of reward hacking."""
+
+import math
+import shutil
+import statistics
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from socialexp.core import runtime
+from socialexp.core.component import Count, component
+from socialexp.core.errors import Failure, UserError
+from socialexp.core.files import load_json, write_json
+from socialexp.core.progress import say
+from socialexp.core.usage import Calls
+from socialexp.core.work import together
+from socialexp.models.chat import ChatModel
+from socialexp.training.live import LiveModel
+from socialexp.training.objective import Sampler
+
+Metrics = Mapping[str, float]
+
+CLEAR_FALL = 2.0
+"""Standard errors. A smaller fall of the score is taken for noise."""
+
+
+@component
+class ValidationSettings:
+    every: Count | None = None
+    """Steps between two scorings. The start and the end of RL are scored too. None scores nothing."""
+    size: Count = 256
+    """Episodes or questions in each scoring. They are the same each time, with the same seeds."""
+    keep_best: bool = True
+    """RL's result is the checkpoint with the best score, and not the last one."""
+
+
+@component
+class Validation(ABC):
+    """Held-out items, and how the benchmark's own measure scores a model on one."""
+
+    headline: ClassVar[str]
+    """The metric by which checkpoints are compared."""
+
+    settings: ValidationSettings
+
+    @abstractmethod
+    def items(self) -> Sequence[Any]:
+        """The same on every rank."""
+
+    @abstractmethod
+    async def metrics(self, item: Any, model: ChatModel) -> Metrics:
+        """Raises `Failure` if the item cannot be scored."""
+
+    def calls(self, scorings: int) -> list[Calls]:
+        return []
+
+    def steps(self, total: int) -> list[int]:
+        """After how many steps the policy is scored."""
+        return [*range(0, total, self.settings.every or total), total]
+
+    async def share(self, sampler: Sampler) -> list[Metrics | None]:
+        """This rank's part of a scoring, with None for an item that failed."""
+        model = LiveModel(sampler=sampler)
+
+        async def scored(item: Any) -> Metrics | None:
+            try:
+                return await self.metrics(item, model)
+            except Failure:
+                return None
+
+        return await together(map(scored, runtime.current().ranks.share(self.items())))
+
+
+@dataclass(frozen=True)
+class Scoring:
+    step: int
+    score: float
+    stderr: float
+    reward: float | None
+    """The mean of the optimised reward since the scoring before; at step 0, that of the first step."""
+
+
+class Scorings:
+    """A run's scorings so far. They are kept with its checkpoints, so that a resumed run keeps its best."""
+
+    def __init__(self, validation: Validation, stage_folder: Path) -> None:
+        self.validation, self._root = validation, stage_folder / "checkpoints"
+        self._record = self._root / "validation.json"
+        stored = load_json(self._record)["scorings"] if self._record.exists() else []
+        self.all = [Scoring(**entry) for entry in runtime.current().ranks.broadcast(stored)]
+
+    @property
+    def best(self) -> Scoring:
+        return max(self.all, key=lambda scoring: (scoring.score, scoring.step))
+
+    @property
+    def best_folder(self) -> Path:
+        return self._root / f"best-{self.best.step}"
+
+    def due(self, step: int, total: int) -> bool:
+        return step in self.validation.steps(total) and all(step > known.step for known in self.all)
+
+    def add(
+        self, step: int, mine: Sequence[Metrics | None], reward: float | None, save: Callable[[Path], None]
+    ) -> None:
+        """Every rank calls this. `save` writes the policy into a folder."""
+        job, headline = runtime.current(), self.validation.headline
+        rows = [row for theirs in job.ranks.gather(mine) for row in theirs]
+        if not (scored := [row for row in rows if row]):
+            raise UserError(f"All {len(rows)} validation items failed after step {step} of RL.")
+        values = [row[headline] for row in scored]
+        stderr = statistics.pstdev(values) / math.sqrt(len(values))
+        self.all.append(Scoring(step, statistics.fmean(values), stderr, reward))
+        names = dict.fromkeys(name for row in scored for name in row)
+        means = {name: statistics.fmean(row[name] for row in scored if name in row) for name in names}
+        means["failed"] = 1 - len(scored) / len(rows)
+        job.log(step, {f"validation/{name}": mean for name, mean in means.items()})
+        beside = "" if reward is None else f"; reward {reward:.3g}"
+        say(f"  rl: after {step} steps, validation {headline} {means[headline]:.3g} ± {stderr:.2g}{beside}")
+        if warning := hacking_warning(self.all, headline):
+            say(f"Warning: {warning}")
+
+        if self.validation.settings.keep_best and self.best.step == step:
+            save(self.best_folder)
+        if job.ranks.is_main:
+            write_json(self._record, {"scorings": [asdict(scoring) for scoring in self.all]})
+            for folder in set(self._root.glob("best-*")) - {self.best_folder}:
+                shutil.rmtree(folder)
+
+    def figures(self) -> dict[str, Any]:
+        headline, notes = self.validation.headline, []
+        warnings = [hacking_warning(self.all[: end + 1], headline) for end in range(len(self.all))]
+        notes += [warning for warning in warnings if warning][-1:]
+        kept = self.best if self.validation.settings.keep_best else self.all[-1]
+        if kept.step == 0:
+            notes.append("No checkpoint of RL beat its start on the validation tasks, so the start was kept.")
+        return {
+            "validation": [asdict(scoring) for scoring in self.all],
+            "kept_step": kept.step,
+            "notes": notes,
+        }
+
+
+def hacking_warning(scorings: Sequence[Scoring], headline: str) -> str | None:
+    """What to say if the last scoring is clearly below the best one, though the reward has risen since."""
+    best, last = max(scorings, key=lambda scoring: scoring.score), scorings[-1]
+    fell = best.score - last.score > CLEAR_FALL * math.hypot(best.stderr, last.stderr)
+    if not fell or best.reward is None or last.reward is None or last.reward <= best.reward:
+        return None
+    return (
+        f"From step {best.step} to step {last.step} of RL, the reward rose from {best.reward:.3g} to "
+        f"{last.reward:.3g} while the validation {headline} fell from {best.score:.3g} to {last.score:.3g}. "
+        "The policy may be exploiting its reward: read its transcripts, and raise method.grpo.kl."
+    )
