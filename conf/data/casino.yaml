@@ -1,0 +1,19 @@
+# @package _global_
+# CaSiNo's 900 training settings, with the people's dialogues to clone (Chawla et al., arXiv 2103.15721; CC BY 4.0).
+defaults:
+  - _dialogue
+  - /train_partner: clone
+  - /train_judge: rules
+  - /teacher: rules
+  - _self_
+
+data:
+  name: casino
+  max_turns: 24  # [ours] 99% of the people's training dialogues fit
+  max_tokens: 80  # [ours] as do 99% of their turns
+  source:
+    _target_: socialexp.dialogue.games.casino.Casino
+    split: train
+  validation:
+    _target_: socialexp.dialogue.games.casino.Casino
+    split: validation

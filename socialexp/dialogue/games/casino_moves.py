@@ -1,0 +1,98 @@
+"""CaSiNo's four moves as text, and what a sequence of turns has settled."""
+
+import functools
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from socialexp.dialogue.games.casino_files import ITEMS, POOL
+from socialexp.dialogue.games.shares import Counts, rest
+from socialexp.dialogue.state import Turn
+
+# A move needs its brackets or the corpus's own hyphenated name, since people also say "I accept" in talk.
+_MOVE = re.compile(
+    r"\[\W{0,3}(submit|accept|reject|walk)(?:[ _-]?(?:deal|away))?\b"
+    r"|\b(submit|accept|reject)-deal\b|^\W*(walk)-away\b",
+    re.I | re.A,
+)
+_NUMBERS = {"no": 0, "zero": 0, "one": 1, "two": 2, "three": 3, "all": 3}
+_NUMBER = rf"-?\d{{1,3}}(?!\d|\.\d)|(?:{'|'.join(_NUMBERS)})\b"
+_ITEM = r"(food|water|(?:fire ?)?wood)s?\b"
+_COUNT = re.compile(
+    rf"\b{_ITEM}[\s*\"']*[=:][\s*\"']*({_NUMBER})"
+    rf"|(?<![\w.])({_NUMBER}) (?:(?:packages?|packs?|units?|of|the) )*{_ITEM}(?![\s*\"']*[=:][\s*\"']*\d)",
+    re.I | re.A,
+)
+_OWNER = re.compile(r"\b(?:(you|yours?|partner)|i|me|my|mine)\b", re.I)
+_OWNER_AFTER = re.compile(r"[^.;\n]*?\bfor (?:(you)|me)\b", re.I)
+
+
+@dataclass(frozen=True)
+class Standing:
+    over: bool = False
+    deal: Counts | None = None
+    """The share of seat 0, if a submission was accepted."""
+
+
+def standing(turns: Iterable[Turn]) -> Standing:
+    """A submission is open until it is rejected or another follows, and only the other seat can accept it."""
+    submitter, offered = None, None
+    for turn in turns:
+        answer, submits, share = _read(turn.text)
+        if answer == "walk":
+            return Standing(over=True)
+        if answer == "accept" and offered and submitter != turn.seat:
+            return Standing(over=True, deal=rest(POOL, offered) if submitter else offered)
+        # One that cannot be read also closes the last, which its reader no longer means to accept.
+        if submits or answer == "reject":
+            submitter, offered = turn.seat, share
+    return Standing()
+
+
+def write_move(move: str, share: Sequence[int] | None = None) -> str:
+    counts = [f"{item}={count}" for item, count in zip(ITEMS, share, strict=True)] if share else []
+    return " ".join([f"[{move}]", *counts])
+
+
+# Cached, since every turn of a rollout reads all the turns before it again.
+@functools.lru_cache(maxsize=8192)
+def _read(text: str) -> tuple[str, bool, Counts | None]:
+    """The turn's first move short of a submission, whether it submits, and what.
+
+    A move that is named after a submission is only talk, as in "[accept] or [reject] it".
+    """
+    answer = ""
+    for found in _MOVE.finditer(text):
+        move = (found[1] or found[2] or found[3]).lower()
+        if move == "submit":
+            return answer, True, read_share(text[found.end() :])
+        answer = answer or move
+    return answer, False, None
+
+
+def read_share(text: str) -> Counts | None:
+    """The writer's own share: the first count of each item, or else what is left by the partner's count.
+
+    An item that is not named counts 0. None if no item is named, or if a count is not in the pool.
+    """
+    own: dict[int, int] = {}
+    left: dict[int, int] = {}
+    for found in _COUNT.finditer(text):
+        item, number = (found[1] or found[4]).lower(), (found[2] or found[3]).lower()
+        place = ITEMS.index("firewood" if item.endswith("wood") else item)
+        count = _NUMBERS[number] if number in _NUMBERS else int(number)
+        if not 0 <= count <= POOL[place]:
+            return None
+        if _is_partners(text, found):
+            left.setdefault(place, POOL[place] - count)
+        else:
+            own.setdefault(place, count)
+    return tuple((left | own).get(place, 0) for place in range(len(ITEMS))) if own or left else None
+
+
+def _is_partners(text: str, count: re.Match[str]) -> bool:
+    """As in "you get 2 water" and "2 water for you"."""
+    before = list(_OWNER.finditer(text, 0, count.start()))
+    leads = bool(before) and not text[: before[-1].start()].lower().endswith("for ")
+    owner = before[-1] if leads else _OWNER_AFTER.match(text, count.end()) or (before[-1] if before else None)
+    return bool(owner and owner[1])
