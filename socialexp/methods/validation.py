@@ -1,6 +1,5 @@
 """Scoring a dialogue policy during RL, on tasks that it does not train on."""
 
-
 from socialexp.core.component import component
 from socialexp.core.errors import Failure, UserError
 from socialexp.core.hashing import derive_seed, seeded_sample

@@ -2,15 +2,19 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 from socialexp.report import grid
 from socialexp.report.table import Column, Table
 
 MAX_POINTS = 100
-LEADING = ("reward", "gate/goal", "goal_variance", "kl", "loss")
+LEADING = (
+    *("validation/goal", "validation/accuracy", "reward", "gate/goal", "goal_variance"),
+    *("kl", "entropy", "completion_tokens", "loss"),
+)
 """The metrics that start like this come first, in this order."""
 
 Points = list[tuple[float, float]]
@@ -50,22 +54,27 @@ class Chart:
 
 
 def curves(table: Table) -> dict[str, list[Chart]]:
-    """In titled groups, the last stage first: a chart per metric, with a line per row and seed."""
+    """A line per row and seed."""
+    return grouped(
+        (f"{row}, seed {run.seed}", table.rows.index(row), run.records("curves.jsonl"))
+        for row, _, cell in table.cells()
+        for run in cell.runs
+    )
+
+
+def grouped(runs: Iterable[tuple[str, int, Iterable[Mapping[str, Any]]]]) -> dict[str, list[Chart]]:
+    """A chart per metric in titled groups, the last stage first. A run is a name, a colour and its points."""
     series: dict[tuple[str, str], dict[tuple[str, int], dict[int, float]]] = defaultdict(dict)
-    for row, _, cell in table.cells():
-        for run in cell.runs:
-            for point in run.records("curves.jsonl"):
-                for metric, value in point["metrics"].items():
-                    if value is not None and math.isfinite(value):
-                        # Runs on several benchmarks share one training, and so one line.
-                        series[point["stage"], metric].setdefault((row, run.seed), {})[point["step"]] = value
+    for name, colour, points in runs:
+        for point in points:
+            for metric, value in point["metrics"].items():
+                if value is not None and math.isfinite(value):
+                    # Runs on several benchmarks share one training, and so one line.
+                    series[point["stage"], metric].setdefault((name, colour), {})[point["step"]] = value
 
     by_stage: dict[str, list[Chart]] = defaultdict(list)
     for (stage, metric), by_run in series.items():
-        lines = [
-            Line(f"{row}, seed {seed}", table.rows.index(row), _thinned(sorted(points.items())))
-            for (row, seed), points in by_run.items()
-        ]
+        lines = [Line(*run, _thinned(sorted(by_step.items()))) for run, by_step in by_run.items()]
         steps, values = zip(*(point for line in lines for point in line.points), strict=True)
         y = Axis([0, 0.5, 1]) if metric.startswith("gate/") else Axis.over(values)
         by_stage[stage].append(Chart(metric, lines, y, Axis([min(*steps, max(steps) - 1), max(steps)])))

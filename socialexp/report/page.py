@@ -10,7 +10,7 @@ from socialexp.report.table import Table
 
 
 @functools.cache
-def _template() -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("socialexp.report"),
         autoescape=True,
@@ -19,7 +19,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    return templates.get_template("report.html")
+    return templates.get_template(name)
 
 
 def page(table: Table) -> str:
@@ -28,7 +28,7 @@ def page(table: Table) -> str:
 
 def pieces(table: Table) -> Iterator[str]:
     runs = [run for column in table.columns for run in column.runs]
-    return _template().generate(
+    return template("report.html").generate(
         title=_title(table),
         table=table,
         runs=runs,

@@ -15,6 +15,7 @@ from socialexp.core.files import load_json, write_json
 from socialexp.core.hashing import digest
 from socialexp.core.progress import console
 from socialexp.core.secrets import without_secrets
+from socialexp.report.steps import StepCounter
 
 if TYPE_CHECKING:
     from socialexp.report.write import Report
@@ -69,8 +70,7 @@ class Tracker:
         self._calls: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._make_calls, name="wandb", daemon=True)
         self._run: Any = None
-        self._steps: dict[str, tuple[int, int]] = {}
-        """By stage, where its curve started and the step that it has reached since."""
+        self._steps = StepCounter()
         self._with_curves: set[str] = set()
         """The stages that have logged, in this attempt or an earlier one."""
 
@@ -172,16 +172,13 @@ class Tracker:
 
     def _log(self, stage: str, step: int, metrics: Mapping[str, float]) -> None:
         axis = f"{stage}/step"
-        if stage not in self._steps:
+        if stage not in self._steps.stages:
             self._run.define_metric(axis, hidden=True)
             self._run.define_metric(f"{stage}/*", step_metric=axis)
             self._with_curves.add(stage)
             write_json(self._run_dir / STATE, {"id": self._run.id, "curves": sorted(self._with_curves)})
-        start, last = self._steps.get(stage, (0, -1))
-        if step <= last:  # A second stage of this name continues the curve.
-            start += last
-        self._steps[stage] = start, step
-        self._run.log({axis: start + step, **{f"{stage}/{name}": value for name, value in metrics.items()}})
+        place = self._steps.place(stage, step, metrics)
+        self._run.log({axis: place, **{f"{stage}/{name}": value for name, value in metrics.items()}})
 
     def _log_results(self, report: "Report") -> None:
         from socialexp.report.browser import samples

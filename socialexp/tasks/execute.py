@@ -17,6 +17,7 @@ from socialexp.core.files import write_text
 from socialexp.core.progress import console
 from socialexp.core.ranks import Ranks
 from socialexp.core.runtime import Runtime
+from socialexp.report.live import LiveCurves
 from socialexp.report.write import write_report
 from socialexp.tasks import folder
 from socialexp.tasks.run import Run
@@ -85,9 +86,11 @@ def _work(job: Job, settings: Settings, runtime: Runtime) -> None:
         return
     config = yaml.safe_load(job.config_text())
     with settings.wandb.start(run_dir, config, job.sweep, forced_by=runtime.command_id) as tracker:
-        runtime.sinks.append(tracker.log)
+        live = LiveCurves(run_dir)
+        runtime.sinks += [tracker.log, live.log]
         task.run(run_dir)
         report = write_report([run_dir], run_dir)
+        live.finish()
         tracker.log_results(report)
         # A sweep ends in a table of its own.
         show(run_dir, None if job.sweep else report)

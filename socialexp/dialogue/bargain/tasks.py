@@ -1,4 +1,4 @@
-"""The games. Each split has items of its own, and no seed changes any of them."""
+"""The games. Each split has items of its own or else prices of its own, and no seed changes any game."""
 
 import itertools
 import random
@@ -29,6 +29,9 @@ ITEMS = {
 FLOORS = range(20, 55, 5)
 GAPS = (35, 40, 45)
 """Between the two limits. With these floors, every sensible price has two digits."""
+WIDER_GAPS = (30, *GAPS)
+PRICE_SPLITS = ("train", "tuning", "test", "train")
+"""Pairs of limits go round these along diagonals, so that training has every single limit and every gap."""
 
 
 @component
@@ -39,9 +42,19 @@ class Bargain(Game):
     split: Literal["train", "tuning", "test"]
     turns: Annotated[int, pydantic.Field(ge=2)] = 8
     """Of both seats together."""
+    held_out: Literal["items", "prices"] = "items"
+    """What the splits do not share: the item for sale, or the pair of limits."""
 
     def tasks(self) -> list[Task]:
-        return [self._task(*facts) for facts in itertools.product(ITEMS[self.split].split(), FLOORS, GAPS)]
+        if self.held_out == "items":
+            items, limits = ITEMS[self.split], list(itertools.product(FLOORS, GAPS))
+        else:
+            grid = itertools.product(enumerate(FLOORS), enumerate(WIDER_GAPS))
+            limits = [
+                (floor, gap) for (i, floor), (j, gap) in grid if PRICE_SPLITS[(i - j) % 4] == self.split
+            ]
+            items = " ".join(ITEMS.values())
+        return [self._task(item, floor, gap) for item in items.split() for floor, gap in limits]
 
     def notes(self) -> list[str]:
         return ["bargain is a generated test bed, scored by rules. Its scores are not SOTOPIA results."]

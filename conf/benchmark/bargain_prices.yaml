@@ -1,0 +1,10 @@
+# @package _global_
+# bargain on pairs of limits that data=bargain_prices never has: 280 games from both seats.
+defaults:
+  - bargain
+  - _self_
+
+benchmark:
+  name: bargain_prices
+  source:
+    held_out: prices

@@ -1,0 +1,24 @@
+"""One step axis for all the stages of one name, such as the RL of several rounds."""
+
+from collections.abc import Collection, Iterable
+
+
+class StepCounter:
+    def __init__(self) -> None:
+        self._reached: dict[str, tuple[int, int, set[str]]] = {}
+        """By name: where the running stage's curve starts, its latest step, and the metrics logged at it."""
+
+    @property
+    def stages(self) -> Collection[str]:
+        return self._reached.keys()
+
+    def place(self, stage: str, step: int, metrics: Iterable[str]) -> int:
+        """Where this point lies. A step may be logged again with other metrics, as validation does."""
+        start, last, seen = self._reached.get(stage, (0, -1, set()))
+        names = set(metrics)
+        if step < last or (step == last and names & seen):  # The next stage of this name has begun.
+            start += last
+        elif step == last:
+            names |= seen
+        self._reached[stage] = start, step, names
+        return start + step
