@@ -8,6 +8,7 @@ thinking: false  # the chat template's thinking switch (Qwen3's)
 context: null  # the most tokens in a prompt and its reply; null: the model's own limit
 batch_size: 64  # [ours] replies written at once
 kv_cache_gib: 8  # [ours] for requests under way, and as much again for prompts that may come back
+cache_replies: true  # [ours] keep replies on disk; a tiny model is faster without
 attempts: 3  # [ours] samples before an unreadable reply is a failure
 scoring: probabilities  # [ours] as a judge: the mean label under its token probabilities, or json
 reliable_from_billions: 7  # [ours] results that a smaller model judged carry a warning

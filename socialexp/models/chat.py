@@ -100,7 +100,7 @@ class ChatModel(Role, ABC):
         key = digest([self.identity(), question])
         if key in job.in_flight:
             job.usage[self.role].cached += 1
-        elif (answer := cache.load(key)) is not None:
+        elif (answer := self._load(key)) is not None:
             job.usage[self.role].cached += 1
             return answer
         else:
@@ -129,6 +129,9 @@ class ChatModel(Role, ABC):
             raise
         finally:
             del job.in_flight[key]
+
+    def _load(self, key: str) -> Any | None:
+        return cache.load(key)
 
     async def _store(self, key: str, answer: Any) -> None:
         cache.save(key, answer)

@@ -54,6 +54,8 @@ class LocalModel(ChatModel):
     """The most replies that are written at once."""
     kv_cache_gib: Positive = unkeyed(2.0)
     """Memory for the requests under way, and as much again for prompts that may come back."""
+    cache_replies: bool = unkeyed(True)
+    """Keep every reply on disk. A tiny model writes one again faster than a disk stores it."""
     scoring: Literal["probabilities", "json"] = "probabilities"
     """As a judge: the mean label under its token probabilities, or reasons and scores written as JSON."""
     reliable_from_billions: Positive = unkeyed(7.0)
@@ -160,6 +162,13 @@ class LocalModel(ChatModel):
         shares = await self.cached({"labels": labels, **vars(request)}, fetch)
         mean = sum(value * share for value, share in zip(values, shares, strict=True))
         return min(max(mean, scale.low), scale.high)  # Rounding must not carry it off the scale.
+
+    def _load(self, key: str) -> Any | None:
+        return super()._load(key) if self.cache_replies else None
+
+    async def _store(self, key: str, answer: Any) -> None:
+        if self.cache_replies:
+            await super()._store(key, answer)
 
     def _decoder(self) -> "Decoder":
         from socialexp.models import loading

@@ -1,7 +1,12 @@
-"""Messages as token ids, in which only the chat template can write a special token."""
+"""Messages as token ids, in which only the chat template can write a special token.
 
+A tokenizer's vocabulary must not change once it has been used here.
+"""
+
+import re
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import jinja2
 
@@ -9,22 +14,68 @@ from socialexp.core.errors import UserError
 from socialexp.models.messages import Message
 
 ZERO_WIDTH_SPACE = "\u200b"
+REMEMBERED_CHARACTERS = 4_000_000
+
+
+class _Notes:
+    """What is slow to ask a tokenizer for, and the ids of the messages that it has read lately."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        added = list(tokenizer.added_tokens_decoder.values())
+        self.special = [token.content for token in added if token.special]
+        self.any_special = re.compile(_any_of(self.special))
+        self.variables = tokenizer.special_tokens_map
+        # No token spans the start of a special one, unless that looks to its left or may lie inside another.
+        inner = {character for token in added for character in token.content[1:]}
+        borders = [
+            token.content
+            for token in added
+            if token.special and tokenizer.is_fast and token.content[0] not in inner
+            if not (token.lstrip or token.single_word or token.normalized or tokenizer.split_special_tokens)
+        ]
+        self.border = re.compile(_any_of(borders))
+        self.ids: dict[str, list[int]] = {}
+        self.characters = 0
+
+
+_notes: WeakKeyDictionary[Any, _Notes] = WeakKeyDictionary()
+
+
+def _notes_on(tokenizer: Any) -> _Notes:
+    return _notes.get(tokenizer) or _notes.setdefault(tokenizer, _Notes(tokenizer))
+
+
+def _any_of(texts: Sequence[str]) -> str:
+    return "|".join(map(re.escape, texts)) or "(?!)"
 
 
 def as_text(tokenizer: Any, text: str) -> str:
     """Break up whatever spells a special token, so that `<|im_end|>` in an utterance ends no turn."""
-    for token in tokenizer.added_tokens_decoder.values():
-        if token.special and token.content in text:
-            text = text.replace(token.content, token.content[0] + ZERO_WIDTH_SPACE + token.content[1:])
+    return _as_text(_notes_on(tokenizer), text)
+
+
+def _as_text(notes: _Notes, text: str) -> str:
+    if notes.any_special.search(text):
+        for token in notes.special:
+            text = text.replace(token, token[0] + ZERO_WIDTH_SPACE + token[1:])
     return text.encode(errors="replace").decode()  # Tokenizers refuse half a surrogate pair.
 
 
 def prompt_text(tokenizer: Any, messages: Sequence[Message], thinking: bool) -> str:
     """Up to where the model's reply begins."""
-    plain = [{**message, "content": as_text(tokenizer, message["content"])} for message in messages]
+    from transformers.utils.chat_template_utils import _compile_jinja_template
+
+    notes = _notes_on(tokenizer)
+    plain = [{"role": each["role"], "content": _as_text(notes, each["content"])} for each in messages]
     try:
-        return tokenizer.apply_chat_template(
-            plain, tokenize=False, add_generation_prompt=True, enable_thinking=thinking
+        # This is `apply_chat_template`, sandbox and all, less the copying that turns objects into plain text.
+        return _compile_jinja_template(tokenizer.get_chat_template()).render(
+            messages=plain,
+            tools=None,
+            documents=None,
+            add_generation_prompt=True,
+            enable_thinking=thinking,
+            **notes.variables,
         )
     except jinja2.TemplateError as error:
         raise UserError(f"The chat template refuses the prompt ({error}). Choose another model.") from None
@@ -40,4 +91,15 @@ def reply_ids(tokenizer: Any, text: str) -> list[int]:
 
 
 def encode(tokenizer: Any, text: str) -> list[int]:
-    return tokenizer.encode(text, add_special_tokens=False, verbose=False)
+    """The text is cut before its special tokens, so that a message which comes back is not read again."""
+    notes = _notes_on(tokenizer)
+    if notes.characters > REMEMBERED_CHARACTERS:
+        notes.ids, notes.characters = {}, 0
+    ids, start = [], 0
+    for end in (*[found.start() for found in notes.border.finditer(text, 1)], len(text)):
+        piece, start = text[start:end], end
+        if (known := notes.ids.get(piece)) is None:
+            known = notes.ids[piece] = tokenizer.encode(piece, add_special_tokens=False, verbose=False)
+            notes.characters += len(piece)
+        ids += known
+    return ids
