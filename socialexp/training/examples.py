@@ -17,6 +17,8 @@ class Example:
     reply: str
     thinking: bool | None = None
     """As in the `Request` that will ask for such a reply."""
+    weight: float = 1.0
+    """Of each of the reply's tokens. A batch's loss is the weighted mean over its taught tokens."""
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,7 @@ from socialexp.training.sizing import LOGITS_AT_ONCE
 
 def log_probs(model: Any, trees: Sequence[Tree], temperatures: Sequence[float]) -> Tensor:
     """The log-probability of every branch's tokens in order, each tree at its temperature."""
-    device = model.device
-    pack = Pack([Tree(tree.trunk, [branch[:-1] for branch in tree.branches]) for tree in trees], device)
+    pack = Pack([Tree(tree.trunk, [branch[:-1] for branch in tree.branches]) for tree in trees], model.device)
     branches = [(b, heat) for tree, heat in zip(trees, temperatures, strict=True) for b in tree.branches]
     distinct: dict[tuple[int, int, float], int] = {}  # Branches that agree so far share their logits too.
     order = [
@@ -24,11 +23,17 @@ def log_probs(model: Any, trees: Sequence[Tree], temperatures: Sequence[float]) 
         for path, (branch, heat) in zip(pack.paths, branches, strict=True)
         for place, token in zip(path, branch, strict=True)
     ]
-    places, tokens, divisors = (torch.tensor(column, device=device) for column in zip(*distinct, strict=True))
+    return following(model, pack, *zip(*distinct, strict=True))[order]
 
+
+def following(
+    model: Any, pack: Pack, places: Sequence[int], tokens: Sequence[int], temperatures: Sequence[float]
+) -> Tensor:
+    """The log-probability that each token follows its place in the pack."""
+    kept, chosen, divisors = (torch.tensor(c, device=model.device) for c in (places, tokens, temperatures))
     head = model.get_output_embeddings()
-    with _forward_as(head, functools.partial(_chunked, head, tokens, divisors)):
-        return model(**pack.inputs(), logits_to_keep=places).logits[order]
+    with _forward_as(head, functools.partial(_chunked, head, chosen, divisors)):
+        return model(**pack.inputs(), logits_to_keep=kept).logits
 
 
 def _chunked(head: Any, tokens: Tensor, divisors: Tensor, hidden: Tensor) -> Tensor:
@@ -39,6 +44,8 @@ def _chunked(head: Any, tokens: Tensor, divisors: Tensor, hidden: Tensor) -> Ten
         return -torch.nn.functional.cross_entropy(logits / divisor[:, None], chosen, reduction="none")
 
     rows = max(1, LOGITS_AT_ONCE[hidden.device.type] // head.out_features)
+    if len(tokens) <= rows:  # Keeping one chunk takes no more memory than making it again.
+        return project(hidden[0], tokens, divisors)
     chunks = zip(hidden[0].split(rows), tokens.split(rows), divisors.split(rows), strict=True)
     return torch.cat([checkpoint(project, *chunk, use_reentrant=False) for chunk in chunks])
 

@@ -71,7 +71,7 @@ async def _features(network: Any, cases: Sequence[Case]) -> Tensor:
             tuple(dialogue.ids[: end + 1]): states[end].to("cpu", torch.float64) for end in dialogue.taught
         }
 
-    dialogues = merged([Transcript(list(row), {len(row) - 1}) for row in dict.fromkeys(rows)])
+    dialogues = merged([Transcript(list(row), {len(row) - 1: 1.0}) for row in dict.fromkeys(rows)])
     with packed_attention(network), compact_weights(network), torch.no_grad():
         parts = await each("reward_model", dialogues, read)
     found = {row: state for part in parts for row, state in part.items()}

@@ -1,4 +1,4 @@
-"""The reward models' engine: squared error on targets, and TRL's Bradley-Terry loss on preferences."""
+"""The reward models' engine: squared error on targets, and the Bradley-Terry loss on preferences."""
 
 import functools
 import math
@@ -7,7 +7,6 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -25,7 +24,7 @@ from socialexp.training.optimizers import Optimizer
 from socialexp.training.packing import Tree, packed_attention, runs
 from socialexp.training.reward_model import FOLDER
 from socialexp.training.settings import RewardModelSettings
-from socialexp.training.supervised import Supervised, fitting, trl_trainer
+from socialexp.training.supervised import Supervised, fitting
 from socialexp.training.tokens import Tokens
 
 
@@ -140,16 +139,8 @@ def regression_quality(predicted: Sequence[float], cases: Sequence[Case], mean: 
 
 
 class Pairwise(Fitting):
-    def __init__(
-        self, optimizer: Optimizer, cases: Sequence[Case], settings: RewardModelSettings, seed: int, trl: Any
-    ) -> None:
-        super().__init__(optimizer, cases, settings, seed)
-        self._trl = trl
-
     def mean_loss(self, outputs: Tensor, cases: Sequence[Case]) -> Tensor:
-        # TRL would run the prompt once for each reply, so it is handed their scores: chosen, then rejected.
-        scored = SimpleNamespace(logits=outputs.T.reshape(-1, 1))
-        return self._trl.compute_loss(lambda **_: scored, {"attention_mask": outputs.new_zeros(0)})
+        return -torch.nn.functional.logsigmoid(outputs[:, 0] - outputs[:, 1]).mean()
 
     def quality(self, scores: Sequence[Sequence[float]], cases: Sequence[Case]) -> dict[str, Any]:
         return {"held_out_accuracy": statistics.fmean(chosen > rejected for chosen, rejected in scores)}
@@ -169,18 +160,9 @@ async def fit_targets(
 async def fit_preferences(
     model: LocalModel, examples: Sequence[Preference], settings: RewardModelSettings, seed: int, folder: Path
 ) -> dict[str, Any]:
-    from trl import RewardConfig, RewardTrainer
-
-    def course(
-        optimizer: Optimizer, cases: Sequence[Case], settings: RewardModelSettings, seed: int
-    ) -> Fitting:
-        sample = {"chosen_ids": [0], "rejected_ids": [0]}
-        trl = trl_trainer(RewardTrainer, RewardConfig, optimizer.model, tokens.tokenizer, sample, folder)
-        return Pairwise(optimizer, cases, settings, seed, trl)
-
     tokens = Tokens(model)
     cases = [_case(tokens, e.messages, [e.chosen, e.rejected], e.group) for e in examples]
-    return await _fit(course, model, tokens, cases, settings, seed, folder)
+    return await _fit(Pairwise, model, tokens, cases, settings, seed, folder)
 
 
 async def _fit(

@@ -1,11 +1,8 @@
-"""What cloning and the reward models share: a fixed set of sequences, and TRL's trainers as their losses."""
+"""What cloning and the reward models share: a fixed set of sequences, taken in batches."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
-
-import torch
 
 from socialexp.core import runtime
 from socialexp.core.errors import UserError
@@ -49,45 +46,3 @@ def fitting(items: Sequence[T], length: Callable[[T], int], limit: int) -> tuple
     dropped = len(items) - len(kept)
     note = f"{stage} left out {dropped} of {len(items)} examples that are over {limit} tokens. {remedy}"
     return kept, {"examples": len(kept), "too_long": dropped, "notes": [note] if dropped else []}
-
-
-def trl_trainer(
-    trainer: Any,
-    config: Any,
-    model: Any,
-    tokenizer: Any,
-    sample: dict[str, Any],
-    folder: Path,
-    **options: Any,
-) -> Any:
-    """A TRL trainer for its loss. `sample` shows it the form of the data.
-
-    Its own loop is not used: under ZeRO its checkpoints are pickles, tied to one number of ranks.
-    """
-    import datasets
-    import huggingface_hub
-
-    class InPlace(config):
-        """The model stays on the one device where it is."""
-
-        place_model_on_device = False
-        n_gpu = 1
-
-    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
-    arguments = InPlace(
-        output_dir=str(folder),
-        use_cpu=not torch.cuda.is_available(),
-        bf16=False,
-        activation_checkpointing=False,
-        average_tokens_across_devices=False,
-        max_length=None,
-        report_to="none",
-        **options,
-    )
-    datasets.disable_progress_bars()
-    built = trainer(
-        model, arguments, train_dataset=datasets.Dataset.from_list([sample]), processing_class=tokenizer
-    )
-    # Its loss gathers metrics from all ranks, whose passes differ in number and size here.
-    built.accelerator.gather = built.accelerator.gather_for_metrics = lambda tensor: tensor
-    return built

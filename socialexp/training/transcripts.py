@@ -8,8 +8,8 @@ from dataclasses import dataclass
 @dataclass
 class Transcript:
     ids: list[int]
-    taught: set[int]
-    """The places of the tokens that carry loss."""
+    taught: dict[int, float]
+    """The places of the tokens that carry loss, with their weights."""
 
 
 def merged(singles: Sequence[Transcript]) -> list[Transcript]:
@@ -17,9 +17,11 @@ def merged(singles: Sequence[Transcript]) -> list[Transcript]:
     found: list[Transcript] = []
     # In this order, whatever starts with a transcript comes straight before it.
     for single in sorted(singles, key=lambda each: each.ids, reverse=True):
-        host = next((h for h in _continuing(found, single) if h.taught.isdisjoint(single.taught)), None)
+        host = next(
+            (h for h in _continuing(found, single) if h.taught.keys().isdisjoint(single.taught)), None
+        )
         if host is None:
-            host = Transcript(single.ids, set())
+            host = Transcript(single.ids, {})
             found.append(host)
         host.taught |= single.taught
     return found
