@@ -1,11 +1,11 @@
 """One forward pass over the next tokens of many requests, laid end to end with no padding.
 
-The linear layers see one long row. Attention is done request by request, each over its own keys and values,
-which stay where they were first written. The samples of one prompt are branches, which share its keys and
-those of any further tokens on which they agree.
+The linear layers see one long row. Attention is done group by group. A long history is a group by itself,
+and its keys and values are read where they lie. Short ones of like shape are copied side by side, since
+that costs less than a call for each.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,110 +14,122 @@ from torch import Tensor
 from transformers import AttentionInterface
 
 from socialexp.core.errors import UserError
+from socialexp.models.histories import PAGE, Arena, History, in_pages
 
 IMPLEMENTATION = "socialexp_requests"
 
-Feed = Sequence[tuple[Sequence[int], int]]
-"""Tokens to read, each after the branches that it continues. Those must have been alike so far."""
+SHORT_BYTES = 192 * 1024
+"""A history is short if one layer's keys and values take no more."""
+GROUP_BYTES = 1024 * 1024
+"""The most that is copied for one group, so that the processor's cache still holds it when it is read."""
 
 
-class Layout:
-    """The shape of a network's keys and values."""
+def _grouped(histories: Sequence[History], page_bytes: int) -> Iterator[list[int]]:
+    """Indices of histories. Those in a group have about as many new tokens, and about as many in all."""
+    shapes = sorted(
+        ((len(history.positions) ** 2 - 1).bit_length(), in_pages(len(history.tokens)), index)
+        for index, history in enumerate(histories)
+    )
+    group: list[int] = []
+    previous = None
+    for kind, pages, index in shapes:
+        size = pages * page_bytes
+        if group and (kind != previous or size > SHORT_BYTES or size * (len(group) + 1) > GROUP_BYTES):
+            yield group
+            group = []
+        group.append(index)
+        previous = kind
+    yield group
 
-    def __init__(self, network: Any) -> None:
-        config, embeddings = network.config, network.get_input_embeddings().weight
-        heads = config.num_attention_heads
-        self.layers = config.num_hidden_layers
-        self.kv_heads = getattr(config, "num_key_value_heads", None) or heads
-        self.group = heads // self.kv_heads
-        self.head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
-        self.dtype, self.device = embeddings.dtype, embeddings.device
-        self.token_bytes = self.layers * 2 * self.kv_heads * self.head_size * self.dtype.itemsize
 
+class _Group:
+    """Histories that share a call, padded to the most new tokens and to the most pages among them."""
 
-class History:
-    """All that one request has read: its prompt, and then its branches' tokens in the order they came."""
+    def __init__(self, arena: Arena, histories: Sequence[History], shapes: np.ndarray) -> None:
+        self.layout, self.histories = arena.layout, histories
+        heads, (starts, lengths, sizes, offsets) = np.arange(self.layout.kv_heads), shapes.T[:, :, None]
+        self.size, self.length = int(sizes.max()), int(lengths.max())
+        steps = np.arange(self.size)
+        newest = np.minimum(steps, sizes - 1)  # Padding repeats the last token.
+        self.places = lengths - sizes + newest
+        self.rows = ((offsets + newest)[:, None] * len(heads) + heads[:, None]).ravel()
+        """Where each query is among those of the pass, as [history, head, token]."""
+        self.real = (steps < sizes).repeat(len(heads), axis=0).ravel()
+        self.pages: Tensor | None = None
+        if len(histories) == 1:
+            self.keys, self.values = (part.unbind() for part in histories[0].kv.split(1, dim=1))
+        else:
+            pages = starts // PAGE + np.minimum(np.arange(in_pages(self.length)), (lengths - 1) // PAGE)
+            planes = np.arange(2 * len(heads)).reshape(2, 1, -1, 1) * (arena.kv.shape[3] // PAGE)
+            self.pages = torch.from_numpy((planes + pages[:, None]).ravel()).to(self.layout.device)
+            self.length = in_pages(self.length) * PAGE
+        self._masks: dict[int | None, Tensor | None] = {}
 
-    def __init__(self, layout: Layout, capacity: int, branches: int) -> None:
-        shape = (layout.layers, 2, layout.kv_heads, capacity, layout.head_size)
-        self.kv = torch.empty(shape, dtype=layout.dtype, device=layout.device)
-        self.length = 0
-        self.tokens: list[int] = []
-        self._on_branch = np.zeros((branches, capacity), dtype=bool)
-        self._positions = np.empty(capacity, dtype=np.int64)
-        self._branch_lengths = [0] * branches
-        self._newest_branches: list[int] = []
+    def _mask(self, window: int | None) -> Tensor | None:
+        places, slots = self.places[:, :, None], np.arange(self.length)
+        seen = (slots <= places) & (slots > places - window) if window else slots <= places
+        for index, history in enumerate(self.histories):
+            if history.tree:
+                seen[index, : len(history.positions), : len(history.tokens)] = history.tree.visible(window)
+        if seen.all():
+            return None
+        bias = np.where(seen, np.float32(0), np.float32(-np.inf))
+        if self.size > 1:
+            bias = bias.repeat(self.layout.group, axis=1)
+        return torch.from_numpy(bias[:, None]).to(self.layout.device, self.layout.dtype)
 
-    def as_trunk(self, tokens: Sequence[int]) -> Feed:
-        """Prompt tokens continue every branch."""
-        everyone = range(len(self._branch_lengths))
-        return [(everyone, token) for token in tokens]
-
-    def restore(self, prompt: Sequence[int], kv: Tensor) -> None:
-        """Append the next tokens of the prompt, whose keys and values are known."""
-        start = self.length
-        self.extend(self.as_trunk(prompt[start : start + kv.shape[3]]))
-        self.kv[:, :, :, start : self.length] = kv
-
-    def extend(self, feed: Feed) -> list[int]:
-        """Make room for these tokens, and return their positions."""
-        start = self.length
-        for branches, token in feed:
-            self._positions[self.length] = self._branch_lengths[branches[0]]
-            for branch in branches:
-                self._on_branch[branch, self.length] = True
-                self._branch_lengths[branch] += 1
-            self.tokens.append(token)
-            self.length += 1
-        self._newest_branches = [branches[0] for branches, _ in feed]
-        return self._positions[start : self.length].tolist()
-
-    def visible(self, window: int | None) -> np.ndarray:
-        """[tokens of the latest feed, length]: what each attends to."""
-        positions = self._positions[: self.length]
-        distance = positions[-len(self._newest_branches) :, None] - positions
-        seen = self._on_branch[self._newest_branches, : self.length] & (distance >= 0)
-        return seen & (distance < window) if window else seen
+    def attend(self, queries: Tensor, layer: int, pages: Tensor, scale: float, window: int | None) -> Tensor:
+        """One row for each of `rows`, in and out. `pages` are all of this layer's."""
+        if window not in self._masks:
+            self._masks[window] = self._mask(window)
+        shape = (len(self.histories), self.layout.kv_heads, -1, self.layout.head_size)
+        if self.pages is None:
+            keys, values = self.keys[layer], self.values[layer]
+        else:
+            keys, values = pages.index_select(0, self.pages).view(2, *shape).unbind()
+        # Heads that share keys are stacked as further queries, so that the keys are read once.
+        return torch.nn.functional.scaled_dot_product_attention(
+            queries.view(shape), keys, values, self._masks[window], scale=scale
+        ).reshape(queries.shape)
 
 
 class _Pass:
-    """What every layer needs, worked out once: with small batches, slicing costs as much as arithmetic."""
+    """What every layer needs, worked out once: with small batches, indexing costs as much as arithmetic."""
 
-    def __init__(self, layout: Layout, histories: Sequence[History], sizes: list[int]) -> None:
-        self.layout, self.histories, self.sizes = layout, histories, sizes
-        filled = [history.kv[:, :, :, : history.length] for history in histories]
-        self.slots = [kv[:, :, :, -size:].unbind() for kv, size in zip(filled, sizes, strict=True)]
-        self.keys = [kv[:, :1].unbind() for kv in filled]
-        self.values = [kv[:, 1:].unbind() for kv in filled]
-        self.masks: dict[int | None, list[Tensor | None]] = {}
-        self.layers_done = 0
-
-    def _mask(self, history: History, window: int | None) -> Tensor | None:
-        seen = history.visible(window)
-        if seen.all():
-            return None
-        bias = torch.where(torch.from_numpy(seen), 0.0, -torch.inf).to(self.layout.device, self.layout.dtype)
-        return bias.repeat_interleave(self.layout.group, dim=0)
+    def __init__(self, histories: Sequence[History]) -> None:
+        arena = histories[0].arena
+        self.layout, self.kv, self.layers_done = arena.layout, arena.kv, 0
+        shapes = np.array([(each.start, len(each.tokens), len(each.positions), 0) for each in histories])
+        starts, lengths, sizes, offsets = shapes.T
+        offsets += sizes.cumsum() - sizes
+        self.groups = [
+            _Group(arena, [histories[index] for index in group], shapes[group])
+            for group in _grouped(histories, PAGE * self.layout.token_bytes // self.layout.layers)
+        ]
+        self.splits = [len(group.rows) for group in self.groups]
+        rows = np.concatenate([group.rows for group in self.groups])
+        real = np.concatenate([group.real for group in self.groups]).nonzero()[0]
+        back = np.empty_like(real)
+        back[rows[real]] = real
+        slots = (starts + lengths - sizes - offsets).repeat(sizes) + np.arange(sizes.sum())
+        slots = (slots[:, None] + np.arange(2 * self.layout.kv_heads) * self.kv.shape[3]).ravel()
+        self.rows, self.back, self.slots = (
+            torch.from_numpy(indices).to(self.layout.device) for indices in (rows, back, slots)
+        )
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
         """[1, heads, tokens, size] in, [1, tokens, heads, size] out."""
-        layer, kv_heads, group = self.layers_done, self.layout.kv_heads, self.layout.group
+        layer, size = self.layers_done, self.layout.head_size
         self.layers_done += 1
-        if window not in self.masks:
-            self.masks[window] = [self._mask(history, window) for history in self.histories]
-        # Heads that share keys are stacked as further queries, so that the keys are read once.
-        stacked = query.unflatten(1, (kv_heads, group)).transpose(2, 3).flatten(2, 3)
-        queries = stacked.split([size * group for size in self.sizes], dim=2)
-        fresh = torch.cat([key, value]).split(self.sizes, dim=2)
-        outputs = []
-        for index, mask in enumerate(self.masks[window]):
-            self.slots[index][layer].copy_(fresh[index])
-            outputs.append(
-                torch.nn.functional.scaled_dot_product_attention(
-                    queries[index], self.keys[index][layer], self.values[index][layer], mask, scale=scale
-                )
-            )
-        return torch.cat(outputs, dim=2).unflatten(2, (-1, group)).transpose(1, 2).flatten(2, 3)
+        fresh = torch.cat([key.transpose(1, 2), value.transpose(1, 2)], dim=2)
+        self.kv[layer].view(-1, size).index_copy_(0, self.slots, fresh.view(-1, size).to(self.kv.dtype))
+        pages = self.kv[layer].view(-1, PAGE * size)
+        queries = query.transpose(1, 2).reshape(-1, self.layout.group * size).index_select(0, self.rows)
+        outputs = [
+            group.attend(part, layer, pages, scale, window)
+            for group, part in zip(self.groups, queries.split(self.splits), strict=True)
+        ]
+        return torch.cat(outputs).index_select(0, self.back).view(1, query.shape[2], -1, size)
 
 
 def _attention(
@@ -140,31 +152,34 @@ def _unsupported(module: Any) -> UserError:
 
 
 @torch.no_grad()
-def read(network: Any, layout: Layout, feeds: Sequence[tuple[History, Feed, int]]) -> Sequence[Tensor]:
-    """Append each feed to its history. Returns the logits after its last so many tokens."""
+def read(network: Any, histories: Sequence[History], wanted: Sequence[int]) -> Tensor:
+    """Read what each history was last extended by. Returns the logits after its last `wanted` tokens."""
     tokens: list[int] = []
     positions: list[int] = []
     kept: list[int] = []
-    for history, feed, wanted in feeds:
-        tokens += [token for _, token in feed]
-        positions += history.extend(feed)
-        kept += range(len(tokens) - wanted, len(tokens))
-    requests = _Pass(layout, [history for history, _, _ in feeds], [len(feed) for _, feed, _ in feeds])
+    for history, count in zip(histories, wanted, strict=True):
+        tokens += history.tokens[-len(history.positions) :]
+        positions += history.positions
+        kept += range(len(tokens) - count, len(tokens))
+    requests = _Pass(histories)
+
+    def tensor(numbers: list[int]) -> Tensor:
+        return torch.from_numpy(np.array(numbers, dtype=np.int64)).to(requests.layout.device)
 
     usual, network.config._attn_implementation = network.config._attn_implementation, IMPLEMENTATION
     try:
         logits = network(
-            input_ids=torch.tensor([tokens], device=layout.device),
-            position_ids=torch.tensor([positions], device=layout.device),
-            logits_to_keep=torch.tensor(kept, dtype=torch.long, device=layout.device),
+            input_ids=tensor(tokens)[None],
+            position_ids=tensor(positions)[None],
+            logits_to_keep=tensor(kept),
             use_cache=False,
             requests=requests,
         ).logits[0]
     finally:
         network.config._attn_implementation = usual
     # A layer that mixes tokens in any other way has mixed the requests.
-    if requests.layers_done != layout.layers:
+    if requests.layers_done != requests.layout.layers:
         raise _unsupported(network)
     if not logits.sum(dtype=torch.float32).isfinite():
         raise UserError("The model's output is not finite. Use a wider dtype, or train at a lower rate.")
-    return logits.float().split([wanted for _, _, wanted in feeds])
+    return logits.float()

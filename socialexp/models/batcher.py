@@ -1,29 +1,34 @@
 """Continuous batching: requests join and leave between the forward passes of one network."""
 
 import asyncio
+import bisect
 import contextvars
+from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, TypeVar
 
-from torch import Tensor
-
 from socialexp.core import runtime
-from socialexp.models.attention import Feed, History, Layout, read
+from socialexp.models.attention import read
 from socialexp.models.compact import compact_weights
-from socialexp.models.prefixes import PrefixCache, Tokens, common_length
+from socialexp.models.drawing import Draw, draw
+from socialexp.models.histories import Arena, Feed, History, Layout
+from socialexp.models.prefixes import PrefixCache, Tokens
 
 T = TypeVar("T")
 
-Program = Generator[Feed, Tensor, T]
-"""What to do after a prompt. It is sent the logits after the prompt, and then after each token it yields.
+Program = Generator[tuple[Feed, Draw | None], Any, T]
+"""What to do after a prompt. It yields tokens to read, and is sent the logits after each of them.
 
-Its first `yield` only waits for the prompt.
+If it also yields a `Draw`, it is sent the drawn tokens instead. Its first feed is empty, for the prompt.
 """
 
 PROMPT_TOKENS_A_PASS = {"cpu": 384, "cuda": 4096}
+NARROW = 512
+"""A network that is narrower than this reads as many times more, or a pass would be mostly overhead."""
 WORTH_WAITING = 8
 """A request waits for another's prompt to be read if that saves it so many tokens."""
 
@@ -38,7 +43,8 @@ class _Job:
     branches: int
     capacity: int
     result: asyncio.Future[Any]
-    feed: Feed = ()
+    feed: Feed
+    draw: Draw | None
 
 
 class Batcher:
@@ -50,16 +56,16 @@ class Batcher:
         self.capacity = kv_cache_bytes // self.layout.token_bytes
         self.prefixes = PrefixCache(self.capacity)
         self.tokens_read = 0
-        self._waiting: list[_Job] = []
+        self._narrowness = max(1, NARROW // network.config.hidden_size)
+        self._waiting: deque[_Job] = deque()
         self._running: dict[_Job, History] = {}
         self._driver: asyncio.Task[None] | None = None
         self._pass: asyncio.Future[Any] | None = None
 
     async def run(self, prompt: Tokens, program: Program[T], branches: int, tokens: int) -> T:
         """What `program` returns. It may feed `tokens` tokens in all. A branch is a place in the batch."""
-        next(program)
         result = asyncio.get_running_loop().create_future()
-        job = _Job(prompt, program, branches, len(prompt) + tokens, result)
+        job = _Job(prompt, program, branches, len(prompt) + tokens, result, *next(program))
         self._waiting.append(job)
         if self._driver is None or self._driver.done():
             self._driver = asyncio.create_task(self._drive())
@@ -71,12 +77,13 @@ class Batcher:
             raise
 
     async def _drive(self) -> None:
+        arena = Arena(self.layout, self.capacity)  # It is freed between bursts of work, for the learner.
         try:
             with _evaluating(self.network), compact_weights(self.network):
                 while self._drop_finished():
                     runtime.current().check_stop()
                     self._pass = asyncio.get_running_loop().run_in_executor(
-                        _worker, contextvars.copy_context().run, self._step, self._admit()
+                        _worker, contextvars.copy_context().run, self._step, self._admit(arena)
                     )
                     for job, result in await self._pass:
                         if not job.result.done():
@@ -86,66 +93,94 @@ class Batcher:
                 if not job.result.done():
                     job.result.set_exception(error)
         finally:
-            self._waiting, self._running = [], {}
+            self._waiting, self._running = deque(), {}
 
     def _drop_finished(self) -> bool:
         """Returns whether any job is left."""
-        self._waiting = [job for job in self._waiting if not job.result.done()]
-        self._running = {job: history for job, history in self._running.items() if not job.result.done()}
+        while self._waiting and self._waiting[0].result.done():
+            self._waiting.popleft()
+        for job in [job for job in self._running if job.result.done()]:
+            history = self._running.pop(job)
+            history.arena.give_back(history.start, history.capacity)
         return bool(self._waiting or self._running)
 
-    def _admit(self) -> list[tuple[_Job, History, Feed]]:
-        """Start the jobs that there is room for, and choose what each running job reads in this pass."""
-        budget = PROMPT_TOKENS_A_PASS[self.layout.device.type]
-        reading = [job for job, history in self._running.items() if history.length < len(job.prompt)]
-        unread = sum(len(job.prompt) - self._running[job].length for job in reading)
-        for job in list(self._waiting):
-            if unread >= budget or not self._has_room(job):
+    def _admit(self, arena: Arena) -> dict[_Job, History]:
+        """Start the jobs that there is room for. Returns those that read in this pass, already extended."""
+        budget = PROMPT_TOKENS_A_PASS[self.layout.device.type] * self._narrowness
+        self._start_jobs(arena, budget)
+        active = {}
+        for job, history in self._running.items():
+            if job.feed:
+                history.extend(job.feed)
+            elif budget:
+                history.extend_trunk(job.prompt[len(history.tokens) : len(history.tokens) + budget])
+                budget -= len(history.positions)
+            else:
+                continue
+            active[job] = history
+        return active
+
+    def _start_jobs(self, arena: Arena, budget: int) -> None:
+        """In the order they came, until `budget` prompt tokens are unread."""
+        unfinished = [job for job in self._running if not job.feed]
+        budget -= sum(len(job.prompt) - len(self._running[job].tokens) for job in unfinished)
+        reading = sorted(job.prompt for job in unfinished)
+        rows = self.batch_size - sum(job.branches for job in self._running)
+        put_off = []
+        while self._waiting and budget > 0:
+            job = self._waiting[0]
+            if job.result.done():
+                self._waiting.popleft()
+                continue
+            if self._running and job.branches > rows:
                 break
             # The last token is always read afresh, for its logits.
             pieces = self.prefixes.find(job.prompt[:-1])
             known = sum(piece.shape[3] for piece in pieces)
-            if any(common_length(job.prompt, other.prompt) >= known + WORTH_WAITING for other in reading):
+            if _shared(job.prompt, known + WORTH_WAITING, reading):
+                put_off.append(self._waiting.popleft())
                 continue
-            self._waiting.remove(job)
-            self._running[job] = History(self.layout, job.capacity, job.branches)
-            for piece in pieces:
-                self._running[job].restore(job.prompt, piece)
-            reading.append(job)
-            unread += len(job.prompt) - known
+            expected = max(1, min(len(self._waiting) + len(put_off), rows // job.branches))
+            if (start := arena.take(job.capacity, expected)) is None:
+                break
+            self._running[self._waiting.popleft()] = History(arena, start, job.capacity, job.branches)
+            self._running[job].restore(job.prompt, pieces)
+            bisect.insort(reading, job.prompt)
+            budget -= len(job.prompt) - known
+            rows -= job.branches
+        self._waiting.extendleft(reversed(put_off))
 
-        feeds = []
-        for job, history in self._running.items():
-            tokens = job.prompt[history.length : history.length + budget]
-            budget -= len(tokens)
-            if feed := job.feed or history.as_trunk(tokens):
-                feeds.append((job, history, feed))
-        return feeds
-
-    def _has_room(self, job: _Job) -> bool:
-        jobs = [*self._running, job]
-        rows, tokens = sum(job.branches for job in jobs), sum(job.capacity for job in jobs)
-        return not self._running or (rows <= self.batch_size and tokens <= self.capacity)
-
-    def _step(self, feeds: list[tuple[_Job, History, Feed]]) -> list[tuple[_Job, Any]]:
+    def _step(self, active: dict[_Job, History]) -> list[tuple[_Job, Any]]:
         """One forward pass. Returns the jobs that it finished, with their results."""
-        wanted = [
-            (history, feed, len(job.feed) or int(history.length + len(feed) == len(job.prompt)))
-            for job, history, feed in feeds
+        wanted = [len(job.feed) or int(len(each.tokens) == len(job.prompt)) for job, each in active.items()]
+        logits = read(self.network, list(active.values()), wanted)
+        self.tokens_read += sum(len(history.positions) for history in active.values())
+        firsts = accumulate(wanted, initial=0)
+        ready = [
+            (job, first, count) for job, count, first in zip(active, wanted, firsts, strict=False) if count
         ]
+        drawn = iter(draw(logits, [(first, job.draw) for job, first, _ in ready if job.draw]))
         finished = []
-        for (job, history, feed), logits in zip(feeds, read(self.network, self.layout, wanted), strict=True):
-            self.tokens_read += len(feed)
-            if history.length == len(job.prompt):
+        for job, first, count in ready:
+            history = active[job]
+            if not job.feed:
                 self.prefixes.add(job.prompt, history.kv)
-            if len(logits):
-                try:
-                    job.feed = job.program.send(logits)
-                except StopIteration as end:
-                    finished.append((job, end.value))
-                    if job.branches == 1:  # A turn comes back as part of its speaker's next prompt.
-                        self.prefixes.add(tuple(history.tokens), history.kv)
+            try:
+                job.feed, job.draw = job.program.send(
+                    next(drawn) if job.draw else logits[first : first + count]
+                )
+            except StopIteration as end:
+                finished.append((job, end.value))
+                if job.branches == 1:  # A turn comes back as part of its speaker's next prompt.
+                    self.prefixes.add(tuple(history.tokens), history.kv)
         return finished
+
+
+def _shared(prompt: Tokens, length: int, others: list[Tokens]) -> bool:
+    """Whether one of `others`, which are sorted, has the same first `length` tokens."""
+    start = prompt[:length]
+    index = bisect.bisect_left(others, start)
+    return len(start) == length and index < len(others) and others[index][:length] == start
 
 
 @contextmanager

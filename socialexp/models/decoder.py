@@ -10,12 +10,11 @@ from torch import Tensor
 from socialexp.core.errors import Failure
 from socialexp.core.hashing import derive_seed
 from socialexp.models.batcher import Batcher, Program
+from socialexp.models.drawing import Draw
+from socialexp.models.histories import Feed
 from socialexp.models.messages import Reply, Request
 from socialexp.models.prefixes import Tokens
 from socialexp.models.tokens import encode, prompt_text
-
-SHELF = 256
-"""Tokens of the vocabulary that are drawn from together."""
 
 
 class Decoder:
@@ -106,47 +105,26 @@ def _sampling(
 ) -> Program[list[list[int]]]:
     samples: list[list[int]] = [[] for _ in generators]
     alike = [list(range(len(samples)))]  # Samples that agree so far are read as one.
-    logits = yield ()
+    feed: Feed = ()
     while True:
-        drawn = _draw(logits, temperature, [[generators[index] for index in group] for group in alike])
+        drawn = iter((yield feed, Draw(temperature, [[generators[i] for i in group] for group in alike])))
         going_on: dict[tuple[int, int], list[int]] = {}
-        for row, (group, tokens) in enumerate(zip(alike, drawn, strict=True)):
-            for index, token in zip(group, tokens, strict=True):
-                samples[index].append(token)
+        for row, group in enumerate(alike):
+            for index in group:
+                samples[index].append(token := next(drawn))
                 if token not in stop_ids and len(samples[index]) < limit:
                     going_on.setdefault((row, token), []).append(index)
         if not going_on:
             return samples
         alike = list(going_on.values())
-        logits = yield [(group, token) for (_, token), group in going_on.items()]
-
-
-def _draw(
-    logits: Tensor, temperature: float, generators: Sequence[Sequence[torch.Generator]]
-) -> list[list[int]]:
-    """From each row of logits, one token for each of that row's generators.
-
-    Probabilities race against random times, so that the rounding of another batch hardly ever changes the
-    winner. A race among shelves and then one within a shelf needs few random numbers.
-    """
-    if not temperature:
-        return [[best] * len(row) for best, row in zip(logits.argmax(1).tolist(), generators, strict=True)]
-    shares = torch.nn.functional.pad((logits / temperature).softmax(1), (0, -logits.shape[1] % SHELF))
-    shelves = shares.unflatten(1, (-1, SHELF))
-    rows = [row for row, group in enumerate(generators) for _ in group]
-    size = shelves.shape[1] + SHELF
-    uniform = [torch.rand(size, generator=g, device=logits.device) for group in generators for g in group]
-    times = torch.stack(uniform).log_().neg_()
-    shelf = (shelves.sum(2)[rows] / times[:, SHELF:]).argmax(1)
-    tokens = iter((shelf * SHELF + (shelves[rows, shelf] / times[:, :SHELF]).argmax(1)).tolist())
-    return [[next(tokens) for _ in group] for group in generators]
+        feed = [(group, token) for (_, token), group in going_on.items()]
 
 
 def _scoring(continuations: Sequence[Tokens], stems: Sequence[Tokens]) -> Program[list[float]]:
     """The log-probability of each continuation. `stems` are the longer ones, less their last token."""
-    after: dict[Tokens, Tensor] = {(): (yield ())[0].log_softmax(0)}
+    after: dict[Tokens, Tensor] = {(): (yield (), None)[0].log_softmax(0)}
     if stems:
-        logits = yield [([branch], token) for branch, stem in enumerate(stems) for token in stem]
+        logits = yield [([branch], token) for branch, stem in enumerate(stems) for token in stem], None
         starts = [stem[: end + 1] for stem in stems for end in range(len(stem))]
         after |= dict(zip(starts, logits.log_softmax(1), strict=True))
     return [

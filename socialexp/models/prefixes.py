@@ -1,8 +1,9 @@
 """Keys and values of prompts already read: a briefing and its history come back on every turn."""
 
+import bisect
 from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from operator import attrgetter
 
 from torch import Tensor
 
@@ -13,15 +14,24 @@ Tokens = tuple[int, ...]
 
 
 def common_length(first: Sequence[int], second: Sequence[int]) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
+    for index, (a, b) in enumerate(zip(first, second, strict=False)):
+        if a != b:
+            return index
+    return min(len(first), len(second))
 
 
-@dataclass(eq=False)
 class _Block:
-    kv: Tensor
-    """[layers, 2, heads, tokens, size]."""
-    following: dict[Tokens, "_Block"] = field(default_factory=dict)
+    """A node of the tree. No block's tokens are the start of a sibling's."""
+
+    __slots__ = ("following", "kv", "tokens")
+
+    def __init__(self, tokens: Tokens, kv: Tensor) -> None:
+        self.tokens, self.kv = tokens, kv  # [layers, 2, heads, tokens, size]
+        self.following: list[_Block] = []  # Sorted by their tokens: thousands may follow one briefing.
+
+
+def _place(blocks: list[_Block], tokens: Tokens) -> int:
+    return bisect.bisect_left(blocks, tokens, key=attrgetter("tokens"))
 
 
 class PrefixCache:
@@ -30,24 +40,25 @@ class PrefixCache:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.size = 0
-        self._first: dict[Tokens, _Block] = {}
-        self._by_use: OrderedDict[_Block, tuple[dict[Tokens, _Block], Tokens]] = OrderedDict()
-        """Each block, with the place where it hangs in the tree."""
+        self._first: list[_Block] = []
+        self._by_use: OrderedDict[_Block, list[_Block]] = OrderedDict()
+        """Each block, with the list in which it hangs."""
 
     def find(self, tokens: Tokens) -> list[Tensor]:
         """The longest known start of `tokens`, in pieces."""
         pieces, blocks = [], self._first
         for start in range(0, len(tokens), BLOCK):
             wanted = tokens[start : start + BLOCK]
-            if wanted in blocks:
-                pieces.append(blocks[wanted].kv)
-                blocks = blocks[wanted].following
+            index = _place(blocks, wanted)
+            if index < len(blocks) and blocks[index].tokens == wanted:
+                pieces.append(blocks[index].kv)
+                blocks = blocks[index].following
                 continue
-            shared, nearest = max(
-                ((common_length(wanted, known), known) for known in blocks), default=(0, ())
-            )
-            if shared:
-                pieces.append(blocks[nearest].kv[:, :, :, :shared])
+            if neighbours := blocks[max(index - 1, 0) : index + 1]:
+                lengths = [common_length(wanted, block.tokens) for block in neighbours]
+                if shared := max(lengths):
+                    kv = neighbours[lengths.index(shared)].kv
+                    pieces.append(kv if shared == kv.shape[3] else kv.narrow(3, 0, shared))
             break
         return pieces
 
@@ -56,19 +67,26 @@ class PrefixCache:
         path, blocks = [], self._first
         for start in range(0, len(tokens), BLOCK):
             piece = tokens[start : start + BLOCK]
-            if piece not in blocks:
-                blocks[piece] = _Block(kv[:, :, :, start : start + len(piece)].clone())
-                self._by_use[blocks[piece]] = blocks, piece
+            index = _place(blocks, piece)
+            if index == len(blocks) or blocks[index].tokens[: len(piece)] != piece:
+                if index and (before := blocks[index - 1].tokens) == piece[: len(before)]:
+                    index -= 1  # An unfinished block gives way to one that goes on from it.
+                    self._forget(blocks[index])
+                blocks.insert(index, _Block(piece, kv.narrow(3, start, len(piece)).clone()))
+                self._by_use[blocks[index]] = blocks
                 self.size += len(piece)
-            path.append(blocks[piece])
-            blocks = blocks[piece].following
+            path.append(blocks[index])
+            blocks = blocks[index].following
         # A block counts as used after all that follow it, so the oldest is always a leaf.
         for block in reversed(path):
             self._by_use.move_to_end(block)
         while self.size > self.capacity:
-            siblings, piece = self._by_use.popitem(last=False)[1]
-            del siblings[piece]
-            self.size -= len(piece)
+            self._forget(next(iter(self._by_use)))
+
+    def _forget(self, block: _Block) -> None:
+        siblings = self._by_use.pop(block)
+        del siblings[_place(siblings, block.tokens)]
+        self.size -= len(block.tokens)
 
     def clear(self) -> None:
         for block in self._by_use:

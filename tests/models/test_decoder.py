@@ -1,4 +1,5 @@
 import asyncio
+import copy
 import random
 
 import peft
@@ -9,9 +10,11 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from socialexp.core.errors import Failure, Stopped, UserError
 from socialexp.core.hashing import derive_seed
 from socialexp.core.work import together
-from socialexp.models import batcher
+from socialexp.models import attention, batcher
 from socialexp.models.compact import compact_weights
-from socialexp.models.decoder import Decoder, _draw
+from socialexp.models.decoder import Decoder
+from socialexp.models.drawing import Draw, draw
+from socialexp.models.histories import PAGE, Arena, Layout
 from socialexp.models.messages import Request, assistant, system, user
 from socialexp.models.prefixes import PrefixCache
 from socialexp.models.tokens import encode, prompt_ids, reply_ids
@@ -65,7 +68,7 @@ def with_lora(network, **settings):
 @pytest.mark.parametrize("lora", [False, True])
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_greedy_replies_are_those_of_generate(load, monkeypatch, architecture, lora):
-    monkeypatch.setitem(batcher.PROMPT_TOKENS_A_PASS, "cpu", 48)  # Prompts are read in pieces.
+    monkeypatch.setitem(batcher.PROMPT_TOKENS_A_PASS, "cpu", 3)  # Prompts are read in pieces.
     network, tokenizer = load(architecture)
     network = with_lora(network).eval() if lora else network
     decoder = Decoder(network, tokenizer)
@@ -109,6 +112,60 @@ def test_label_probabilities_are_those_of_a_plain_forward_pass(load, architectur
     assert shares == pytest.approx([p[label] / sum(p.values()) for label in labels], rel=1e-4)
 
 
+@pytest.mark.parametrize("window", [None, 8])
+@pytest.mark.parametrize("short_bytes", [0, 8_000, 10**6], ids=["alone", "mixed", "grouped"])
+def test_logits_are_those_of_a_plain_forward_pass_in_any_group(load, monkeypatch, short_bytes, window):
+    monkeypatch.setattr(attention, "SHORT_BYTES", short_bytes)
+    monkeypatch.setitem(batcher.PROMPT_TOKENS_A_PASS, "cpu", 20)
+    sliding = {"use_sliding_window": True, "layer_types": ["sliding_attention", "full_attention"]}
+    network, _ = load(**sliding, sliding_window=window) if window else load()
+    engine, rng = batcher.Batcher(network, 24, 10**7), random.Random(0)
+
+    def program(prompt, branches):
+        texts, feed, expected = [prompt] * branches, (), [prompt]
+        for step in range(5):
+            logits = yield feed, None
+            for row, text in zip(logits, expected, strict=True):
+                torch.testing.assert_close(row, network_copy(torch.tensor([text])).logits[0, -1])
+            groups = [[b] for b in rng.choices(range(branches), k=3)] if step else [range(branches)]
+            feed, expected = [(group, rng.randrange(300)) for group in groups], []
+            for group, token in feed:
+                for branch in group:
+                    texts[branch] += (token,)
+                expected.append(texts[group[0]])
+
+    async def ask(index):
+        await asyncio.sleep(0.01 * (index > 2))  # The arena grows while requests are under way.
+        prompt, branches = tuple(rng.choices(range(2), k=rng.randint(1, 90))), 1 + index % 3
+        await engine.run(prompt, program(prompt, branches), branches, 13)
+
+    network_copy = copy.deepcopy(network)
+    asyncio.run(together(map(ask, range(24))))
+
+
+def test_the_arena_never_gives_out_a_place_twice_and_loses_none(load):
+    arena, rng, held = Arena(Layout(load()[0]), limit=40 * PAGE), random.Random(0), {}
+    for mark in range(1, 500):
+        size = rng.randint(1, 100)
+        if (start := arena.take(size, expected=1)) is not None:
+            arena.kv[:, :, :, start : start + size] = mark
+            held[mark] = start, size
+        if start is None or rng.random() < 0.3:
+            start, size = held.pop(old := rng.choice(list(held)))
+            assert (arena.kv[:, :, :, start : start + size] == old).all()
+            arena.give_back(start, size)
+    assert arena.kv.shape[3] == 40 * PAGE
+    for start, size in held.values():
+        arena.give_back(start, size)
+    assert arena.take(50 * PAGE, expected=1) == 0  # One request always runs.
+
+
+def test_requests_at_different_temperatures_share_a_pass(load):
+    asked = [requests(temperature)[n] for n in (0, 2) for temperature in (1.0, 0, 0.5)]
+    alone = [sample(Decoder(*load()), [request], 2)[0] for request in asked]
+    assert sample(Decoder(*load()), asked, 2) == alone
+
+
 def test_samples_follow_the_models_distribution_at_the_temperature(load):
     network, tokenizer = load()
     request, count = Request([user("deal")], 1, temperature=0.3), 4000
@@ -139,7 +196,8 @@ def test_samples_that_agree_are_read_once_and_part_correctly(load):
         generator = torch.Generator().manual_seed(derive_seed(request.seed, index))
         logits = network(torch.tensor([reply.prompt_ids + reply.token_ids])).logits[0]
         steps = logits[reply.prompt_tokens - 1 : -1]
-        assert tuple(_draw(step[None], 0.08, [[generator]])[0][0] for step in steps) == reply.token_ids
+        drawn = [draw(step[None], [(0, Draw(0.08, [[generator]]))])[0][0] for step in steps]
+        assert tuple(drawn) == reply.token_ids
 
 
 @pytest.mark.skipif(torch.backends.quantized.engine not in ("x86", "fbgemm"), reason="needs FBGEMM")
@@ -183,7 +241,7 @@ def test_a_reply_that_comes_back_in_a_prompt_is_not_read_again(load):
     before, tokens = decoder.batcher.tokens_read, reply.prompt_ids + reply.token_ids
 
     def first_logits():
-        return (yield ())
+        return (yield (), None)
 
     logits = asyncio.run(decoder.batcher.run(tokens, first_logits(), 1, 0))
     assert decoder.batcher.tokens_read == before + 1
@@ -198,9 +256,9 @@ def test_keys_and_values_stay_within_their_memory(load, monkeypatch):
     allowed = 300 * roomy.batcher.layout.token_bytes
     decoder, under_way, read = Decoder(network, tokenizer, kv_cache_bytes=allowed), [], batcher.read
 
-    def watched(network, layout, feeds):
-        under_way.append(sum(history.kv.nbytes for history, _, _ in feeds))
-        return read(network, layout, feeds)
+    def watched(network, histories, wanted):
+        under_way.append(histories[0].arena.kv.nbytes)
+        return read(network, histories, wanted)
 
     monkeypatch.setattr(batcher, "read", watched)
     assert sample(decoder, asked) == expected
