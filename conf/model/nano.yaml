@@ -11,6 +11,7 @@ lora: null
 gradient_checkpointing: false
 kv_cache_gib: 0.5
 batch_size: 512
+cache_replies: false  # a reply is quicker to write again than to store
 architecture:
   _target_: socialexp.models.nano.Architecture
   layers: 3

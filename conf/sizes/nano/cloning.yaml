@@ -7,4 +7,4 @@ method:
   demonstrations: null
   private_weight: 3.0
   cloning:
-    {optimizer: muon, learning_rate: 5.0e-3, weight_decay: 0.1, steps: 1200, batch_size: 32, warmup: 0.04, checkpoint_every: 200}
+    {optimizer: muon, learning_rate: 6.0e-3, weight_decay: 0.1, steps: 1300, batch_size: 32, warmup: 0.04, checkpoint_every: 200}
