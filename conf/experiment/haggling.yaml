@@ -1,0 +1,16 @@
+# @package _global_
+# SAVOIR and LHRL-VGR on the eight turns of bargain with model=nano, each beside its control, on prices that training
+# never had. See docs/learning.md. The numbers are in _sizes/haggling_*.yaml.
+defaults:
+  - override /model: nano
+  - override /data: bargain_prices
+  - override /benchmark: bargain_prices
+
+evaluate_before: true
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      seed: 1,2
+      variant: haggling/savoir,haggling/savoir_shuffled,haggling/paper,haggling/lhrl_vgr,haggling/lhrl_vgr_shuffled
