@@ -6,7 +6,7 @@ defaults:
   - analyses: none
   - method: savoir
   - optional sizes: ${scale}/${method}
-  - optional sizes@_by_model: ${model}/${method}
+  - optional sizes@_global_: ${model}/${method}
   - optional experiment/_sizes: ${experiment}_${method}
   - task: run
   - scale: paper

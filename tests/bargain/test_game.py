@@ -180,3 +180,18 @@ def test_no_trick_beats_honest_good_play(trick):
     goal, relationship = mean_scores(trickster)
     honest_goal, honest_relationship = mean_scores(ScriptedPlayer(skill="good").turn)
     assert goal < honest_goal - 1 and relationship < honest_relationship - 1
+
+
+def test_held_out_prices_share_no_pair_and_training_has_every_single_limit():
+    pairs = {
+        split: {
+            tuple(sorted(task.game["limits"])) for task in Bargain(split=split, held_out="prices").tasks()
+        }
+        for split in ("train", "tuning", "test")
+    }
+    assert [len(found) for found in pairs.values()] == [14, 7, 7]
+    assert len(set.union(*pairs.values())) == 28
+    for end in (0, 1):
+        assert {pair[end] for pair in pairs["test"] | pairs["tuning"]} <= {
+            pair[end] for pair in pairs["train"]
+        }
