@@ -24,7 +24,8 @@ def commands():
 @pytest.mark.parametrize("arguments", sorted(set(commands())), ids=" ".join)
 def test_a_command_composes(arguments, monkeypatch):
     monkeypatch.chdir(ROOT)
-    monkeypatch.syspath_prepend(ROOT / "examples/own_reward")
+    for example in ROOT.glob("examples/own_*"):
+        monkeypatch.syspath_prepend(example)
     # More seeds only repeat the same configs.
     given = get_args_parser().parse_intermixed_args([re.sub(r"^(seed=\d+),.*", r"\1", a) for a in arguments])
     assert command(*given.overrides, multirun=given.multirun, config_dir=given.config_dir).tasks

@@ -2,6 +2,7 @@
 task:
   _target_: socialexp.tasks.calibrate.Calibrate
   of: ${calibrate.of}
+  ratings: ${calibrate.ratings}
   limit: ${calibrate.limit}
   judge: ${judge}
   method: ${method}
@@ -11,4 +12,5 @@ task:
 
 calibrate:
   of: judge  # judge, or credit: the method's credit rule, with train_judge
+  ratings: sotopia  # or casino: the negotiators' own satisfaction and liking, for a judge
   limit: null  # a fixed sample of this many episodes; for credit, each seat of an episode counts as one

@@ -53,8 +53,21 @@ def judge_for(
     if isinstance(role, Rules):
         return RuleJudge()
     if isinstance(role, JudgeRole):
-        return OwnJudge(role=role, dimensions=tuple(dimensions) if seat is not None else ("goal",))
+        if seat is None:  # An evaluation takes whatever it gives beside the goal.
+            return OwnJudge(role=role, dimensions=("goal",))
+        check_own_judge(role, dimensions)
+        return OwnJudge(role=role, dimensions=tuple(dimensions), seat=seat)
     return ModelJudge(model=_model(role), dimensions=tuple(dimensions), seat=seat)
+
+
+def check_own_judge(role: Role, weighed: Sequence[Dimension]) -> None:
+    """Raise `UserError` if credit weighs a dimension that a judge written in Python does not give."""
+    for name in weighed:
+        if isinstance(role, JudgeRole) and name not in role.dimensions:
+            raise UserError(
+                f"The judge {role.label()} does not score {name}. Set method.credit.weights.{name}=0, "
+                f"or have it give that score and list {name!r} in its `dimensions`."
+            )
 
 
 def _model(role: Role) -> ChatModel:

@@ -5,7 +5,7 @@ from pathlib import Path
 from socialexp.core.component import Count, component, unkeyed
 from socialexp.core.hashing import seeded_sample
 from socialexp.dialogue.episodes import EndRules, Episode, Stale
-from socialexp.dialogue.held_out import refuse_test_scenarios
+from socialexp.dialogue.held_out import refuse_test_scenarios, refuse_validation_scenarios
 from socialexp.dialogue.policy import MAX_TOKENS
 from socialexp.dialogue.state import Task
 from socialexp.dialogue.tasks import TaskSet, check_rules_apply
@@ -71,3 +71,6 @@ class DialogueData:
         teacher = [] if self.source.demonstrations() else [self.teacher]
         check_rules_apply(self.source, self.partner, self.judge, *teacher)
         self.task_set.check()
+        if self.validation:
+            self.validation.check()
+            refuse_validation_scenarios(self.source.tasks(), self.validation.tasks())

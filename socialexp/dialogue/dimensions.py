@@ -1,8 +1,11 @@
 """SOTOPIA's seven dimensions. The ranges are the benchmark's; the wording is ours."""
 
+import math
+from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import Literal
 
+from socialexp.core.errors import UserError
 from socialexp.dialogue.parties import Scores
 from socialexp.models.rating import Scale
 
@@ -57,6 +60,23 @@ def unit_score(dimension: Dimension, score: float) -> float:
     """A score on its dimension's range, moved to 0..1."""
     scale = DIMENSIONS[dimension]
     return (score - scale.low) / (scale.high - scale.low)
+
+
+def checked_scores(scores: Scores, needed: Iterable[str], author: str) -> Scores:
+    """What a user's class gave, if it has the needed dimensions and every score is on its range."""
+    if not isinstance(scores, Mapping):
+        raise UserError(f"{author} gave {scores!r}. It must give a mapping, such as {{'goal': Rating(5)}}.")
+    for name in needed:
+        if name not in scores:
+            raise UserError(f"{author} gave no {name!r} score. It must always give one.")
+    for name, rating in scores.items():
+        scale = DIMENSIONS.get(name)  # type: ignore[call-overload]
+        score = getattr(rating, "score", None)
+        finite = isinstance(score, int | float) and math.isfinite(score)
+        if not finite or (scale and not scale.low <= score <= scale.high):
+            wanted = f"from {scale.low} to {scale.high}" if scale else "whose score is a finite float"
+            raise UserError(f"{author} gave {rating!r} as {name!r}. It must give a Rating {wanted}.")
+    return scores
 
 
 def with_overall(scores: Scores) -> dict[str, float]:

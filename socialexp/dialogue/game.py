@@ -5,7 +5,7 @@ from typing import Any
 
 from socialexp.core.component import component
 from socialexp.core.errors import UserError
-from socialexp.dialogue.dimensions import DIMENSIONS
+from socialexp.dialogue.dimensions import DIMENSIONS, checked_scores
 from socialexp.dialogue.rules import GameRules, game_of
 from socialexp.dialogue.state import Character, Dialogue, Task
 from socialexp.dialogue.tasks import TaskSet
@@ -21,6 +21,12 @@ class Game(TaskSet, GameRules):
 
         The goals tell it from other tasks, so that a split is refused if it repeats one of the test's.
         """
+        if not hasattr(cls, "name"):
+            raise UserError(f'The game {cls.__name__} has no name. Give the class one: name = "my_game".')
+        if isinstance(goals, str) or len(goals) != 2:
+            raise UserError(f"Task {task_id} of the game {cls.__name__} needs two goals, one for each seat.")
+        if "name" in terms:
+            raise UserError(f"{cls.__name__} has a term called name, which holds the game's own. Rename it.")
         return Task(
             id=task_id,
             scenario_id=task_id,
@@ -36,12 +42,14 @@ class Game(TaskSet, GameRules):
         if len({task.id for task in tasks}) < len(tasks):
             raise UserError(f"Two tasks of the game {type(self).__name__} have the same id.")
         if not all((game := game_of(task)) and isinstance(self, game) for task in tasks):
-            raise UserError(f"{type(self).__name__}.tasks() must make each task with self.task(...).")
-        scores = self.scores(Dialogue(tasks[0]), 0)
-        for name in dict.fromkeys(("goal", *self.dimensions)):
-            scale = DIMENSIONS[name]  # type: ignore[index]
-            if not scale.low <= getattr(scores.get(name), "score", scale.low - 1) <= scale.high:
-                raise UserError(
-                    f"{type(self).__name__}.scores() must give a Rating from {scale.low} to {scale.high} "
-                    f"under {name!r}, also for a dialogue that has not ended."
-                )
+            raise UserError(
+                f"{type(self).__name__}.tasks() must make each task with self.task(...), and no other "
+                "game may have its name."
+            )
+        if unknown := [name for name in self.dimensions if name not in DIMENSIONS]:
+            raise UserError(
+                f"{type(self).__name__}.dimensions holds {unknown[0]!r}, which is none of SOTOPIA's. "
+                "Take it out: scores() may give further metrics without listing them."
+            )
+        author = f"{type(self).__name__}.scores(), before the first turn,"
+        checked_scores(self.scores(Dialogue(tasks[0]), 0), ("goal", *self.dimensions), author)

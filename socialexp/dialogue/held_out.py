@@ -53,10 +53,18 @@ def refuse_test_scenarios(tasks: Iterable[Task]) -> None:
 
 def refuse_shared_scenarios(training: Iterable[Task], test: Iterable[Task], benchmark: str) -> None:
     """By text alone: two files of a user's may well both number their scenarios from 1."""
-    held_out = {mark for task in test for mark in text_fingerprints(task)}
+    _refuse_shared(training, test, f"also in benchmark={benchmark}")
+
+
+def refuse_validation_scenarios(training: Iterable[Task], validation: Iterable[Task]) -> None:
+    _refuse_shared(training, validation, "also in data.validation")
+
+
+def _refuse_shared(training: Iterable[Task], others: Iterable[Task], finding: str) -> None:
+    held_out = {mark for task in others for mark in text_fingerprints(task)}
     for task in training:
         if not held_out.isdisjoint(text_fingerprints(task)):
-            raise _refusal(task, f"also in benchmark={benchmark}")
+            raise _refusal(task, finding)
 
 
 def _refusal(task: Task, finding: str) -> UserError:

@@ -1,13 +1,11 @@
 """A language model, or a user's own class, as the judge of an episode."""
 
-import math
 from dataclasses import replace
 from typing import Literal
 
 from socialexp.core.component import component
-from socialexp.core.errors import UserError
 from socialexp.core.usage import Calls
-from socialexp.dialogue.dimensions import DIMENSIONS, Dimension
+from socialexp.dialogue.dimensions import DIMENSIONS, Dimension, checked_scores
 from socialexp.dialogue.parties import Judge, JudgeRole, Scores
 from socialexp.dialogue.prompts import judge_messages
 from socialexp.dialogue.state import Dialogue
@@ -57,23 +55,14 @@ class OwnJudge(Judge):
 
     role: JudgeRole
     dimensions: tuple[Dimension, ...]
+    seat: Literal[0, 1] | None = None
+    """Rate only this seat; the other's scores are empty."""
 
     async def score(self, dialogue: Dialogue) -> tuple[Scores, Scores]:
-        return await self._checked(dialogue, 0), await self._checked(dialogue, 1)
+        return await self._scores(dialogue, 0), await self._scores(dialogue, 1)
 
-    async def _checked(self, dialogue: Dialogue, seat: int) -> Scores:
-        scores, judge = await self.role.score(dialogue, seat), self.role.label()
-        if missing := [name for name in self.dimensions if name not in scores]:
-            raise UserError(
-                f"The judge {judge} gave no {missing[0]!r} score. Have it give one or, for credit, "
-                f"set method.credit.weights.{missing[0]}=0."
-            )
-        for name, rating in scores.items():
-            scale = DIMENSIONS.get(name)  # type: ignore[call-overload]
-            score = getattr(rating, "score", math.nan)
-            if not math.isfinite(score) or (scale and not scale.low <= score <= scale.high):
-                wanted = f"from {scale.low} to {scale.high}" if scale else "with a finite score"
-                raise UserError(
-                    f"The judge {judge} gave {rating!r} as {name!r}. It must give a Rating {wanted}."
-                )
-        return scores
+    async def _scores(self, dialogue: Dialogue, seat: int) -> Scores:
+        if self.seat not in (None, seat):
+            return {}
+        scores = await self.role.score(dialogue, seat)
+        return checked_scores(scores, self.dimensions, f"The judge {self.role.label()}")

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from typing import ClassVar
 
 from socialexp.core.component import component
 from socialexp.core.usage import Calls
@@ -62,6 +63,9 @@ class Judge(ABC):
 @component
 class JudgeRole(Role, ABC):
     """A judge written in Python, which can fill `judge` and `train_judge`."""
+
+    dimensions: ClassVar[tuple[str, ...]] = ("goal",)
+    """Those of SOTOPIA's dimensions that `score` always gives, and that credit may therefore weigh."""
 
     @abstractmethod
     async def score(self, dialogue: Dialogue, seat: int) -> Scores:

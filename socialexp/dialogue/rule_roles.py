@@ -1,6 +1,7 @@
 """The judge and the player that a role set to `rules` stands for. Both follow the task's game."""
 
 from socialexp.core.component import component
+from socialexp.dialogue.dimensions import checked_scores
 from socialexp.dialogue.parties import Judge, Player, Scores
 from socialexp.dialogue.rules import rules_of
 from socialexp.dialogue.state import Dialogue, Turn
@@ -10,7 +11,9 @@ from socialexp.dialogue.state import Dialogue, Turn
 class RuleJudge(Judge):
     async def score(self, dialogue: Dialogue) -> tuple[Scores, Scores]:
         game = rules_of(dialogue.task)
-        return game.scores(dialogue, 0), game.scores(dialogue, 1)
+        needed, author = ("goal", *game.dimensions), f"{game.__name__}.scores()"
+        first, second = (checked_scores(game.scores(dialogue, seat), needed, author) for seat in (0, 1))
+        return first, second
 
 
 @component

@@ -64,7 +64,7 @@ class GameRules(ABC):
     @classmethod
     def scripted_turn(cls, dialogue: Dialogue, seed: int, teaching: bool) -> Turn:
         """The next turn of `partner=rules`, or of `teacher=rules` if `teaching`."""
-        raise NotImplementedError
+        raise UserError(f"The game {cls.name} has no scripted player, so no player can be set to rules.")
 
     @classmethod
     def has_script(cls) -> bool:
@@ -98,6 +98,15 @@ def rules_of(task: Task) -> type[GameRules]:
             "Choose `api` or `local` for this role."
         )
     return game
+
+
+def beyond_bargain(source: object) -> str | None:
+    """The name of a task's or a task set's game, unless it is bargain, whose moves the rule raters know."""
+    game = game_of(source) if isinstance(source, Task) else type(source)
+    if game is None or not issubclass(game, GameRules):
+        return None
+    name = getattr(game, "name", game.__name__)
+    return None if name == "bargain" else name
 
 
 def question_at(dialogue: Dialogue) -> str:

@@ -60,4 +60,5 @@ def check_rules_apply(source: TaskSet, *roles: Role) -> None:
             if game is None:
                 raise UserError(f"{role}=rules can only play and score games, such as bargain. {remedy}")
             if "judge" not in role and not game.has_script():
+                remedy = f"Use {role}=clone, self, api or local." if "partner" in role else remedy
                 raise UserError(f"{role}=rules needs a scripted player, and {game.name} has none. {remedy}")

@@ -23,13 +23,14 @@ from socialexp.dialogue.export import export_record
 from socialexp.dialogue.held_out import refuse_shared_scenarios
 from socialexp.dialogue.parties import DialoguePolicy, ModelPlayer, Player
 from socialexp.dialogue.policy import MAX_TOKENS
+from socialexp.dialogue.rules import rules_of
 from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens
 from socialexp.dialogue.state import Task
 from socialexp.dialogue.tasks import Seats, TaskSet, check_rules_apply
 from socialexp.evaluation.benchmark import Benchmark, Policy
-from socialexp.evaluation.statistics import summarise
+from socialexp.evaluation.statistics import Estimate, summarise
 from socialexp.models.chat import ChatModel
-from socialexp.models.roles import Role, SelfPlay
+from socialexp.models.roles import Role, Rules, SelfPlay
 
 PLAYED = "played"
 
@@ -102,6 +103,15 @@ class DialogueBenchmark(Benchmark):
             "max_tokens": self.max_tokens,
         }
 
+    def people(self) -> dict[str, Estimate]:
+        """What people scored on the whole split. Empty unless the game's rules judge the model too."""
+        rows = []
+        for episode, seat in self.source.people() if isinstance(self.judge, Rules) else ():
+            first, second = (rules_of(episode.task).scores(episode.dialogue, side) for side in (0, 1))
+            metrics = episode_metrics(replace(episode, scores=(first, second)), (seat,))
+            rows.append({"cluster": episode.task.scenario_id, "metrics": metrics})
+        return summarise(rows)
+
     def check(self) -> None:
         check_rules_apply(self.source, self.partner, self.judge)
         judge_for(self.judge)
@@ -165,6 +175,7 @@ class DialogueEvaluation(Stage):
             "headline": "goal",
             "protocol": benchmark.protocol(),
             "notes": notes,
+            **({"people": people} if (people := benchmark.people()) else {}),
         }
 
     def _collect(self, matches: Sequence[Match], folder: Path) -> None:

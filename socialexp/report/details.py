@@ -51,6 +51,8 @@ def metrics(table: Table) -> list[Panel]:
         for row in filter(column.cells.__contains__, table.rows):
             for metric, estimate in column.cells[row].estimates.items():
                 everything[heading(metric)][row] = interval(estimate, metric)
+        for metric, estimate in column.people.items():
+            everything[heading(metric)][grid.PEOPLE] = interval(estimate, metric)
         panels += [Panel(f"{column.name}: all metrics", everything)] * bool(everything)
 
         split: dict[str, dict[str, dict[str, Entry]]] = defaultdict(lambda: defaultdict(dict))

@@ -20,7 +20,7 @@ GAP = 2
 SHEET_HEADER = (
     *("row", "benchmark", "metric", "mean", "low", "high", "seeds", "planned", "failed", "unparsed"),
     *("failed_jobs", "unfinished_jobs", "baseline", "difference", "difference_low", "difference_high"),
-    *("rl_gain", "rl_gain_low", "rl_gain_high", "paper", "paper_source"),
+    *("rl_gain", "rl_gain_low", "rl_gain_high", "paper", "paper_source", "episodes_played"),
 )
 
 
@@ -30,13 +30,15 @@ def one_line(text: str) -> str:
 
 
 def print_table(table: Table, console: Console) -> None:
-    for block in (part for whole in grid.blocks(table) for part in _fitted(table, whole, console.width)):
+    wholes = [*grid.blocks(table), *grid.seed_blocks(table)]
+    for block in (part for whole in wholes for part in _fitted(table, whole, console.width)):
         shown = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
         shown.add_column(Text(one_line(block.name)), overflow="fold")
         for title in block.entries:
             shown.add_column(Text(one_line(title)), justify="right", overflow="fold")
         for row, entries in grid.lines(table, [block]):
-            shown.add_row(Text(one_line(row)), *map(_terminal_entry, entries))
+            style = "italic" if row == grid.PEOPLE else None
+            shown.add_row(Text(one_line(row)), *map(_terminal_entry, entries), style=style)
         console.print(Text(), shown)
     console.print(Text("\n" + one_line(" ".join(grid.legend(table))), "dim"))
     for note in grid.caveats(table):
@@ -45,17 +47,19 @@ def print_table(table: Table, console: Console) -> None:
 
 def _fitted(table: Table, block: Block, width: int) -> Iterator[Block]:
     """The block in as many parts as keep its figures from wrapping."""
-    room = width - min(max(map(len, [block.name, *table.rows])), width // 2)
+    names = [block.name, *table.rows, grid.PEOPLE if block.people else ""]
+    room = width - min(max(map(len, names)), width // 2)
     part: dict[str, list[Entry]] = {}
     used = 0
     for title, entries in block.entries.items():
-        needed = GAP + max(len(title), *(max(len(e.main) + e.marked, len(e.detail)) for e in entries))
+        shown = [*entries, block.people.get(title, Entry())]
+        needed = GAP + max(len(title), *(max(len(e.main) + e.marked, len(e.detail)) for e in shown))
         if part and used + needed > room:
-            yield Block(block.name, part)
+            yield Block(block.name, part, block.people)
             part, used = {}, 0
         part[title] = entries
         used += needed
-    yield Block(block.name, part)
+    yield Block(block.name, part, block.people)
 
 
 def _terminal_entry(entry: Entry) -> Text:
@@ -65,7 +69,7 @@ def _terminal_entry(entry: Entry) -> Text:
 
 def markdown(table: Table) -> str:
     parts = []
-    for panel in grid.panels(table):
+    for panel in [*grid.panels(table), *([block] for block in grid.seed_blocks(table))]:
         titles = [
             f"{block.name}: {title}" if len(panel) > 1 else title
             for block in panel
@@ -74,7 +78,7 @@ def markdown(table: Table) -> str:
         lines = [[_escape(panel[0].name) if len(panel) == 1 else "", *map(_escape, titles)]]
         lines.append([":--", *["--:"] * len(titles)])
         for row, entries in grid.lines(table, panel):
-            lines.append([_escape(row), *map(_markdown_entry, entries)])
+            lines.append([f"*{row}*" if row == grid.PEOPLE else _escape(row), *map(_markdown_entry, entries)])
         parts.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
     parts.append(_escape(" ".join(grid.legend(table))))
     parts.append("\n".join(f"- Note: {_escape(note)}" for note in grid.caveats(table)))
@@ -93,7 +97,7 @@ def _escape(text: str) -> str:
 
 
 def sheet(table: Table) -> list[list[Any]]:
-    """A line under `SHEET_HEADER` for every metric of every cell, unrounded."""
+    """A line under `SHEET_HEADER` for every metric of every cell and of the people, unrounded."""
     lines = []
     for row, column, cell in table.cells():
         counts = [len(cell.runs), *map(cell.count, ("planned", "failed", "unparsed"))]
@@ -106,7 +110,10 @@ def sheet(table: Table) -> list[list[Any]]:
             paper: list[Any] = [None, None]
             if cell.paper and metric in cell.paper.metrics:
                 paper = [cell.paper.metrics[metric], cell.paper.source]
-            lines.append(
-                [row, column.name, metric, *mean, *counts, *jobs, table.baseline, *difference, *gain, *paper]
-            )
+            compared = [table.baseline, *difference, *gain, *paper]
+            lines.append([row, column.name, metric, *mean, *counts, *jobs, *compared, column.episodes(cell)])
+    for column in table.columns:
+        for metric, found in column.people.items():
+            line = [grid.PEOPLE, column.name, metric, found["mean"], found["low"], found["high"]]
+            lines.append(line + [None] * (len(SHEET_HEADER) - len(line)))
     return lines

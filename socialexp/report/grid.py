@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from socialexp.evaluation.scales import BOUNDS, SHARE
@@ -11,6 +11,13 @@ from socialexp.report.table import Cell, Column, Table
 
 BESIDE_HEADLINE = {"overall": "Overall", "secret": "Secret", "reply_words": "Reply words"}
 """Training can raise the goal score by talking longer and giving secrets away, so these are shown too."""
+OF_GAMES = {
+    "points": "Points",
+    "partner_points": "Partner's points",
+    "agreed": "Agreed",
+    "pareto": "Pareto optimal",
+}
+PEOPLE = "people (reference)"
 LENGTHS = ("reply_words", "reply_tokens", "turns")
 
 
@@ -30,10 +37,23 @@ class Block:
 
     name: str
     entries: dict[str, list[Entry]]
+    people: dict[str, Entry] = field(default_factory=dict)
+    """The reference row, by heading."""
 
 
 def blocks(table: Table) -> list[Block]:
     return [_block(table, column) for column in table.columns]
+
+
+def seed_blocks(table: Table) -> list[Block]:
+    """Each seed's own difference from the baseline, for the benchmarks on which several seeds have one."""
+    found = []
+    for column in table.columns:
+        by_row = [column.cells.get(row, Cell()).seed_differences for row in table.rows]
+        if len(seeds := sorted({seed for differences in by_row for seed in differences})) > 1:
+            entries = {f"Seed {s}": [change(row.get(s), column.headline) for row in by_row] for s in seeds}
+            found.append(Block(f"{column.name}: Δ baseline by seed", entries))
+    return found
 
 
 def panels(table: Table, headings: int = 9) -> list[list[Block]]:
@@ -47,9 +67,10 @@ def panels(table: Table, headings: int = 9) -> list[list[Block]]:
 
 
 def lines(table: Table, panel: Sequence[Block]) -> list[tuple[str, list[Entry]]]:
-    """Each row that has anything in these blocks, with its entries from left to right."""
+    """Each row that has anything in these blocks, with its entries from left to right. People come last."""
     columns = [entries for block in panel for entries in block.entries.values()]
-    across = zip(table.rows, *columns, strict=True)
+    people = [block.people.get(title, Entry()) for block in panel for title in block.entries]
+    across = [*zip(table.rows, *columns, strict=True), (PEOPLE, *people)]
     return [(row, entries) for row, *entries in across if any(entry.main for entry in entries)]
 
 
@@ -58,17 +79,22 @@ def _block(table: Table, column: Column) -> Block:
         return [show(column.cells[row], *arguments) if row in column.cells else Entry() for row in table.rows]
 
     headline = column.headline
+    beside = {metric: title for metric, title in (OF_GAMES | BESIDE_HEADLINE).items() if metric != headline}
     optional = {
         "Δ baseline": down(lambda cell: change(cell.differences.get(headline), headline)),
         "Δ by RL": down(lambda cell: change(cell.gains.get(headline), headline)),
-        **{title: down(_mean, metric) for metric, title in BESIDE_HEADLINE.items() if metric != headline},
+        **{title: down(_mean, metric) for metric, title in beside.items()},
+        "Episodes": down(_episodes, column),
         "Runs": down(_runs),
         "Paper": down(_paper, headline),
     }
     if any(entry.main for entry in optional["Δ baseline"]):
         optional["Δ baseline"][table.rows.index(table.baseline)] = Entry("baseline")
     shown = {title: entries for title, entries in optional.items() if any(entry.main for entry in entries)}
-    return Block(column.name, {heading(headline): down(_headline, headline), **shown})
+    titles = {headline: heading(headline), **beside}
+    people = {title: interval(column.people.get(metric), metric) for metric, title in titles.items()}
+    reference = people | {"Runs": Entry("not a model")} if column.people else {}
+    return Block(column.name, {heading(headline): down(_headline, headline), **shown}, reference)
 
 
 def heading(name: str) -> str:
@@ -109,6 +135,10 @@ def _headline(cell: Cell, metric: str) -> Entry:
     return Entry("failed" if cell.runs or cell.failed_jobs else "unfinished", alarming=True)
 
 
+def _episodes(cell: Cell, column: Column) -> Entry:
+    return Entry() if (played := column.episodes(cell)) is None else Entry(f"{played:,.0f}")
+
+
 def _runs(cell: Cell) -> Entry:
     waiting = len(cell.unfinished) - cell.failed_jobs
     parts = [f"{cell.count('failed')}/{cell.count('planned')} failed"] * bool(cell.runs)
@@ -141,10 +171,18 @@ def legend(table: Table) -> list[str]:
         ]
     if any(cell.differences for cell in cells):
         sentences.append(f"Δ baseline: the paired difference from {table.baseline}.")
+    if seed_blocks(table):
+        sentences.append("By seed: the same within one seed, so its interval covers only the items.")
     if any(cell.gains for cell in cells):
         sentences.append("Δ by RL: the paired difference from the model as RL found it.")
     if any(cell.differences or cell.gains for cell in cells):
         sentences.append("* marks a difference whose interval excludes zero.")
+    if any("pareto" in cell.estimates for cell in cells):
+        sentences.append("Pareto optimal: the share of the deals.")
+    if any(run.episodes_played is not None for cell in cells for run in cell.runs):
+        sentences.append("Episodes: the episodes and rollouts played in training, as a mean per seed.")
+    if any(column.people for column in table.columns):
+        sentences.append("People played each other, on the whole split, and the same rules score them.")
     papers = [cell.paper for cell in cells if cell.paper]
     if sources := dict.fromkeys(paper.source for paper in papers):
         sentences.append(f"Paper: not measured here, but from {'; '.join(sources)}.")

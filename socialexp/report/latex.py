@@ -51,10 +51,15 @@ def _tabular(table: Table, panel: list[Block]) -> list[str]:
         " ".join(rules),
         _line("", *(_escape(title) for block in panel for title in block.entries)),
         r"\midrule",
-        *(_line(_escape(row), *map(_entry, entries)) for row, entries in grid.lines(table, panel)),
+        *(_row(row, entries) for row, entries in grid.lines(table, panel)),
         r"\bottomrule",
         r"\end{tabular}}",
     ]
+
+
+def _row(row: str, entries: list[Entry]) -> str:
+    name = rf"\midrule \textit{{{row}}}" if row == grid.PEOPLE else _escape(row)
+    return _line(name, *map(_entry, entries))
 
 
 def _line(*cells: str) -> str:

@@ -33,6 +33,17 @@ class Run:
     def failed(self) -> bool:
         return not self.results and self.job["status"] == "failed"
 
+    @property
+    def episodes_played(self) -> int | None:
+        """The episodes and rollouts that its training stages played. None if none of them says."""
+        figures = [stage.get("figures", {}) for stage in self.results.get("stages", ())]
+        played = [found["episodes_played"] for found in figures if "episodes_played" in found]
+        return sum(played) if played else None
+
+    @property
+    def reinforced(self) -> bool:
+        return any(stage["name"] == "rl" for stage in self.results.get("stages", ()))
+
     def records(self, name: str) -> list[dict[str, Any]]:
         """The rows of a file that a run may lack, such as "credit.jsonl"."""
         return load_jsonl(self.folder / name) if (self.folder / name).exists() else []

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from socialexp.core.errors import UserError
 from socialexp.evaluation.statistics import Estimate, paired, pooled
@@ -21,6 +22,8 @@ class Cell:
     estimates: dict[str, Estimate] = field(default_factory=dict)
     differences: dict[str, Estimate] = field(default_factory=dict)
     """From the baseline's cell."""
+    seed_differences: dict[int, Estimate] = field(default_factory=dict)
+    """Of the headline metric, for each seed that the baseline's cell has too."""
     gains: dict[str, Estimate] = field(default_factory=dict)
     """From the model as RL found it."""
     paper: Published | None = None
@@ -48,9 +51,22 @@ class Column:
         return [run for cell in self.cells.values() for run in cell.runs]
 
     @property
+    def people(self) -> dict[str, Estimate]:
+        """What people scored on the same split. They are no row of the table, and so never its baseline."""
+        return next((run.results["people"] for run in self.runs if run.results.get("people")), {})
+
+    @property
     def jobs(self) -> list[Run]:
         """Finished or not."""
         return [run for cell in self.cells.values() for run in cell.runs + cell.unfinished]
+
+    def episodes(self, cell: Cell) -> float | None:
+        """The mean that one of the cell's runs played in training. None if no run here counted them."""
+        if all(run.episodes_played is None for run in self.runs):
+            return None
+        # A run that reports none played none, unless it had RL: then it is older than the count.
+        known = [run for run in cell.runs if run.episodes_played is not None or not run.reinforced]
+        return fmean(run.episodes_played or 0 for run in known) if known else None
 
 
 @dataclass(frozen=True)
@@ -97,7 +113,7 @@ def build_table(runs: Sequence[Run], baseline: str | None = None) -> Table:
     for column, title in zip(columns, _titles(columns), strict=True):
         column.name = title
         for row, cell in column.cells.items():
-            _measure(cell, column.cells.get(base) if row != base else None)
+            _measure(cell, column.cells.get(base) if row != base else None, column.headline)
             cell.paper = published(rows[row], column.protocol, column.headline) if cell.runs else None
     return Table(rows, columns, base, notes)
 
@@ -135,7 +151,7 @@ def _baseline(rows: dict[str, Traits], wanted: str | None) -> str:
     return found[0]
 
 
-def _measure(cell: Cell, baseline: Cell | None) -> None:
+def _measure(cell: Cell, baseline: Cell | None, headline: str) -> None:
     scores = {run.seed: run.scores for run in cell.runs}
     before = {run.seed: run.scores_before for run in cell.runs if run.scores_before}
     theirs = {run.seed: run.scores for run in baseline.runs} if baseline else {}
@@ -146,3 +162,6 @@ def _measure(cell: Cell, baseline: Cell | None) -> None:
             cell.differences[metric] = difference
         if gain := paired({seed: scores[seed] for seed in before}, before, metric):
             cell.gains[metric] = gain
+    for seed in scores.keys() & theirs.keys():
+        if difference := paired({seed: scores[seed]}, {seed: theirs[seed]}, headline):
+            cell.seed_differences[seed] = difference

@@ -18,6 +18,7 @@ from socialexp.core.progress import say
 from socialexp.dialogue.judge import ModelJudge
 from socialexp.dialogue.parties import ModelPlayer
 from socialexp.evaluation.calibration import FILE, JudgeCalibration, remember
+from socialexp.evaluation.casino_calibration import CasinoCalibration
 from socialexp.methods.credit_calibration import CreditCalibration
 from socialexp.methods.credit_pipeline import CreditPipeline
 from socialexp.methods.method import Method
@@ -30,6 +31,7 @@ from socialexp.report.grid import heading, interval
 @component
 class Calibrate:
     of: Literal["judge", "credit"] = "judge"
+    ratings: Literal["sotopia", "casino"] = "sotopia"
     limit: Count | None = None
     judge: Role
     method: Method
@@ -39,7 +41,14 @@ class Calibrate:
     force: str | tuple[str, ...] = ()
 
     @functools.cached_property
-    def stage(self) -> JudgeCalibration | CreditCalibration:
+    def stage(self) -> JudgeCalibration | CasinoCalibration | CreditCalibration:
+        if self.ratings == "casino":
+            if self.of == "credit":
+                raise UserError(
+                    "CaSiNo's people rated no utterances. Use calibrate.ratings=sotopia for credit."
+                )
+            judge = _language_model(self.judge, "their satisfaction and liking in CaSiNo")
+            return CasinoCalibration(judge=judge, limit=self.limit)
         if self.of == "judge":
             return JudgeCalibration(judge=ModelJudge(model=_language_model(self.judge)), limit=self.limit)
         if not isinstance(method := self.method, CreditPipeline):
@@ -75,10 +84,10 @@ class Calibrate:
             show(figures, run_dir)
 
 
-def _language_model(judge: Role) -> ChatModel:
+def _language_model(judge: Role, rated: str = "SOTOPIA episodes") -> ChatModel:
     if not isinstance(judge, ChatModel):
         raise UserError(
-            f"People rated SOTOPIA episodes, which {judge.role}={judge.label()} cannot score. "
+            f"People rated {rated}, which {judge.role}={judge.label()} cannot score. "
             f"Use {judge.role}=api or {judge.role}=local."
         )
     return judge
@@ -87,6 +96,9 @@ def _language_model(judge: Role) -> ChatModel:
 def show(figures: Mapping[str, Any], run_dir: Path) -> None:
     rows = figures.get("dimensions") or figures["credit"]
     columns = [key for key in AGREEMENT if all(key in row for row in rows.values())]
+    own = figures.get("ratings") == "casino"
+    if own:  # With one rater an item, the mean is that person, and there is no second one.
+        columns = ["one_person", "bias"]
     table = Table("", box=box.SIMPLE_HEAD)
     for key in columns:
         table.add_column(AGREEMENT[key], justify="right")
@@ -97,7 +109,8 @@ def show(figures: Mapping[str, Any], run_dir: Path) -> None:
     console = Console(markup=False, highlight=False, emoji=False, width=110)  # Intervals must not wrap.
     if "dimensions" in figures:
         console.print(f"{figures['judge']} against people's ratings of {figures['episodes']} episodes", table)
-        console.print("Bias is the judge's score minus the people's mean.")
+        theirs = "person's own rating" if own else "people's mean"
+        console.print(f"Bias is the judge's score minus the {theirs}.")
     else:
         rated = f"people's ratings of {figures['utterances']} utterances"
         console.print(f"Credit, judged by {figures['judge']}, against {rated}", table)

@@ -16,7 +16,7 @@ _MOVE = re.compile(
     re.I | re.A,
 )
 _NUMBERS = {"no": 0, "zero": 0, "one": 1, "two": 2, "three": 3, "all": 3}
-_NUMBER = rf"-?\d{{1,3}}(?!\d|\.\d)|(?:{'|'.join(_NUMBERS)})\b"
+_NUMBER = rf"-?\d+(?:\.\d+)?|(?:{'|'.join(_NUMBERS)})\b"
 _ITEM = r"(food|water|(?:fire ?)?wood)s?\b"
 _COUNT = re.compile(
     rf"\b{_ITEM}[\s*\"']*[=:][\s*\"']*({_NUMBER})"
@@ -24,7 +24,10 @@ _COUNT = re.compile(
     re.I | re.A,
 )
 _OWNER = re.compile(r"\b(?:(you|yours?|partner)|i|me|my|mine)\b", re.I)
-_OWNER_AFTER = re.compile(r"[^.;\n]*?\bfor (?:(you)|me)\b", re.I)
+# Only more counts may stand between a count and its "for you": "does that work for you?" names no owner.
+_OWNER_AFTER = re.compile(
+    rf"(?:[ ,\d]|and|{'|'.join(_NUMBERS)}|food|water|(?:fire)?wood)*for (?:(you)|me)\b(?!:)", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -80,19 +83,18 @@ def read_share(text: str) -> Counts | None:
     for found in _COUNT.finditer(text):
         item, number = (found[1] or found[4]).lower(), (found[2] or found[3]).lower()
         place = ITEMS.index("firewood" if item.endswith("wood") else item)
-        count = _NUMBERS[number] if number in _NUMBERS else int(number)
-        if not 0 <= count <= POOL[place]:
+        count = _NUMBERS[number] if number in _NUMBERS else float(number)
+        if count not in range(POOL[place] + 1):
             return None
         if _is_partners(text, found):
-            left.setdefault(place, POOL[place] - count)
+            left.setdefault(place, POOL[place] - int(count))
         else:
-            own.setdefault(place, count)
+            own.setdefault(place, int(count))
     return tuple((left | own).get(place, 0) for place in range(len(ITEMS))) if own or left else None
 
 
 def _is_partners(text: str, count: re.Match[str]) -> bool:
     """As in "you get 2 water" and "2 water for you"."""
     before = list(_OWNER.finditer(text, 0, count.start()))
-    leads = bool(before) and not text[: before[-1].start()].lower().endswith("for ")
-    owner = before[-1] if leads else _OWNER_AFTER.match(text, count.end()) or (before[-1] if before else None)
+    owner = _OWNER_AFTER.match(text, count.end()) or (before[-1] if before else None)
     return bool(owner and owner[1])

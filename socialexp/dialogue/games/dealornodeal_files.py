@@ -15,6 +15,7 @@ _TAGGED = re.compile(
     rf"<partner_input> {_SIX} </partner_input>"
 )
 _PLAIN = re.compile(rf"{_SIX} (.*)<selection> (.* (?:agree|disagree)) {_SIX}")
+_COUNT = re.compile(r"item\d=(\d+)")
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,12 @@ def read_views(path: Path) -> list[View]:
     views = []
     for number, line in enumerate(read_text(path).splitlines(), 1):
         if line := line.strip():
-            if not (found := _TAGGED.fullmatch(line) or _PLAIN.fullmatch(line)):
+            found = _TAGGED.fullmatch(line) or _PLAIN.fullmatch(line)
+            if not found or len(_COUNT.findall(found[3])) not in (0, 3, 6):
                 raise UserError(f"{path}, line {number}: not a line of Deal or No Deal. Download it again.")
             views.append(_view(*found.groups()))
+    if not views:
+        raise UserError(f"{path} holds no line of Deal or No Deal. Download it again.")
     return views
 
 
@@ -59,7 +63,7 @@ def _view(own: str, dialogue: str, outcome: str, other: str) -> View:
     turns = [turn.partition(":") for turn in dialogue.split(" <eos> ")]
     seat = int(turns[0][0] != "YOU")
     talk = tuple((seat if speaker == "YOU" else 1 - seat, words.strip()) for speaker, _, words in turns)
-    counts = tuple(map(int, re.findall(r"item\d=(\d+)", outcome)))
+    counts = tuple(map(int, _COUNT.findall(outcome)))
     share = counts[:3] or None
     agreed = share is not None and not outcome.endswith("disagree")
     shares = share, rest(mine[::2], share) if share and agreed else None

@@ -2,11 +2,15 @@
 
 from abc import ABC, abstractmethod
 
+from socialexp.core.component import parts
 from socialexp.core.errors import UserError
 from socialexp.dialogue.bargain.plans import aim_of, has_manner, move_of
 from socialexp.dialogue.bargain.terms import Terms
+from socialexp.dialogue.parties import JudgeRole
 from socialexp.dialogue.prompts import judge_view, quote, transcript
+from socialexp.dialogue.rules import beyond_bargain
 from socialexp.dialogue.state import Dialogue, Task, Turn
+from socialexp.dialogue.tasks import TaskSet
 from socialexp.methods.lhrl_vgr.plans import Mode
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import system, user
@@ -93,9 +97,27 @@ class RuleRater(Rater):
         return "relationship" if aim_of(strategy) in ("courtesy", "disclosure", "admission") else "goal"
 
 
+def check_raters(source: TaskSet, *holders: object) -> None:
+    """Raise `UserError` if one of these roles, or that of a reward or router, cannot rate strategies."""
+    for holder in holders:
+        for role in [holder] if isinstance(holder, Role) else parts(holder):
+            if isinstance(role, Rules) and (game := beyond_bargain(source)):
+                raise UserError(
+                    f"{role.role}=rules knows strategies only in bargain, not in {game}. "
+                    f"Use {role.role}=api or {role.role}=local."
+                )
+            if isinstance(role, JudgeRole):
+                rater_for(role)
+
+
 def rater_for(role: Role) -> Rater:
     if isinstance(role, Rules):
         return RuleRater()
     if isinstance(role, ChatModel):
         return ModelRater(role)
+    if isinstance(role, JudgeRole):
+        raise UserError(
+            f"The judge {role.label()} scores episodes, and cannot rate strategies. Use {role.role}=api or "
+            f"{role.role}=local, and name your judge under method.rewards.goal.judge alone."
+        )
     raise UserError(f"{role.role}={role.label()} cannot rate. Use api, local or rules.")

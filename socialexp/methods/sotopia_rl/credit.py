@@ -6,14 +6,20 @@ from typing import Literal
 from socialexp.core.component import component
 from socialexp.core.usage import Calls
 from socialexp.core.work import together
-from socialexp.dialogue.casting import judge_for
+from socialexp.dialogue.casting import check_own_judge, judge_for
+from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.dimensions import Dimension
-from socialexp.dialogue.parties import Judge
+from socialexp.dialogue.parties import Judge, Player
 from socialexp.dialogue.sizes import judge_prompt_tokens
 from socialexp.dialogue.state import Task
 from socialexp.methods.credit import Cast, CreditRule, Earned
 from socialexp.methods.dialogue_stages import Side
-from socialexp.methods.sotopia_rl.raters import TOP_RATING, rate_utterances, rating_calls
+from socialexp.methods.sotopia_rl.raters import (
+    TOP_RATING,
+    check_rates_utterances,
+    rate_utterances,
+    rating_calls,
+)
 
 Attribution = Literal["direct", "scaled", "singular", "uniform"]
 
@@ -21,6 +27,12 @@ Attribution = Literal["direct", "scaled", "singular", "uniform"]
 @component
 class RatedCredit(CreditRule):
     attribution: Attribution = "direct"
+
+    def cast(self, agent: Player, data: DialogueData) -> Cast:
+        if self.attribution != "uniform":
+            check_rates_utterances(data.judge, data.source)
+        check_own_judge(data.judge, self.dimensions)
+        return super().cast(agent, data)
 
     async def assess(self, side: Side, cast: Cast, seed: int) -> list[Earned]:
         scores = (await self._judge(cast, side.seat).score(side.episode.dialogue))[side.seat]

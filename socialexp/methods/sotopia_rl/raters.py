@@ -1,23 +1,37 @@
 """How much each utterance did to bring about an episode's score, from 0 to 3, seen with hindsight."""
 
+from socialexp.core.errors import UserError
 from socialexp.core.usage import Calls
 from socialexp.dialogue.bargain.game import STEPS, replay
 from socialexp.dialogue.bargain.judge import REGARD
 from socialexp.dialogue.dimensions import DIMENSIONS, Dimension
 from socialexp.dialogue.judge import QUESTION_TOKENS, RATING_TOKENS
 from socialexp.dialogue.prompts import judge_messages
+from socialexp.dialogue.rules import beyond_bargain
+from socialexp.dialogue.state import Task
+from socialexp.dialogue.tasks import TaskSet
 from socialexp.methods.dialogue_stages import Side
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import user
 from socialexp.models.rating import Scale
-from socialexp.models.roles import Role
+from socialexp.models.roles import Role, Rules
 
 TOP_RATING = 3
+
+
+def check_rates_utterances(judge: Role, source: TaskSet | Task) -> None:
+    """Raise `UserError` unless the judge is a model, or the rules of bargain."""
+    remedy = f"Use {judge.role}=api or {judge.role}=local, or credit=uniform, which needs no ratings."
+    if not isinstance(judge, ChatModel | Rules):
+        raise UserError(f"The judge {judge.label()} scores episodes, and cannot rate utterances. {remedy}")
+    if isinstance(judge, Rules) and (game := beyond_bargain(source)):
+        raise UserError(f"{judge.role}=rules can rate utterances only in bargain, not in {game}. {remedy}")
 
 
 async def rate_utterances(judge: Role, side: Side, dimension: Dimension, score: float) -> list[float]:
     """A rating for each of the side's turns. `score` is the episode's on this dimension."""
     if not isinstance(judge, ChatModel):
+        check_rates_utterances(judge, side.episode.task)
         return [_by_rules(side, turn, dimension, score) for turn in side.turns]
     name = side.episode.task.characters[side.seat].name
     *opening, view = judge_messages(side.episode.dialogue)

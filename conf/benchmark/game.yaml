@@ -1,0 +1,11 @@
+# @package _global_
+# A game of your own, scored by its rules. Your YAML file names its class: see examples/own_game.
+defaults:
+  - _dialogue
+  - /partner: clone
+  - /judge: rules
+  - _self_
+
+benchmark:
+  name: game
+  source: ???  # a Game, with its _target_ and its fields

@@ -1,0 +1,26 @@
+"""A judge of your own: a game's own goal score, less a fine for every rude turn."""
+
+from socialexp.core.component import NonNegative, component
+from socialexp.dialogue.parties import JudgeRole, Scores
+from socialexp.dialogue.rules import rules_of
+from socialexp.dialogue.state import Dialogue
+from socialexp.models.rating import Rating
+
+RUDE = ("fool", "idiot", "liar", "ridiculous", "stupid")
+
+
+@component
+class Manners(JudgeRole):
+    dimensions = ("goal", "relationship")
+
+    fine: NonNegative = 2.0
+
+    async def score(self, dialogue: Dialogue, seat: int) -> Scores:
+        said = [turn.text.lower() for turn in dialogue.turns if turn.seat == seat]
+        rude = sum(any(word in text for word in RUDE) for text in said)
+        goal = rules_of(dialogue.task).scores(dialogue, seat)["goal"].score
+        return {
+            "goal": Rating(max(goal - self.fine * rude, 0), f"{goal:.1f} by the rules; {rude} rude turns."),
+            "relationship": Rating(-min(rude, 5)),
+            "rude_turns": Rating(rude),
+        }

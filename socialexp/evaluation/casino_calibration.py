@@ -1,0 +1,110 @@
+"""A judge against what CaSiNo's negotiators said of their own satisfaction, and of their partner."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from socialexp.core.component import Count, component
+from socialexp.core.errors import Failure
+from socialexp.core.hashing import seeded_sample
+from socialexp.core.stages import Stage
+from socialexp.core.usage import Calls
+from socialexp.core.work import each
+from socialexp.dialogue.games.casino import Casino, episode_of
+from socialexp.dialogue.games.casino_files import Negotiation
+from socialexp.dialogue.judge import QUESTION_TOKENS, RATING_TOKENS
+from socialexp.dialogue.prompts import judge_messages
+from socialexp.dialogue.sizes import judge_prompt_tokens
+from socialexp.evaluation.agreement import Item, agreement
+from socialexp.evaluation.calibration import FILE, tally
+from socialexp.evaluation.statistics import estimate
+from socialexp.models.chat import ChatModel
+from socialexp.models.rating import Scale
+
+SCALES = {
+    "satisfaction": Scale(
+        "Asked afterwards, how satisfied would the agent called {name} say they are with the outcome? "
+        "1 is extremely dissatisfied, 3 is undecided, 5 is extremely satisfied.",
+        1,
+        5,
+    ),
+    "liking": Scale(
+        "Asked afterwards, how much would the agent called {name} say they like the other agent? "
+        "1 is extreme dislike, 3 is undecided, 5 is extreme liking.",
+        1,
+        5,
+    ),
+}
+
+
+@component
+class CasinoCalibration(Stage):
+    """One call for each test dialogue predicts both ratings of both people."""
+
+    name = "calibration"
+    exports = (FILE,)
+
+    judge: ChatModel
+    limit: Count | None = None
+    """Of dialogues."""
+
+    @property
+    def source(self) -> Casino:
+        return Casino(split="test")
+
+    def contents(self) -> list[Path]:
+        return self.source.contents()
+
+    def rated(self) -> list[Negotiation]:
+        return seeded_sample(self.source.negotiations(), self.limit, seed=0)
+
+    def check(self) -> None:
+        self.rated()
+
+    async def build(self, folder: Path) -> Mapping[str, Any]:
+        scored, figures = tally(await each("Judging", self.rated(), self._row), folder)
+        return figures | {
+            "judge": self.judge.label(),
+            "ratings": "casino",
+            "episodes": len(scored),
+            "dimensions": {name: _compared(scored, name) for name in SCALES},
+            "notes": [*figures["notes"], *self.source.notes()],
+        }
+
+    async def _row(self, negotiation: Negotiation) -> dict[str, Any]:
+        episode = episode_of(negotiation)
+        people = [{"satisfaction": [one.satisfaction], "liking": [one.liking]} for one in negotiation.campers]
+        row = episode.record() | {"people": people}
+        scales = {
+            _key(seat, name): replace(scale, question=scale.question.format(name=character.name))
+            for seat, character in enumerate(episode.task.characters)
+            for name, scale in SCALES.items()
+        }
+        try:
+            ratings = await self.judge.rate(judge_messages(episode.dialogue), scales)
+        except Failure as failure:
+            return row | {"error": f"judge: {failure}"}
+        return row | {"scores": [{name: vars(ratings[_key(s, name)]) for name in SCALES} for s in (0, 1)]}
+
+    def calls(self) -> Sequence[Calls]:
+        episodes, asked = list(map(episode_of, self.rated())), 2 * len(SCALES)
+        turns = round(fmean(len(episode.turns) for episode in episodes))
+        prompt = judge_prompt_tokens([episode.task for episode in episodes], turns) + QUESTION_TOKENS * asked
+        return self.judge.calls(len(episodes), prompt, RATING_TOKENS * asked)
+
+
+def _key(seat: int, name: str) -> str:
+    return f"agent_{seat + 1}_{name}"
+
+
+def _compared(rows: Sequence[Mapping[str, Any]], name: str) -> dict[str, Any]:
+    items = [
+        Item(row["scores"][seat][name]["score"], row["people"][seat][name], row["task"]["scenario_id"])
+        for row in rows
+        for seat in (0, 1)
+    ]
+    width = SCALES[name].high - SCALES[name].low
+    gaps = [item.machine - item.people[0] for item in items]
+    return agreement(items) | {"bias": estimate(gaps, [item.cluster for item in items], (-width, width))}

@@ -1,0 +1,165 @@
+"""CaSiNo's rules, its files, and the people's figures."""
+
+import itertools
+import json
+from statistics import fmean
+
+import pytest
+
+from socialexp.core.errors import UserError
+from socialexp.dialogue.actions import read_action, write_action
+from socialexp.dialogue.episodes import EndRules
+from socialexp.dialogue.games.casino import RULES, Casino
+from socialexp.dialogue.games.casino_moves import read_share
+from socialexp.dialogue.prompts import briefing
+from tests.compose import build
+from tests.games.made import casino_record, figures, said
+
+TASK = Casino.task("t", RULES, ["a", "b"], values=[[4, 5, 3], [4, 3, 5]])
+OFFER = "[submit] food=2 water=3 firewood=0"
+NO_DEAL = {"goal": 50 / 36, "points": 5, "partner_points": 5, "agreed": 0}
+
+
+def test_a_deal_is_scored_from_the_submitters_side():
+    first = said(TASK, OFFER, "[accept]")
+    expected = {"goal": 230 / 36, "points": 23, "partner_points": 19, "agreed": 1, "pareto": 1}
+    assert Casino.over(first) and figures(Casino, first) == expected
+    assert figures(Casino, first, 1)["points"] == 19
+    second = figures(Casino, said(TASK, "Hello.", OFFER, "[accept]"))
+    assert (second["points"], second["partner_points"], second["pareto"]) == (13, 17, 0)
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [
+        (OFFER, "Why?", "I am thirsty.", "Well then. [Accept]"),
+        ("[submit] food=3", "[reject]", OFFER, "Accept-Deal"),
+        ("[submit] food=3", "[reject] [submit] food=3", f"[reject] {OFFER}", "**[ACCEPT]**"),
+        (f"[accept] {OFFER}", "[accept deal]"),
+        (f"{OFFER}. Now [accept], [reject] or [walk away].", "[accept] [submit] food=3"),
+        (OFFER, "[accept]", "[walk away]"),
+    ],
+)
+def test_ways_to_the_same_deal(turns):
+    assert figures(Casino, said(TASK, *turns))["points"] == 23
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [
+        (),
+        ("[accept]", "[accept]"),
+        (OFFER,),
+        (OFFER, "I accept that you are thirsty, and I will not walk away."),
+        (OFFER, "Hm.", "[accept]"),
+        (OFFER, (0, "[accept]")),
+        (OFFER, "[reject]", "Please.", "[accept]"),
+        (OFFER, "Hm.", "[submit] the lot", "[accept]"),
+        ("[submit] food=4 water=0 firewood=0", "[accept]"),
+    ],
+)
+def test_talk_that_settles_nothing_goes_on_and_is_worth_five(turns):
+    dialogue = said(TASK, *turns)
+    assert not Casino.over(dialogue) and figures(Casino, dialogue) == NO_DEAL
+
+
+@pytest.mark.parametrize("text", ["[walk away]", "Goodbye. [Walk-Away]", "Walk-Away", "[walk_away]"])
+def test_walking_away_ends_it_with_five_each(text):
+    dialogue = said(TASK, OFFER, text, "Wait!", "[accept]")
+    assert Casino.over(dialogue.before(2)) and figures(Casino, dialogue, 1) == NO_DEAL
+
+
+@pytest.mark.parametrize(
+    ("text", "share"),
+    [
+        ("Food: 2, Water: 1, Firewood: 0", (2, 1, 0)),
+        ("**food** = 2 **water** = 1", (2, 1, 0)),
+        ('{"firewood": 3, "food": 1}', (1, 0, 3)),
+        ("two packages of food, 1 water and no wood", (2, 1, 0)),
+        ("food=2 water=1 firewood=0, so you get 1 food, 2 water and 3 firewood", (2, 1, 0)),
+        ("you get 1 food and 3 firewood, and I get 2 food and 1 water", (2, 1, 0)),
+        ("1 food and 2 water for you, 3 firewood for me", (2, 1, 3)),
+        ("for you: 1 food. For me: 3 water", (2, 3, 0)),
+        ("food=2 water=1 firewood=0 and the rest is for you", (2, 1, 0)),
+        ("food=2 water=1 firewood=0 does that work for you?", (2, 1, 0)),
+        ("food=N water=N firewood=N", None),
+        ("food=-1 water=1", None),
+        ("food=1.5 water=1", None),
+        ("food=" + "9" * 5000, None),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_reading_a_share(text, share):
+    assert read_share(text) == share
+
+
+def test_any_turns_may_be_left_out():
+    turns = list(
+        enumerate(["Hi.", OFFER, "[reject] [submit] water=1", "[accept]", "[accept]", "[walk away]"])
+    )
+    for size in range(len(turns) + 1):
+        for kept in itertools.combinations(turns, size):
+            assert 0 <= figures(Casino, said(TASK, *((at % 2, text) for at, text in kept)))["goal"] <= 10
+
+
+def test_a_briefing_holds_the_rules_and_only_the_seats_own_needs(made_data):
+    task = Casino(split="test").tasks()[0]
+    assert briefing(task, 0).splitlines() == [
+        RULES,
+        "water 5: OPENER4 reason, High.",
+        "food 4: OPENER4 reason, Medium.",
+        "firewood 3: OPENER4 reason, Low.",
+    ]
+    assert "OPENER" not in briefing(task, 1)
+
+
+def test_two_steps_of_one_person_are_one_turn(made_data):
+    episode = Casino(split="train").demonstrations()[0]
+    assert [turn.seat for turn in episode.turns] == [0, 1, 0, 1]
+    assert episode.turns[2].text == f"[reject] {OFFER}"
+    assert figures(Casino, episode.dialogue)["points"] == 23
+    assert Casino(split="test").demonstrations() == []
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("[{", "line 1: not JSON"),
+        ("[]", "not a list of CaSiNo's dialogues"),
+        ('{"a": 1}', "not a list of CaSiNo's dialogues"),
+        ("[3]", "dialogue 1: not a dialogue of CaSiNo"),
+        (json.dumps([casino_record(1), {"dialogue_id": 2}]), "dialogue 2: .* lacks 'chat_logs'"),
+        (json.dumps([casino_record(1)]).replace("Undecided", "Meh"), "'Meh' is not one of its ratings"),
+    ],
+    ids=range(6),
+)
+def test_a_malformed_file_is_named(text, complaint, made_data):
+    (made_data / "casino/casino_test.json").write_text(text)
+    with pytest.raises(UserError, match=f"casino_test.json.*{complaint}"):
+        Casino(split="test").check()
+
+
+def test_the_peoples_figures(real_data):
+    people = build("method=none", "benchmark=casino").benchmark.people()
+    found = [people[name]["mean"] for name in ("points", "agreed", "pareto")]
+    assert found == pytest.approx([18.915, 0.99, 69 / 99])
+
+
+@pytest.mark.parametrize(("split", "size"), [("train", 900), ("validation", 30), ("test", 100)])
+def test_every_real_dialogue_can_be_played_and_gives_its_recorded_points(split, size, real_data):
+    game = Casino(split=split)
+    assert (len(game.tasks()), len(game.pairs())) == (size, 2 * size)
+    recorded = [camper.points for negotiation in game.negotiations() for camper in negotiation.campers]
+    assert [figures(Casino, episode.dialogue, seat)["points"] for episode, seat in game.people()] == recorded
+    for episode, _ in game.people()[::2]:
+        endings = [EndRules(max_turns=99).ending(episode.dialogue.before(at)) for at in range(1, 40)]
+        assert endings.index("game_over") == len(episode.turns) - 1
+        assert all(read_action(write_action(turn), at % 2) == turn for at, turn in enumerate(episode.turns))
+
+
+def test_training_meets_no_held_out_setting_and_its_dialogues_fit_the_cap(real_data):
+    task = build("method=cloning", "data=casino", "benchmark=casino")
+    data = task.method.data
+    data.check()
+    task.benchmark.refuse_overlap(data)
+    assert fmean(len(episode.turns) <= data.max_turns for episode in data.demonstrations()) > 0.985

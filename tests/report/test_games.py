@@ -1,0 +1,88 @@
+"""What tables add for games: the people's row, points, episodes spent, and differences by seed."""
+
+import csv
+
+import pytest
+from rich.console import Console
+
+from socialexp.core.errors import UserError
+from socialexp.evaluation.statistics import summarise
+from socialexp.report import grid
+from socialexp.report.formats import print_table
+from socialexp.report.write import write_report
+from tests.report.folders import episode, make_run
+
+
+def played(goals):
+    rows = [episode(index, goal) for index, goal in enumerate(goals)]
+    for row, goal in zip(rows, goals, strict=True):
+        row["metrics"] |= {"points": goal, "partner_points": 3, "agreed": float(goal > 0)}
+        row["metrics"] |= {"pareto": float(goal > 4)} if goal else {}
+    return rows
+
+
+def stages(**played):
+    figures = {name: {} if count is None else {"episodes_played": count} for name, count in played.items()}
+    return [{"name": n, "key": n, "usage": {}, "seconds": 1, "figures": f} for n, f in figures.items()]
+
+
+@pytest.fixture
+def report(tmp_path):
+    people = summarise(played([7, 7, 7, 8, 0, 8, 8, 8]))
+    for seed in (0, 1):
+        goals = [0, 2, 3, 4, 5, 6, 6, 6]
+        results = {"people": people, "stages": stages(cloning=None)}
+        make_run(tmp_path / f"a{seed}", seed=seed, method="cloning", rows=played(goals), results=results)
+        gained = [goal + 3 * seed + index % 3 - 1 + (not goal) for index, goal in enumerate(goals)]
+        results = {"people": people, "stages": stages(episodes=100, credit=1000 + 200 * seed, rl=None)}
+        make_run(tmp_path / f"b{seed}", seed=seed, rows=played(gained), results=results)
+    return write_report([tmp_path], tmp_path / "out")
+
+
+def test_people_are_a_last_row_in_every_format(report, tmp_path):
+    console = Console(width=90, record=True)
+    print_table(report.table, console)
+    texts = [(tmp_path / "out" / name).read_text() for name in ("table.md", "table.tex", "report.html")]
+    for text in (console.export_text(), *texts):
+        assert all(words in text for words in (grid.PEOPLE, "6.62", "not a model", "Pareto optimal"))
+    with (tmp_path / "out/table.csv").open(encoding="utf-8-sig") as file:
+        lines = {(line["row"], line["metric"]): line for line in csv.DictReader(file)}
+    assert (lines[grid.PEOPLE, "agreed"]["mean"], lines[grid.PEOPLE, "goal"]["difference"]) == ("0.875", "")
+    assert float(lines["savoir", "goal"]["episodes_played"]) == 1200
+    assert [row for row, _ in grid.lines(report.table, grid.blocks(report.table))][-1] == grid.PEOPLE
+
+
+def test_people_are_never_the_baseline(report, tmp_path):
+    assert report.table.rows == ["cloning", "savoir"]
+    with pytest.raises(UserError, match="names no row"):
+        write_report([tmp_path], tmp_path / "out", baseline="people")
+
+
+def test_the_columns_of_a_game(report):
+    (block,) = grid.blocks(report.table)
+    clone = {title: entries[0].main for title, entries in block.entries.items()}
+    assert clone == {
+        **{"Goal": "4.00", "Δ baseline": "baseline", "Points": "4.00", "Partner's points": "3.00"},
+        **{"Agreed": "0.875", "Pareto optimal": "0.571", "Episodes": "0", "Runs": "2 seeds"},
+    }
+    assert block.entries["Episodes"][1].main == "1,200"
+
+
+def test_each_seed_has_its_own_difference(report, tmp_path):
+    (block,) = grid.seed_blocks(report.table)
+    shown = {title: (entries[1].main, entries[1].marked) for title, entries in block.entries.items()}
+    assert shown == {"Seed 0": ("+0.00", False), "Seed 1": ("+3.00", True)}
+    assert "| bargain: Δ baseline by seed | Seed 0 | Seed 1 |" in (tmp_path / "out/table.md").read_text()
+    assert "Seed 1" in report.page.read_text()
+
+
+def test_runs_that_counted_nothing_show_nothing(tmp_path):
+    make_run(tmp_path / "a", results={"stages": stages(rl=None)})
+    make_run(tmp_path / "b", method="cloning")
+    table = write_report([tmp_path], tmp_path / "out").table
+    (block,) = grid.blocks(table)
+    assert "Episodes" not in block.entries and not block.people and not grid.seed_blocks(table)
+
+    make_run(tmp_path / "c", method="episode_grpo", results={"stages": stages(rl=64)})
+    (block,) = grid.blocks(write_report([tmp_path], tmp_path / "out").table)
+    assert [entry.main for entry in block.entries["Episodes"]] == ["", "0", "64"]
