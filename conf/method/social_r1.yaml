@@ -36,6 +36,7 @@ method:
       margin: 0.25  # [ours] the lead, from 0 to 1, that makes a pair
       pairs_per_stage: 2  # [ours] at most, for each question
       foreign_references: true  # [ours] a reference also beats another story's
+      from_warm_start: false  # [ours] true starts the content model from the clone, as model=nano needs
       reward_model:  # [ours] all
         learning_rate: 4.0e-5
         optimizer: adamw  # [ours] or muon
@@ -86,6 +87,7 @@ method:
     checkpoint_every: 20
     keep_checkpoints: 2
 
+  shuffle_rewards: false  # true is a control, which can only drift
   rl: true  # false stops before it
   grpo:
     steps: 600  # [stated]

@@ -28,6 +28,8 @@ class ContentReward(RewardBuilder):
     foreign_references: bool
     """Also pair a reference with another story's."""
     reward_model: RewardModelSettings
+    from_warm_start: bool = False
+    """Start the model from the warm start's weights, for a base model that knows nothing."""
 
     def build(self, setup: Setup) -> Reward:
         questions = Sample(source=setup.data.questions, limit=self.questions)
@@ -49,8 +51,9 @@ class ContentReward(RewardBuilder):
             foreign_references=self.foreign_references,
             seed=setup.seed,
         )
+        body = setup.start if self.from_warm_start else setup.base
         model = PairwiseRewardModel(
-            model=setup.base, examples=preferences, settings=self.reward_model, seed=setup.seed
+            model=body, examples=preferences, settings=self.reward_model, seed=setup.seed
         )
         return StageSupport(term=self.term, weight=self.weight, model=model)
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -50,6 +51,8 @@ class SocialR1(Method):
     grpo: GrpoSettings
     rl: bool = True
     """False stops before it."""
+    shuffle_rewards: bool = False
+    """A control: each group's rewards are dealt out among its replies at random."""
 
     @pydantic.field_validator("data", mode="before")
     @classmethod
@@ -69,7 +72,8 @@ class SocialR1(Method):
             raise UserError("method.samples cannot be 1: RL compares the replies to a question.")
 
         setup = Setup(
-            base=self.trainable(model),
+            # Not `model`: one from a config has no tokenizer or weights until its warm start gives it them.
+            base=replace(self.trainable(start), trained=self.trainable(model).trained),
             start=self.trainable(start),
             data=self.data,
             policy=self.policy,
@@ -84,6 +88,7 @@ class SocialR1(Method):
             curriculum=self.curriculum,
             samples=self.samples,
             temperature=self.temperature,
+            shuffle_rewards=self.shuffle_rewards,
         )
         rl = NotedGrpo(
             model=setup.start, objective=objective, settings=self.grpo, seed=seed, notes=self._notes()
@@ -114,6 +119,8 @@ class SocialR1(Method):
             notes.append("The warm start taught the form alone: its answers were guesses.")
         if self.warm_start.questions and (share := self.warm_start.careless):
             notes.append(f"{share:.0%} of the warm start's traces ignored who saw what.")
+        if self.shuffle_rewards:
+            notes.append("This is a control: each group's rewards were dealt out at random.")
         return tuple(notes)
 
 

@@ -1,11 +1,13 @@
 """R = factors x (outcome terms + tau(t) x process terms), on a group of replies to each question."""
 
 import math
+import random
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from socialexp.core.component import Count, Positive, Share, component
 from socialexp.core.errors import Failure, UserError
+from socialexp.core.hashing import derive_seed
 from socialexp.core.usage import Calls
 from socialexp.core.work import together
 from socialexp.methods.social_r1.policy import shuffled
@@ -42,6 +44,7 @@ class ReasoningObjective(Objective):
     curriculum: Curriculum
     samples: Count
     temperature: Positive
+    shuffle_rewards: bool = False
 
     def check(self) -> None:
         if all(reward.term == "factor" for reward in self.rewards.values()):
@@ -71,6 +74,8 @@ class ReasoningObjective(Objective):
             "failed": [float(t is None) for t in totals],
             "tau": [tau],
         }
+        if self.shuffle_rewards:
+            random.Random(derive_seed(step.seed, "shuffled rewards")).shuffle(totals)
         return Experience([Group(replies, advantages(totals), self.temperature)], metrics)
 
     async def scores(self, item: Item, replies: Sequence[Reply]) -> list[Scores]:

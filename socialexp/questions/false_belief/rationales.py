@@ -24,6 +24,20 @@ def rationale(story: str, world: World) -> tuple[str, ...]:
     return _stages(events[: end + 1], world)
 
 
+def witness_rationale(leavers: Sequence[str], world: World) -> tuple[str, ...]:
+    """The four stages, for a story in which one of `leavers` goes out before each move.
+
+    The cues say who left and whether those asked about saw the move, up to the first move that one missed.
+    """
+    cues = [f"It is in the {world.places[0]}."]
+    for leaver, place in zip(leavers, world.places[1:], strict=False):
+        verbs = {person: "sees" if place in world.seen[person] else "misses" for person in world.asked}
+        cues += [f"{leaver} leaves.", *(f"{person} {verb} the move to the {place}." for person, verb in verbs.items())]
+        if "misses" in verbs.values():
+            break
+    return _concluded(cues, world.belief(world.asked), world)
+
+
 def guessed(item: Item) -> Item:
     """The item with the rationale and answer of someone who stops reading at a random place."""
     assert item.world is not None
@@ -58,9 +72,13 @@ def _last_place(events: Sequence[str]) -> str:
 
 
 def _stages(events: Sequence[str], world: World) -> tuple[str, ...]:
-    place, together = _last_place(events), " together" if len(world.asked) > 1 else ""
+    return _concluded(events, _last_place(events), world)
+
+
+def _concluded(cues: Sequence[str], place: str, world: World) -> tuple[str, ...]:
+    together = " together" if len(world.asked) > 1 else ""
     return (
-        " ".join(events),
+        " ".join(cues),
         f"{' and '.join(world.asked)} last saw it{together} in the {place}.",
         f"{world.asked[-1]} wants the {world.thing}.",
         f"{' thinks '.join(world.asked)} looks in the {place}.",

@@ -74,7 +74,7 @@ class FalseBelief(QuestionSet):
             id=name,
             story_id=name,
             story=distracted if self.distracted else story.text,
-            question=_question(world),
+            question=question(world),
             options=tuple(options),
             answer=position,
             categories={
@@ -91,7 +91,7 @@ class FalseBelief(QuestionSet):
 
 
 @dataclass(frozen=True)
-class _Story:
+class Story:
     sentences: Sequence[str]
     mover: str
     world: World
@@ -100,13 +100,17 @@ class _Story:
     def text(self) -> str:
         return " ".join(self.sentences)
 
+    @property
+    def split(self) -> Split:
+        """A story's own text decides its split, so no story can be in two."""
+        return SPLITS[derive_seed(self.text) % len(SPLITS)]
+
     def suits(self, placement: int, split: Split) -> bool:
         world = self.world
         # Someone who returns to find the thing elsewhere might work out what the other saw meanwhile.
         own, shared = world.seen[world.asked[0]], world.seen_by_all(world.asked)
         open_to_inference = own[-1] != shared[-1] and len(own) < PLACEMENTS and own[-1] == world.places[-1]
-        # A story's own text decides its split, so no story can be in two.
-        in_split = SPLITS[derive_seed(self.text) % len(SPLITS)] == split
+        in_split = self.split == split
         return world.belief(world.asked) == world.places[placement] and not open_to_inference and in_split
 
     def with_distractions(self, rng: random.Random, count: int) -> str:
@@ -120,7 +124,7 @@ class _Story:
         return " ".join(sentences).replace(" moves it ", f" moves the {self.world.thing} ")
 
 
-def _draw(rng: random.Random, order: int) -> _Story:
+def _draw(rng: random.Random, order: int) -> Story:
     mover, *watchers = rng.sample(NAMES, 3)
     thing, places = rng.choice(THINGS), rng.sample(PLACES, PLACEMENTS)
     after: list[list[str]] = [[] for _ in places]
@@ -140,10 +144,10 @@ def _draw(rng: random.Random, order: int) -> _Story:
     ]
     for place, comings_and_goings in zip(places[1:], after[1:], strict=True):
         sentences += [f"{mover} moves it to the {place}.", *comings_and_goings]
-    return _Story(sentences, mover, World(thing, places, seen, rng.sample(watchers, order), leavers=watchers))
+    return Story(sentences, mover, World(thing, places, seen, rng.sample(watchers, order), leavers=watchers))
 
 
-def _question(world: World) -> str:
+def question(world: World) -> str:
     if len(world.asked) == 1:
         return f"Where will {world.asked[0]} look for the {world.thing}?"
     return f"Where does {world.asked[0]} think {world.asked[1]} will look for the {world.thing}?"

@@ -1,0 +1,16 @@
+# @package _global_
+# Social-R1 beside its clone, outcome-only RL and a control, with model=nano on questions that no simple rule answers.
+# See docs/learning.md. The numbers are in sizes/nano/social_r1.yaml.
+defaults:
+  - override /method: social_r1
+  - override /model: nano
+  - override /data: false_belief_balanced
+  - override /benchmark: false_belief_balanced
+  - override /analyses: none
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      seed: 1,2
+      variant: reasoning/clone,reasoning/social_r1,reasoning/outcome_only,reasoning/shuffled

@@ -1,0 +1,4 @@
+# @package _global_
+# All five rewards.
+defaults:
+  - /variant/social_r1/full

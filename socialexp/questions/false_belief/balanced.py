@@ -1,0 +1,82 @@
+"""Stories in which every place is the answer to one question, so that only who saw what tells them apart."""
+
+import functools
+import itertools
+import random
+from collections.abc import Iterator
+from dataclasses import replace
+
+from socialexp.core.component import component
+from socialexp.core.hashing import derive_seed
+from socialexp.questions.false_belief.rationales import witness_rationale
+from socialexp.questions.false_belief.stories import PLACEMENTS, SIZES, FalseBelief, Story, question
+from socialexp.questions.false_belief.world import NAMES, PLACES, THINGS, World
+from socialexp.questions.item import Item
+
+# Few words, so that a model from scratch meets each often. Splits differ in their stories, not in these.
+CAST, CONTAINERS, HIDDEN = NAMES[:8], PLACES[:6], THINGS[:4]
+LAST_SEEN = (0, 1, 2, 2)
+"""The placement after which each watcher leaves. Two stay to the end, so that a pair can share the last."""
+
+
+@component
+class BalancedFalseBelief(FalseBelief):
+    """Three questions a story, one for each place. A rule that ignores who is asked about scores 1/3."""
+
+    @functools.cached_property
+    def _items(self) -> list[Item]:
+        items = itertools.chain.from_iterable(map(self._questions, itertools.count()))
+        return list(itertools.islice(items, self.size or SIZES[self.split]))
+
+    def _questions(self, index: int) -> Iterator[Item]:
+        # Six stories in a row run through both orders of belief, with each answer under each letter.
+        order, shift = 1 + index % 2, index // 2
+        rng = random.Random(derive_seed("false_belief_balanced", self.split, index))
+        story = _draw(rng)
+        while story.split != self.split:
+            story = _draw(rng)
+
+        name = f"false_belief_balanced/{self.split}/{index}"
+        # Its own generator, so that the number of distractors changes no question.
+        distracted = story.with_distractions(random.Random(derive_seed(name)), self.distractors)
+        groups = list(itertools.permutations(story.world.leavers, order))
+        for placement, answer in enumerate(story.world.places):
+            asked = rng.choice([people for people in groups if story.world.belief(people) == answer])
+            world, position = replace(story.world, asked=list(asked)), (placement + shift) % PLACEMENTS
+            options = rng.sample([place for place in world.places if place != answer], PLACEMENTS - 1)
+            options.insert(position, answer)
+            yield Item(
+                id=f"{name}/{placement}",
+                story_id=name,
+                story=distracted if self.distracted else story.text,
+                question=question(world),
+                options=tuple(options),
+                answer=position,
+                categories={
+                    "order": "first" if order == 1 else "second",
+                    "belief": "true" if answer == world.places[-1] else "false",
+                },
+                rationale=witness_rationale(world.leavers, world),
+                distracted_story=distracted if self.distractors and not self.distracted else None,
+                world=world.record(),
+            )
+
+    def notes(self) -> list[str]:
+        return ["false_belief_balanced is a generated test bed. A result on it is no ToMBench or BigToM result."]
+
+
+def _draw(rng: random.Random) -> Story:
+    mover, *watchers = rng.sample(CAST, 1 + len(LAST_SEEN))
+    thing, places = rng.choice(HIDDEN), rng.sample(CONTAINERS, PLACEMENTS)
+    last_seen = dict(zip(watchers, LAST_SEEN, strict=True))
+    seen = {mover: places} | {person: places[: last + 1] for person, last in last_seen.items()}
+
+    *others, final = rng.sample(watchers, len(watchers))
+    sentences = [f"{', '.join(others)} and {final} watch {mover} hide the {thing} in the {places[0]}."]
+    for placement, place in enumerate(places):
+        sentences += [f"{mover} moves it to the {place}."] if placement else []
+        sentences += [f"{person} leaves." for person in watchers if last_seen[person] == placement]
+    # Those who missed a move come back too late, so that everyone's last mention follows the last place.
+    early = [person for person in watchers if seen[person] != places]
+    sentences += [f"{person} returns." for person in rng.sample(early, len(early))]
+    return Story(sentences, mover, World(thing, places, seen, asked=(), leavers=watchers))
