@@ -10,7 +10,7 @@ from torch import Tensor
 from socialexp.models.messages import Reply
 from socialexp.training.heads import log_probs
 from socialexp.training.objective import Group
-from socialexp.training.packing import Tree, runs, split_group
+from socialexp.training.packing import Tree, rows, split_group
 from socialexp.training.settings import GrpoSettings
 
 
@@ -29,6 +29,10 @@ def _length(reply: Reply) -> int:
     return len(reply.token_ids)
 
 
+def _tree(group: Group) -> Tree:
+    return Tree(group.replies[0].prompt_ids, [reply.token_ids for reply in group.replies])
+
+
 def token_count(groups: Sequence[Group]) -> int:
     return sum(_length(reply) for group in groups for reply in group.replies)
 
@@ -45,7 +49,7 @@ class GroupPass:
     """Summed over the tokens, in the latest `loss`."""
 
     def log_probs(self, model: Any) -> Tensor:
-        trees = [Tree(g.replies[0].prompt_ids, [reply.token_ids for reply in g.replies]) for g in self.groups]
+        trees = [_tree(group) for group in self.groups]
         # Greedy replies have no distribution of their own, so they are scored by the model's.
         return log_probs(model, trees, [group.temperature or 1.0 for group in self.groups])
 
@@ -78,7 +82,4 @@ def into_passes(groups: Sequence[Group], budget: int) -> list[GroupPass]:
         samples = list(zip(group.replies, group.advantages, strict=True))
         for part in split_group(group.replies[0].prompt_ids, samples, lambda s: _length(s[0]), budget):
             parts.append(Group([r for r, _ in part], [a for _, a in part], group.temperature))
-    return [
-        GroupPass(run)
-        for run in runs(parts, lambda g: len(g.replies[0].prompt_ids) + token_count([g]), budget)
-    ]
+    return [GroupPass(row) for row in rows(parts, _tree, budget)]

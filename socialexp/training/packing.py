@@ -1,23 +1,21 @@
 """Many sequences in one row, with each shared prompt computed once.
 
-A row holds trees: a trunk (the prompt) and then its branches (the completions), whose positions restart after
-the trunk. Only attention has to know this. It runs block by block, so no mask spans the row.
+A row holds trees: a trunk (the prompt) and its branches (the completions), whose positions restart after the
+trunk. Whatever starts alike is merged, within a tree and between trees. Only attention has to know this.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from transformers import AttentionInterface
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from socialexp.models.prefixes import Tokens
-from socialexp.training.trees import Bush, Grove, Tree, groves
+from socialexp.training.attention import Attention
+from socialexp.training.trees import Tree, Trie
 
-__all__ = ["Pack", "Tree", "packed_attention", "runs", "split_group"]
+__all__ = ["Pack", "Tree", "packed_attention", "rows", "runs", "split_group"]
 
 T = TypeVar("T")
 
@@ -47,38 +45,19 @@ def split_group(
     return runs(items, size, max(budget - len(prompt), len(prompt)))
 
 
-@dataclass
-class _Block:
-    """Tokens that attend in one call: a trunk, or a bush together with its trunk."""
-
-    trunk: int | None
-    """The index of the trunk's block; None for a trunk."""
-    trunk_length: int
-    bush: Bush
-    device: torch.device
-    _masks: dict[int | None, Tensor | None] = field(default_factory=dict)
-
-    def mask(self, window: int | None) -> Tensor | None:
-        """What its tokens see of the trunk and of each other; None where the causal kernel is cheaper."""
-        if window not in self._masks:
-            self._masks[window] = self._make_mask(window)
-        return self._masks[window]
-
-    def _make_mask(self, window: int | None) -> Tensor | None:
-        start, size, longest = self.trunk_length, len(self.bush.tokens), max(self.bush.depths) + 1
-        if window is not None and start + longest <= window:
-            window = None
-        if size == longest > start and window is None:
-            return None
-        on_path = torch.zeros(size, size, dtype=torch.bool)
-        for path in map(torch.tensor, self.bush.paths.values()):
-            on_path[path[:, None], path] = True
-        position = torch.cat([torch.arange(start), start + torch.tensor(self.bush.depths)])
-        distance = position[start:, None] - position
-        visible = (distance >= 0) & torch.nn.functional.pad(on_path, (start, 0), value=True)
-        if window is not None:
-            visible &= distance < window
-        return visible[None, None].to(self.device)
+def rows(items: Sequence[T], tree: Callable[[T], Tree], budget: int) -> list[list[T]]:
+    """Like `runs`, for items whose trees make a pack: what one shares with the one before counts once."""
+    found: list[list[T]] = []
+    used, last = 0, None
+    for item in items:
+        this = tree(item)
+        used += this.size(after=last)
+        if not found or used > budget:
+            found.append([])
+            used = this.size()
+        found[-1].append(item)
+        last = this
+    return found
 
 
 class Pack:
@@ -86,34 +65,16 @@ class Pack:
 
     def __init__(self, trees: Sequence[Tree], device: torch.device) -> None:
         self.device = device
-        self.blocks: list[_Block] = []
-        self.paths: list[list[int]] = []
+        whole = [((*t.trunk, *branch), len(t.trunk)) for t in trees for branch in t.branches]
+        self._trie = Trie([*(ids for ids, _ in whole), *(tuple(t.trunk) for t in trees if not t.branches)])
+        self.paths = [self._trie.paths[ids][trunk - 1 :] for ids, trunk in whole]
         """For each branch, the places in the row of its trunk's last token and then of its own tokens."""
-        self._ids: list[int] = []
-        self._positions: list[int] = []
-        for grove in groves(trees):
-            self._add(grove)
-
-    def _add(self, grove: Grove) -> None:
-        trunk, index = Bush(), len(self.blocks)
-        trunk.add(tuple(grove.trunk), [])
-        self._append(_Block(None, 0, trunk, self.device))
-        fork = len(self._ids) - 1
-        places: dict[Tokens, list[int]] = {(): []}
-        for bush in grove.bushes:
-            places |= {tail: [len(self._ids) + place for place in path] for tail, path in bush.paths.items()}
-            self._append(_Block(index, len(grove.trunk), bush, self.device))
-        self.paths += [[fork, *places[tail]][-length - 1 :] for tail, length in grove.tails]
-
-    def _append(self, block: _Block) -> None:
-        self.blocks.append(block)
-        self._ids += block.bush.tokens
-        self._positions += (block.trunk_length + depth for depth in block.bush.depths)
+        self.attention = Attention(self._trie, device)
 
     def inputs(self) -> dict[str, Any]:
         return {
-            "input_ids": torch.tensor([self._ids], device=self.device),
-            "position_ids": torch.tensor([self._positions], device=self.device),
+            "input_ids": torch.tensor([self._trie.tokens], device=self.device),
+            "position_ids": torch.tensor([self._trie.depths], device=self.device),
             "use_cache": False,
             "pack": self,
         }
@@ -130,19 +91,7 @@ def _attend(
     sliding_window: int | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
-    sizes = [len(block.bush.tokens) for block in pack.blocks]
-    pieces = list(zip(*(states.split(sizes, dim=2) for states in (query, key, value)), strict=True))
-    outputs = []
-    for block, size, (q, k, v) in zip(pack.blocks, sizes, pieces, strict=True):
-        mask = block.mask(sliding_window)
-        if block.trunk is not None:
-            trunk_q, trunk_k, trunk_v = pieces[block.trunk]
-            k, v = torch.cat([trunk_k, k], dim=2), torch.cat([trunk_v, v], dim=2)
-            if mask is None:
-                q = torch.cat([trunk_q, q], dim=2)
-        output, _weights = sdpa_attention_forward(module, q, k, v, mask, scaling=scaling)
-        outputs.append(output[:, -size:])
-    return torch.cat(outputs, dim=1), None
+    return pack.attention(module, query, key, value, scaling, sliding_window), None
 
 
 AttentionInterface.register(ATTENTION, _attend)

@@ -21,7 +21,7 @@ from socialexp.training import heads, loop, scorer, weights
 from socialexp.training.checkpoints import Checkpoints
 from socialexp.training.examples import Preference, ScoredExample
 from socialexp.training.optimizers import Optimizer
-from socialexp.training.packing import Tree, packed_attention, runs
+from socialexp.training.packing import Tree, packed_attention, rows
 from socialexp.training.reward_model import FOLDER
 from socialexp.training.settings import RewardModelSettings
 from socialexp.training.supervised import Supervised, fitting
@@ -36,6 +36,9 @@ class Case:
     replies: Sequence[Sequence[int]]
     group: str
     target: float = 0.0
+
+    def tree(self) -> Tree:
+        return Tree(self.prompt, self.replies)
 
 
 def _case(tokens: Tokens, messages: Sequence[Message], replies: Sequence[str], group: str) -> Case:
@@ -97,16 +100,12 @@ class Fitting(Supervised[Case]):
         return self.quality([scores for scores, _ in scored], [case for _, case in scored]) if scored else {}
 
     def _rows(self, cases: Sequence[Case]) -> list[list[Case]]:
-        ordered = sorted(cases, key=lambda case: case.prompt)
-        return runs(ordered, lambda c: len(c.prompt) + sum(map(len, c.replies)), self.settings.pass_tokens)
+        return rows(sorted(cases, key=lambda case: case.prompt), Case.tree, self.settings.pass_tokens)
 
 
 def _outputs(model: Any, row: Sequence[Case]) -> Tensor:
-    """[cases, replies]. Cases with one prompt stand together in `row`, and share it."""
-    replies: dict[tuple[int, ...], list[Sequence[int]]] = {}
-    for case in row:
-        replies.setdefault(case.prompt, []).extend(case.replies)
-    return heads.scores(model, [Tree(*tree) for tree in replies.items()]).view(len(row), -1)
+    """[cases, replies]."""
+    return heads.scores(model, [case.tree() for case in row]).view(len(row), -1)
 
 
 class Regression(Fitting):

@@ -1,12 +1,12 @@
 """Which tokens of some prompts and completions are read: those that agree so far, only once."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from socialexp.models.prefixes import Tokens, common_length
 
-SMALL_BUSH = 384
-"""Tokens. Up to here, attention that a mask throws away costs far less than reading a token again."""
+SMALL_BUSH = 64
+"""Tokens. Up to here, attention that a mask throws away costs less than another copy of the keys."""
 
 
 @dataclass(frozen=True)
@@ -14,71 +14,61 @@ class Tree:
     trunk: Sequence[int]
     branches: Sequence[Sequence[int]] = ()
 
+    def size(self, after: "Tree | None" = None) -> int:
+        """The most tokens that it adds to a row, which may hold the tree `after` already."""
+        known = (*after.trunk, *(after.branches[0] if after.branches else ())) if after else ()
+        return len(self.trunk) - common_length(known, self.trunk) + sum(map(len, self.branches))
+
 
 @dataclass
 class Bush:
-    """Continuations of one trunk that attend in one call, as a trie laid out in a row."""
+    """A stretch of the row whose tokens attend together, to each other and to `stem`."""
 
-    tokens: list[int] = field(default_factory=list)
-    depths: list[int] = field(default_factory=list)
-    paths: dict[Tokens, list[int]] = field(default_factory=dict)
-    """For each continuation, the places of its tokens."""
-
-    def add(self, tail: Tokens, shared: list[int]) -> None:
-        """`shared` are the places of its first tokens, which are here already."""
-        start = len(self.tokens)
-        self.tokens += tail[len(shared) :]
-        self.depths += range(len(shared), len(tail))
-        self.paths[tail] = [*shared, *range(start, len(self.tokens))]
+    stem: list[int]
+    """The places of the tokens that lead to its first."""
+    places: range
+    straight: bool = True
+    """Each of its tokens follows the one before."""
 
 
-class Grove:
-    """Trees that start alike, on the trunk that all of them have. The rest of a trunk leads its branches."""
+class Trie:
+    """Sequences in one row, depth first: all that continues a token stands straight after it."""
 
-    def __init__(self, trees: Sequence[Tree]) -> None:
-        first = trees[0].trunk
-        self.trunk = first[: min(common_length(first, tree.trunk) for tree in trees)]
-        self.tails = [
-            ((*tree.trunk[len(self.trunk) :], *branch), len(branch))
-            for tree in trees
-            for branch in tree.branches
-        ]
-        """For each branch, all that follows the common trunk, and how much of that is the branch."""
-        self.bushes = _bushes([tail for tail, _ in self.tails], max(len(first), SMALL_BUSH))
+    def __init__(self, sequences: Iterable[Tokens]) -> None:
+        self.tokens: list[int] = []
+        self.depths: list[int] = []
+        self.ends: list[int] = []
+        """For each token, the first place that does not continue it."""
+        self.paths: dict[Tokens, list[int]] = {}
+        """For each sequence, the places of its tokens."""
+        self.bushes: list[Bush] = []
+        last: Tokens = ()
+        path: list[int] = []
+        # In this order, a sequence shares most with the one before it.
+        for sequence in sorted(set(sequences)):
+            shared = common_length(last, sequence)
+            self._close(path[shared:])
+            places = range(len(self.tokens), len(self.tokens) + len(sequence) - shared)
+            self._cover(path[:shared], places)
+            self.tokens += sequence[shared:]
+            self.depths += range(shared, len(sequence))
+            self.ends += [0] * len(places)
+            last, path = sequence, [*path[:shared], *places]
+            self.paths[sequence] = path
+        self._close(path)
 
-    def __len__(self) -> int:
-        return len(self.trunk) + sum(len(bush.tokens) for bush in self.bushes)
+    def _close(self, places: Sequence[int]) -> None:
+        end = len(self.tokens)
+        for place in places:
+            self.ends[place] = end
 
-
-def groves(trees: Sequence[Tree]) -> Iterator[Grove]:
-    """In order. Neighbours with most of a prompt in common, like a plan and its replies, stand together."""
-    kin: list[list[Tree]] = []
-    for tree in trees:
-        if kin and _akin(kin[-1][0], tree):
-            kin[-1].append(tree)
-        else:
-            kin.append([tree])
-    for family in kin:
-        apart = [Grove([tree]) for tree in family]
-        together = [Grove(family)] if len(family) > 1 else apart
-        yield from min(apart, together, key=lambda option: sum(map(len, option)))
-
-
-def _akin(first: Tree, other: Tree) -> bool:
-    shared = common_length(first.trunk, other.trunk)
-    return bool(first.branches and other.branches) and 2 * shared > len(other.trunk)
-
-
-def _bushes(tails: Sequence[Tokens], room: int) -> list[Bush]:
-    """A bush takes another tail while at most `room` of its tokens are none of that tail's business."""
-    found: list[Bush] = []
-    last: Tokens = ()
-    # In this order, a tail shares most with the one before it.
-    for tail in sorted(set(tails) - {()}):
-        shared = found[-1].paths[last][: common_length(last, tail)] if found else []
-        if not found or len(found[-1].tokens) + len(tail) - 2 * len(shared) > room:
-            found.append(Bush())
-            shared = []
-        found[-1].add(tail, shared)
-        last = tail
-    return found
+    def _cover(self, stem: list[int], places: range) -> None:
+        """A bush may grow as long as the stem, so that copies of a long prompt's keys stay few."""
+        if self.bushes:
+            bush = self.bushes[-1]
+            straight = bush.straight and stem[-1:] == [places.start - 1]
+            size = len(bush.places) + len(places) + max(len(bush.stem) - len(stem), 0)
+            if straight or size <= max(SMALL_BUSH, len(stem)):
+                bush.places, bush.straight = range(bush.places.start, places.stop), straight
+                return
+        self.bushes.append(Bush(stem, places))

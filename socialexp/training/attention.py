@@ -1,0 +1,112 @@
+"""Attention over a trie in a row. Bushes of like size are padded into one call, and no mask spans the row."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+
+from socialexp.training.trees import Bush, Trie
+
+CALL_COST = 4096
+"""The pairs of query and key that take as long as one more call."""
+PADDING = -1
+
+
+class _Block(NamedTuple):
+    """A bush as places in the row. Its own tokens are the last `size` of both lists."""
+
+    causal: bool
+    keys: list[int]
+    queries: list[int]
+    size: int
+
+    @classmethod
+    def of(cls, bush: Bush) -> "_Block":
+        keys = [*bush.stem, *bush.places]
+        # Letting a short stem attend again is cheaper than a mask.
+        causal = bush.straight and len(bush.stem) < len(bush.places)
+        return cls(causal, keys, keys if causal else list(bush.places), len(bush.places))
+
+
+def _alike(blocks: Sequence[_Block]) -> Iterator[list[_Block]]:
+    """The blocks in batches, in each of which the padding costs less than a call."""
+    batch: list[_Block] = []
+    height = pairs = 0
+    for block in sorted(blocks, key=lambda b: (b.causal, len(b.queries) // 16, -len(b.keys))):
+        height, pairs = max(height, len(block.queries)), pairs + len(block.queries) * len(block.keys)
+        if batch:
+            padding = (len(batch) + 1) * height * len(batch[0].keys) - pairs
+            if block.causal != batch[0].causal or len(block.keys) > len(batch[0].keys) or padding > CALL_COST:
+                yield batch
+                batch, height, pairs = [], len(block.queries), len(block.queries) * len(block.keys)
+        batch.append(block)
+    yield batch
+
+
+def _padded(rows: Sequence[Sequence[int]]) -> Tensor:
+    table = np.full((len(rows), max(map(len, rows))), PADDING)
+    for line, row in zip(table, rows, strict=True):
+        line[: len(row)] = row
+    return torch.from_numpy(table)
+
+
+class Attention:
+    """The calls that one trie takes, the same in every layer."""
+
+    def __init__(self, trie: Trie, device: torch.device) -> None:
+        batches = list(_alike([_Block.of(bush) for bush in trie.bushes]))
+        self._causal = [batch[0].causal for batch in batches]
+        self._queries = [_padded([block.queries for block in batch]).to(device) for batch in batches]
+        self._keys = [_padded([block.keys for block in batch]).to(device) for batch in batches]
+        self._depths = torch.tensor(trie.depths, device=device)
+        self._ends = torch.tensor([*trie.ends, 0], device=device)  # Nothing continues the padding.
+        self._masks: dict[int | None, list[Tensor | None]] = {}
+
+        sources, start = np.empty(len(trie.tokens), dtype=np.int64), 0
+        for batch, table in zip(batches, self._queries, strict=True):
+            for block in batch:
+                stop, end = block.keys[-1] + 1, start + len(block.queries)
+                sources[stop - block.size : stop] = np.arange(end - block.size, end)
+                start += table.shape[1]
+        self._sources = torch.from_numpy(sources).to(device)
+        """For each token of the row, its place among the outputs of all calls."""
+
+    def __call__(
+        self, module: Any, query: Tensor, key: Tensor, value: Tensor, scaling: float | None, window: int | None
+    ) -> Tensor:
+        """From [1, heads, tokens, size] each, to [1, tokens, heads, size]."""
+        if window not in self._masks:
+            calls = zip(self._causal, self._queries, self._keys, strict=True)
+            self._masks[window] = [self._mask(*call, window, query.dtype) for call in calls]
+        inputs = _gathered(query, self._queries), _gathered(key, self._keys), _gathered(value, self._keys)
+        outputs = [
+            sdpa_attention_forward(module, q, k, v, mask, scaling=scaling)[0].flatten(0, 1)
+            for q, k, v, mask in zip(*inputs, self._masks[window], strict=True)
+        ]
+        return torch.cat(outputs).index_select(0, self._sources)[None]
+
+    def _mask(
+        self, causal: bool, queries: Tensor, keys: Tensor, window: int | None, dtype: torch.dtype
+    ) -> Tensor | None:
+        """What is added to the scores; None where the causal kernel needs nothing."""
+        if window is not None and keys.shape[1] <= window:
+            window = None
+        if causal and window is None:
+            return None
+        # A query that is padding sees what its block's first does, since one that saw nothing could be NaN.
+        queries = torch.where(queries == PADDING, queries[:, :1], queries)[:, None, :, None]
+        keys = keys[:, None, None, :]
+        visible = (keys <= queries) & (queries < self._ends[keys])
+        if window is not None:
+            visible &= self._depths[queries] - window < self._depths[keys]
+        return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf)
+
+
+def _gathered(states: Tensor, tables: Sequence[Tensor]) -> list[Tensor]:
+    """[blocks, heads, tokens, size] for each table. Gathering once makes one gradient of the row's size."""
+    places = torch.cat([table.flatten() for table in tables]).clamp(min=0)
+    parts = states.squeeze(0).transpose(0, 1).index_select(0, places).split([t.numel() for t in tables])
+    return [part.unflatten(0, table.shape).transpose(1, 2) for part, table in zip(parts, tables, strict=True)]
