@@ -18,3 +18,6 @@ data:
     size: ${data.limit}
     distractors: 2  # [ours] irrelevant sentences, up to 6
     distracted: false  # true puts them in every story
+  validation:
+    _target_: socialexp.questions.false_belief.stories.FalseBelief
+    split: tuning

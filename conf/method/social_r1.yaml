@@ -2,6 +2,7 @@
 defaults:
   - /family: questions_${scale}
   - /policy: four_stage
+  - _validation
   - _self_
 
 method:

@@ -99,7 +99,15 @@ def encode(tokenizer: Any, text: str) -> list[int]:
     for end in (*[found.start() for found in notes.border.finditer(text, 1)], len(text)):
         piece, start = text[start:end], end
         if (known := notes.ids.get(piece)) is None:
-            known = notes.ids[piece] = tokenizer.encode(piece, add_special_tokens=False, verbose=False)
+            known = notes.ids[piece] = _fresh_ids(tokenizer, piece)
             notes.characters += len(piece)
         ids += known
     return ids
+
+
+def _fresh_ids(tokenizer: Any, text: str) -> list[int]:
+    core = tokenizer.backend_tokenizer if tokenizer.is_fast else None
+    # The wrapper takes longer than a short text does. It is needed only to undo another call's settings.
+    if core is None or core.truncation or core.padding or core.encode_special_tokens != tokenizer.split_special_tokens:
+        return tokenizer.encode(text, add_special_tokens=False, verbose=False)
+    return core.encode(text, add_special_tokens=False).ids

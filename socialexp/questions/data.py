@@ -10,7 +10,7 @@ from socialexp.core.errors import UserError
 from socialexp.core.hashing import path_digest
 from socialexp.models.roles import Role
 from socialexp.questions.item import Item, QuestionSet
-from socialexp.questions.sample import Sample
+from socialexp.questions.sample import Sample, refuse_shared
 
 
 @component
@@ -30,6 +30,8 @@ class TrainingSample(Sample):
 class QuestionData:
     name: str
     source: QuestionSet
+    validation: QuestionSet | None = unkeyed(None)
+    """Questions on which RL is scored while it runs."""
     path: Path | None = unkeyed(None)
     """The user's file, which the config hands on to `source`, as it does the next three."""
     test_path: Path | None = unkeyed(None)
@@ -49,7 +51,9 @@ class QuestionData:
         return self.questions.load()
 
     def check(self) -> None:
-        self.items()
+        items = self.items()
+        if self.validation:
+            refuse_shared(items, self.validation.load(), "data.validation")
 
     def notes(self) -> list[str]:
         return self.source.notes()

@@ -1,5 +1,6 @@
 """Reward models: the base model with a head that gives a reply one number."""
 
+import math
 from abc import ABC
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from socialexp.core import runtime
 from socialexp.core.component import component
 from socialexp.core.errors import UserError
+from socialexp.core.progress import say
 from socialexp.models import devices
 from socialexp.models.messages import Message
 from socialexp.training.examples import Examples
@@ -17,6 +19,8 @@ from socialexp.training.stage import TrainingStage
 __all__ = ["PairwiseRewardModel", "RegressionRewardModel", "RewardModel", "RewardModelSettings", "score"]
 
 FOLDER = "reward_model"
+CLEAR_LEAD = 2.0
+"""Standard errors. A smaller lead over chance on the held-out examples is taken for luck."""
 
 
 async def score(
@@ -61,7 +65,7 @@ class RegressionRewardModel(RewardModel):
         from socialexp.training.reward_fitting import fit_targets
 
         fit = fit_probe if self.settings.ridge else fit_targets
-        return await fit(self.model, self.examples.load(), self.settings, self.seed, folder)
+        return _warned(await fit(self.model, self.examples.load(), self.settings, self.seed, folder))
 
 
 @component
@@ -71,4 +75,33 @@ class PairwiseRewardModel(RewardModel):
     async def build(self, folder: Path) -> Mapping[str, Any]:
         from socialexp.training.reward_fitting import fit_preferences
 
-        return await fit_preferences(self.model, self.examples.load(), self.settings, self.seed, folder)
+        examples = self.examples.load()
+        return _warned(await fit_preferences(self.model, examples, self.settings, self.seed, folder))
+
+
+def fit_warning(figures: Mapping[str, Any]) -> str | None:
+    """What to say if a reward model does no better than chance on its held-out examples."""
+    if not (count := figures["held_out"]):
+        return None
+    lead = CLEAR_LEAD / math.sqrt(count)
+    if (accuracy := figures.get("held_out_accuracy")) is not None:
+        if accuracy > (1 + lead) / 2:
+            return None
+        finding = f"preferences (it gets {accuracy:.0%} of {count} pairs right)"
+    else:
+        correlation = figures["held_out_correlation"] or 0.0
+        error, of_mean = figures["held_out_mse"], figures["held_out_mse_of_mean"]
+        if correlation > lead and error < of_mean:
+            return None
+        finding = (
+            f"credit (on {count} utterances its correlation is {correlation:.2f}, and its squared error is "
+            f"{error:.3g} against {of_mean:.3g} for guessing the mean)"
+        )
+    return f"The reward model does not predict held-out {finding}. RL may learn its noise: give it more data."
+
+
+def _warned(figures: Mapping[str, Any]) -> Mapping[str, Any]:
+    if not (warning := fit_warning(figures)):
+        return figures
+    say(f"Warning: {warning}")
+    return {**figures, "notes": [*figures.get("notes", ()), warning]}

@@ -30,7 +30,7 @@ UTILITY = "utility"
 
 @component
 class GameCredit(CreditRule):
-    at_once = 16  # One side is already hundreds of rollouts.
+    at_once = 64  # One side is already dozens or hundreds of rollouts.
     legend = "Credit is what an utterance adds to its speaker's utility (0 to 1), ± one standard error."
 
     estimator: Estimator

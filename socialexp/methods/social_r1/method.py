@@ -14,6 +14,7 @@ from socialexp.methods.method import Method, Training
 from socialexp.methods.social_r1.objective import Curriculum, ReasoningObjective
 from socialexp.methods.social_r1.references import MixedAnswers, References, WorkedAnswers
 from socialexp.methods.social_r1.rewards import RewardBuilder, Setup
+from socialexp.methods.social_r1.validation import QuestionValidation
 from socialexp.models.chat import ChatModel
 from socialexp.models.local import LocalModel
 from socialexp.questions.data import QuestionData
@@ -21,6 +22,7 @@ from socialexp.questions.policy import QuestionPolicy
 from socialexp.questions.sample import Sample
 from socialexp.training.cloning import CloningSettings, cloned
 from socialexp.training.grpo import Grpo, GrpoSettings
+from socialexp.training.validation import ValidationSettings
 
 PAPER_DATA = "tombench_hard"
 
@@ -49,6 +51,7 @@ class SocialR1(Method):
     warm_start: WarmStart
     cloning: CloningSettings
     grpo: GrpoSettings
+    validation: ValidationSettings = ValidationSettings()
     rl: bool = True
     """False stops before it."""
     shuffle_rewards: bool = False
@@ -91,7 +94,12 @@ class SocialR1(Method):
             shuffle_rewards=self.shuffle_rewards,
         )
         rl = NotedGrpo(
-            model=setup.start, objective=objective, settings=self.grpo, seed=seed, notes=self._notes()
+            model=setup.start,
+            objective=objective,
+            settings=self.grpo,
+            validation=QuestionValidation.of(self.validation, self.data, self.policy),
+            seed=seed,
+            notes=self._notes(),
         )
         return Training(start=start, trained=setup.start.with_weights(rl))
 

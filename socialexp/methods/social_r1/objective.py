@@ -70,6 +70,7 @@ class ReasoningObjective(Objective):
         totals = [self.total(row, tau) for row in scores]
         metrics = {f"reward/{name}": _known([row.get(name) for row in scores]) for name in self.rewards}
         metrics |= {
+            "reward": _known(totals),
             "reward/total": _known(totals),
             "failed": [float(t is None) for t in totals],
             "tau": [tau],

@@ -76,7 +76,6 @@ def _draw(rng: random.Random) -> Story:
     for placement, place in enumerate(places):
         sentences += [f"{mover} moves it to the {place}."] if placement else []
         sentences += [f"{person} leaves." for person in watchers if last_seen[person] == placement]
-    # Those who missed a move come back too late, so that everyone's last mention follows the last place.
-    early = [person for person in watchers if seen[person] != places]
-    sentences += [f"{person} returns." for person in rng.sample(early, len(early))]
+    # All come back too late, so that neither a return nor a person's last mention tells who saw what.
+    sentences.append("{}, {}, {} and {} return.".format(*rng.sample(watchers, len(watchers))))
     return Story(sentences, mover, World(thing, places, seen, asked=(), leavers=watchers))

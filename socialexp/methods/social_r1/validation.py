@@ -1,0 +1,42 @@
+"""Scoring a policy during RL, on questions that it does not train on."""
+
+from socialexp.core.component import component
+from socialexp.core.errors import Failure, UserError
+from socialexp.core.hashing import derive_seed
+from socialexp.models.chat import ChatModel
+from socialexp.questions.asking import Voting
+from socialexp.questions.data import QuestionData, TrainingSample
+from socialexp.questions.item import Item, QuestionSet
+from socialexp.questions.policy import QuestionPolicy
+from socialexp.training.validation import Metrics, Validation, ValidationSettings
+
+
+@component
+class QuestionValidation(Validation):
+    headline = "accuracy"
+
+    questions: QuestionSet
+    policy: QuestionPolicy
+
+    @classmethod
+    def of(
+        cls, settings: ValidationSettings, data: QuestionData, policy: QuestionPolicy
+    ) -> "QuestionValidation | None":
+        if settings.every is None:
+            return None
+        if data.validation is None:
+            raise UserError(
+                f"method.validation.every needs validation questions, and data={data.name} has none. "
+                "Give data.validation, in the form of data.source, or set method.validation.every=null."
+            )
+        questions = TrainingSample(source=data.validation, limit=settings.size)
+        return cls(settings=settings, questions=questions, policy=policy)
+
+    def items(self) -> list[Item]:
+        return self.questions.load()
+
+    async def metrics(self, item: Item, model: ChatModel) -> Metrics:
+        asked = await Voting().ask(model, self.policy, item, derive_seed("validation"))
+        if asked.score is None:
+            raise Failure(asked.error)
+        return {"accuracy": asked.score, "unparsed": float(asked.askings[0].choice is None)}
