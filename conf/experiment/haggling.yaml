@@ -13,4 +13,4 @@ hydra:
   sweeper:
     params:
       seed: 1,2
-      variant: haggling/savoir,haggling/savoir_shuffled,haggling/paper,haggling/lhrl_vgr,haggling/lhrl_vgr_shuffled
+      variant: haggling/savoir,haggling/savoir_shuffled,haggling/lhrl_vgr,haggling/lhrl_vgr_shuffled
