@@ -10,3 +10,5 @@ rollout_agent: model  # [ours] who plays the credited seat in rollouts: model (t
 rollout_partner: model  # [ours] and the other seat: model or train_partner
 dropped: deleted  # [reported] an utterance outside the coalition; or resampled [ours], which keeps the others in place
 common_seeds: false  # [ours] true gives every coalition's rollouts the same random numbers
+alternatives: 0  # [ours] other utterances that are sampled and credited at each turn, for the reward model
+alternatives_temperature: 1.0  # [ours]

@@ -22,6 +22,8 @@ method:
     max_length: 4096  # [stated]
     held_out: 0.1  # [ours] the share of scenarios on which its error is measured
     ridge: null  # [ours] a number: fit the head alone, in closed form with this penalty, and take no steps
+    head: linear  # [reported] or likelihood [ours]: a score is beta x the change in the reply's log-probability
+    beta: 0.1  # [ours]
     optimizer: adamw  # [ours] or muon
     schedule: linear  # [ours]
     warmup: 0.03  # [ours]

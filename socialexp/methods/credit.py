@@ -9,11 +9,12 @@ from typing import Any, ClassVar
 from socialexp.core import runtime
 from socialexp.core.component import component
 from socialexp.core.usage import Calls
+from socialexp.dialogue.actions import write_action
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.episodes import EndRules
 from socialexp.dialogue.parties import Player
 from socialexp.dialogue.rule_roles import RulePlayer
-from socialexp.dialogue.state import Task
+from socialexp.dialogue.state import Task, Turn
 from socialexp.methods.dialogue_stages import Side
 from socialexp.methods.utility import Utility
 from socialexp.models.roles import Role, Rules
@@ -27,6 +28,8 @@ class Cast:
     rules: EndRules
     players: tuple[Player, Player] | None = None
     """For a rule that plays dialogues on: who takes the credited seat, and who the other."""
+    explorer: Player | None = None
+    """For a rule that credits alternatives to what was said: who says them."""
 
     @property
     def needs_rules(self) -> bool:
@@ -49,6 +52,8 @@ class Earned:
     """Each is rescaled on its own before they are combined."""
     stderr: float | None = None
     """Of the combined value; None if it is not known."""
+    alternative: Turn | None = None
+    """The utterance that earned it, if that is not the one that the episode has at this turn."""
 
 
 @component
@@ -67,6 +72,10 @@ class CreditRule(Utility, ABC):
     async def assess(self, side: Side, cast: Cast, seed: int) -> list[Earned]:
         """The credit of each of the side's turns. Raises `Failure` rather than guess at any."""
 
+    async def assess_alternatives(self, side: Side, cast: Cast, seed: int) -> list[Earned]:
+        """The credit of other utterances at the side's turns, from which the reward model learns too."""
+        return []
+
     def combine(self, parts: Mapping[str, float]) -> float:
         """One number from an utterance's parts: a weighted mean. By default the parts are dimensions."""
         return self.weighted(parts)
@@ -76,6 +85,7 @@ class CreditRule(Utility, ABC):
         return []
 
     def entry(self, earned: Earned) -> dict[str, Any]:
-        """As it is stored under "credit"."""
+        """As it is stored under "credit", or under "alternatives"."""
         value = self.combine(earned.parts)
-        return {"turn": earned.turn, "value": value, "stderr": earned.stderr, "parts": dict(earned.parts)}
+        entry = {"turn": earned.turn, "value": value, "stderr": earned.stderr, "parts": dict(earned.parts)}
+        return entry | {"text": write_action(earned.alternative)} if earned.alternative else entry

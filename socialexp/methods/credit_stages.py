@@ -52,12 +52,7 @@ class Credit(Stage):
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
         sides = self.episodes.sides(self.utterances)
-        rows = await each(
-            self.name,
-            sides,
-            lambda side: credit_row(side, self.rule, self.cast, self.seed),
-            self.rule.at_once,
-        )
+        rows = await each(self.name, sides, self._row, self.rule.at_once)
         errors = [row["error"] for row in rows if row["error"]]
         if len(errors) == len(rows):
             cause = errors[0] if errors else "the agent never had a turn"
@@ -85,7 +80,18 @@ class Credit(Stage):
             "utterances": credited,
             "episodes_played": played,
         }
+        if alternatives := sum(len(row.get("alternatives", ())) for row in rows):
+            counts["alternatives"] = alternatives
         return counts | {"notes": notes}
+
+    async def _row(self, side: Side) -> dict[str, Any]:
+        row = await credit_row(side, self.rule, self.cast, self.seed)
+        seed = derive_seed(self.seed, "alternatives", side.episode.id, side.seat)
+        try:
+            earned = [] if row["error"] else await self.rule.assess_alternatives(side, self.cast, seed)
+        except Failure as failure:
+            return row | {"credit": [], "error": f"credit: {failure}"}
+        return row | {"alternatives": [self.rule.entry(one) for one in earned]} if earned else row
 
     def calls(self) -> Sequence[Calls]:
         seats, tasks = self.episodes.planned_seats(), self.episodes.tasks.tasks()
@@ -119,7 +125,7 @@ class Rescale(Stage):
 
     async def build(self, folder: Path) -> None:
         rows = load_jsonl(self.credit.folder / FILE)
-        sides = [row["credit"] for row in rows if row["credit"]]
+        sides = [row["credit"] + row.get("alternatives", []) for row in rows if row["credit"]]
         for entries in sides if self.scope == "episode" else [[entry for side in sides for entry in side]]:
             for entry, parts in zip(entries, min_max([entry["parts"] for entry in entries]), strict=True):
                 entry["reward"] = TOP * self.credit.rule.combine(parts)
@@ -150,5 +156,7 @@ class RewardedTurns(Examples):
             for entry in row["credit"]:
                 messages = agent_messages(dialogue.before(entry["turn"]), row["seat"])
                 reply = write_action(dialogue.turns[entry["turn"]])
-                examples.append(ScoredExample(messages, reply, entry["reward"], dialogue.task.scenario_id))
+                others = [(o["text"], o["reward"]) for o in row.get("alternatives", ()) if o["turn"] == entry["turn"]]
+                scenario = dialogue.task.scenario_id
+                examples.append(ScoredExample(messages, reply, entry["reward"], scenario, others))
         return examples

@@ -30,6 +30,8 @@ class ScoredExample:
     target: float
     group: str
     """Examples of one group, such as a scenario, are all trained on or all held out."""
+    alternatives: Sequence[tuple[str, float]] = ()
+    """Other replies with their targets, of which only the differences among them are known."""
 
 
 @dataclass(frozen=True)

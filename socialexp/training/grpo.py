@@ -39,6 +39,8 @@ class Grpo(TrainingStage):
         for part in self.components():
             if isinstance(part, RewardModel):
                 helpers[part.key] = part.model, part.settings.device or part.model.device
+                if part.settings.head == "likelihood":  # It scores against the weights that it started with.
+                    helpers[f"{part.key} at its start"] = helpers[part.key]
             elif isinstance(part, LocalModel) and part is not self.model:
                 helpers[part.name] = part, part.device
         needed += sum(m.weight_bytes() for m, device in helpers.values() if devices.resolve(device) == here)

@@ -83,3 +83,9 @@ def scores(model: Any, trees: Sequence[Tree]) -> Tensor:
 
     with _forward_as(head, at_ends):
         return model(**pack.inputs()).logits[0]
+
+
+def likelihoods(model: Any, trees: Sequence[Tree]) -> Tensor:
+    """The log-probability of each whole branch."""
+    lengths = [len(branch) for tree in trees for branch in tree.branches]
+    return torch.stack([part.sum() for part in log_probs(model, trees, [1.0] * len(trees)).split(lengths)])

@@ -35,12 +35,16 @@ async def fit_probe(
 ) -> Mapping[str, Any]:
     assert settings.ridge
     tokens = Tokens(model)
-    cases = [replace(c, replies=[scorer.without_end(*c.replies)]) for c in scored_cases(tokens, examples)]
+    cases = [
+        replace(case, replies=[scorer.without_end(reply)], targets=[target])
+        for case in scored_cases(tokens, examples)
+        for reply, target in zip(case.replies, case.targets, strict=True)
+    ]
     training, held_out, figures = within_limits(cases, tokens, settings, seed)
     network = scorer.new_network(model, seed).eval()
     features = await _features(network, [*training, *held_out])
 
-    targets = features.new_tensor([case.target for case in training])
+    targets = features.new_tensor([case.targets[0] for case in training])
     slopes, offset = ridge(features[: len(training)], targets, settings.ridge)
     if runtime.current().ranks.is_main:
         heads.score_head(network).weight.data.copy_(slopes)
@@ -48,7 +52,8 @@ async def fit_probe(
         scorer.describe(folder / FOLDER, model, offset, 1.0, end_token=False)
     figures["notes"].append("The reward model is a head fitted in closed form; its body was not trained.")
     predicted = (offset + features[len(training) :] @ slopes).tolist()
-    return figures | (regression_quality(predicted, held_out, targets.mean().item()) if held_out else {})
+    truth = [case.targets[0] for case in held_out]
+    return figures | (regression_quality(predicted, truth, targets.mean().item()) if held_out else {})
 
 
 def ridge(features: Tensor, targets: Tensor, penalty: float) -> tuple[Tensor, float]:

@@ -30,12 +30,14 @@ from socialexp.training.tokens import Tokens
 
 @dataclass(frozen=True)
 class Case:
-    """A prompt, with one reply and its target, or with the chosen and the rejected reply."""
+    """A prompt, with a reply and any alternatives to it, or with the chosen and the rejected reply."""
 
     prompt: tuple[int, ...]
     replies: Sequence[Sequence[int]]
     group: str
-    target: float = 0.0
+    targets: Sequence[float] = ()
+    start: Sequence[float] = ()
+    """For a likelihood head, the log-probability of each reply before training."""
 
     def tree(self) -> Tree:
         return Tree(self.prompt, self.replies)
@@ -48,7 +50,11 @@ def _case(tokens: Tokens, messages: Sequence[Message], replies: Sequence[str], g
 def scored_cases(tokens: Tokens, examples: Sequence[ScoredExample]) -> list[Case]:
     if bad := [example for example in examples if not math.isfinite(example.target)]:
         raise UserError(f"reward_model: {bad[0].reply!r} in {bad[0].group} has the target {bad[0].target}.")
-    return [replace(_case(tokens, e.messages, [e.reply], e.group), target=e.target) for e in examples]
+    cases = []
+    for example in examples:
+        replies, targets = zip((example.reply, example.target), *example.alternatives, strict=True)
+        cases.append(replace(_case(tokens, example.messages, replies, example.group), targets=targets))
+    return cases
 
 
 def within_limits(
@@ -74,8 +80,8 @@ class Fitting(Supervised[Case]):
     """The network's output is a score in these units."""
 
     @abstractmethod
-    def mean_loss(self, outputs: Tensor, cases: Sequence[Case]) -> Tensor:
-        """`outputs` is [cases, replies]."""
+    def mean_loss(self, outputs: Sequence[Tensor], cases: Sequence[Case]) -> Tensor:
+        """`outputs` holds for each case those of its replies."""
 
     @abstractmethod
     def quality(self, scores: Sequence[Sequence[float]], cases: Sequence[Case]) -> dict[str, Any]:
@@ -83,9 +89,9 @@ class Fitting(Supervised[Case]):
 
     def passes(self, mine: Sequence[Case], batch: Sequence[Case]) -> list[loop.Pass]:
         def loss(row: list[Case], model: Any) -> Tensor:
-            return self.mean_loss(_outputs(model, row), row) * len(row) / len(batch)
+            return self.mean_loss(self.outputs(model, row), row) * len(row) / len(batch)
 
-        return [functools.partial(loss, row) for row in self._rows(mine)]
+        return [functools.partial(loss, row) for row in self.rows(mine)]
 
     def idle(self, model: Any) -> Tensor:
         return heads.scores(model, [Tree([0], [[0]])]).sum()
@@ -94,18 +100,17 @@ class Fitting(Supervised[Case]):
         ranks = runtime.current().ranks
         mine: list[tuple[list[float], Case]] = []
         with self.optimizer.whole() as network, packed_attention(network), torch.no_grad():
-            for row in self._rows(ranks.share(cases)):
-                mine += zip((self.offset + self.scale * _outputs(network, row)).tolist(), row, strict=True)
+            for row in self.rows(ranks.share(cases)):
+                scores = [(self.offset + self.scale * outputs).tolist() for outputs in self.outputs(network, row)]
+                mine += zip(scores, row, strict=True)
         scored = [pair for theirs in ranks.gather(mine) for pair in theirs]
         return self.quality([scores for scores, _ in scored], [case for _, case in scored]) if scored else {}
 
-    def _rows(self, cases: Sequence[Case]) -> list[list[Case]]:
+    def rows(self, cases: Sequence[Case]) -> list[list[Case]]:
         return rows(sorted(cases, key=lambda case: case.prompt), Case.tree, self.settings.pass_tokens)
 
-
-def _outputs(model: Any, row: Sequence[Case]) -> Tensor:
-    """[cases, replies]."""
-    return heads.scores(model, [case.tree() for case in row]).view(len(row), -1)
+    def outputs(self, model: Any, row: Sequence[Case]) -> Sequence[Tensor]:
+        return heads.scores(model, [case.tree() for case in row]).split([len(case.replies) for case in row])
 
 
 class Regression(Fitting):
@@ -115,20 +120,27 @@ class Regression(Fitting):
         self, optimizer: Optimizer, cases: Sequence[Case], settings: RewardModelSettings, seed: int
     ) -> None:
         super().__init__(optimizer, cases, settings, seed)
-        targets = [case.target for case in cases]
+        targets = [case.targets[0] for case in cases]
         self.offset, self.scale = statistics.fmean(targets), statistics.pstdev(targets) or 1.0
 
-    def mean_loss(self, outputs: Tensor, cases: Sequence[Case]) -> Tensor:
-        targets = outputs.new_tensor([(case.target - self.offset) / self.scale for case in cases])
-        return torch.nn.functional.mse_loss(outputs[:, 0], targets)
+    def mean_loss(self, outputs: Sequence[Tensor], cases: Sequence[Case]) -> Tensor:
+        errors = []
+        for scores, case in zip(outputs, cases, strict=True):
+            error = scores - (scores.new_tensor(case.targets) - self.offset) / self.scale
+            errors += [error[:1], error[1:] - error[1:].mean()] if len(error) > 1 else [error]
+        return torch.cat(errors).square().sum() / len(cases)
 
     def quality(self, scores: Sequence[Sequence[float]], cases: Sequence[Case]) -> dict[str, Any]:
-        return regression_quality([score for (score,) in scores], cases, self.offset)
+        predicted: list[float] = []
+        targets: list[float] = []
+        for its_scores, case in zip(scores, cases, strict=True):
+            for column, (own, *others) in ((predicted, its_scores), (targets, case.targets)):
+                column += [own, *(self.offset + other - statistics.fmean(others) for other in others)]
+        return {"held_out": len(targets)} | regression_quality(predicted, targets, self.offset)
 
 
-def regression_quality(predicted: Sequence[float], cases: Sequence[Case], mean: float) -> dict[str, Any]:
+def regression_quality(predicted: Sequence[float], targets: Sequence[float], mean: float) -> dict[str, Any]:
     """`mean` is that of the training targets: the guess to beat."""
-    targets = [case.target for case in cases]
     varied = len(set(predicted)) > 1 and len(set(targets)) > 1
     return {
         "held_out_mse": statistics.fmean((p - t) ** 2 for p, t in zip(predicted, targets, strict=True)),
@@ -138,8 +150,9 @@ def regression_quality(predicted: Sequence[float], cases: Sequence[Case], mean: 
 
 
 class Pairwise(Fitting):
-    def mean_loss(self, outputs: Tensor, cases: Sequence[Case]) -> Tensor:
-        return -torch.nn.functional.logsigmoid(outputs[:, 0] - outputs[:, 1]).mean()
+    def mean_loss(self, outputs: Sequence[Tensor], cases: Sequence[Case]) -> Tensor:
+        chosen, rejected = torch.stack(list(outputs)).T
+        return -torch.nn.functional.logsigmoid(chosen - rejected).mean()
 
     def quality(self, scores: Sequence[Sequence[float]], cases: Sequence[Case]) -> dict[str, Any]:
         return {"held_out_accuracy": statistics.fmean(chosen > rejected for chosen, rejected in scores)}
@@ -174,12 +187,17 @@ async def _fit(
     folder: Path,
 ) -> dict[str, Any]:
     training, held_out, figures = within_limits(cases, tokens, settings, seed)
-    checkpoints = Checkpoints(folder, settings.keep_checkpoints)
     with weights.trainable(model, settings, seed, scorer.new_network) as optimizer:
         course = make(optimizer, training, settings, seed)
-        await loop.run(course, settings, checkpoints)
-        figures |= {"steps": course.total, **course.measure(held_out)}
-        weights.save(optimizer, model, folder / FOLDER)
+        figures |= await finish(course, held_out, model, folder)
     if runtime.current().ranks.is_main:
         scorer.describe(folder / FOLDER, model, course.offset, course.scale)
+    return figures
+
+
+async def finish(course: Fitting, held_out: Sequence[Case], model: LocalModel, folder: Path) -> dict[str, Any]:
+    """Train to the last step, save the network, and return its figures."""
+    await loop.run(course, course.settings, Checkpoints(folder, course.settings.keep_checkpoints))
+    figures = {"steps": course.total, **course.measure(held_out)}
+    weights.save(course.optimizer, model, folder / FOLDER)
     return figures

@@ -60,17 +60,27 @@ class RewardModel(TrainingStage, ABC):
 class RegressionRewardModel(RewardModel):
     """Fitted to the targets of `ScoredExample`s by squared error."""
 
+    def __post_init__(self) -> None:
+        if self.settings.ridge and self.settings.head == "likelihood":
+            raise UserError("A likelihood head is trained by gradients. Set method.reward_model.ridge=null.")
+
     async def build(self, folder: Path) -> Mapping[str, Any]:
+        from socialexp.training.likelihood import fit_likelihood
         from socialexp.training.probe import fit_probe
         from socialexp.training.reward_fitting import fit_targets
 
-        fit = fit_probe if self.settings.ridge else fit_targets
+        by_gradients = fit_likelihood if self.settings.head == "likelihood" else fit_targets
+        fit = fit_probe if self.settings.ridge else by_gradients
         return _warned(await fit(self.model, self.examples.load(), self.settings, self.seed, folder))
 
 
 @component
 class PairwiseRewardModel(RewardModel):
     """Fitted to `Preference`s by the Bradley-Terry loss. Its scores are logits."""
+
+    def __post_init__(self) -> None:
+        if self.settings.head != "linear":
+            raise UserError("A reward model of preferences has a linear head. Set its head to linear.")
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
         from socialexp.training.reward_fitting import fit_preferences

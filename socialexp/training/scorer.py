@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from socialexp.training.packing import Tree, packed_attention, split_group
 from socialexp.training.tokens import Tokens
 
 RECORD = "scoring.json"
+START = "start"
+"""The folder, within a likelihood model's, of the weights that it started with."""
 PASS_TOKENS = 4096
 
 
@@ -45,6 +48,16 @@ def _classifier(model: LocalModel) -> Any:
         return loading.load_base(model, transformers.AutoModelForSequenceClassification, num_labels=1)
 
 
+def _finished_classifier(model: LocalModel) -> Any:
+    network = _classifier(model)
+    if adapter := model.weights().adapter:
+        network.score.float()
+        network = peft.PeftModel.from_pretrained(network, adapter.folder, torch_device="cpu")
+        if model.dtype == "float32":  # In 16 bits, a small update would be rounded away in the sum.
+            network = network.merge_and_unload()
+    return network.eval()
+
+
 @contextmanager
 def _quietly() -> Iterator[None]:
     usual = transformers.logging.get_verbosity()
@@ -55,10 +68,12 @@ def _quietly() -> Iterator[None]:
         transformers.logging.set_verbosity(usual)
 
 
-def describe(folder: Path, model: LocalModel, offset: float, scale: float, end_token: bool = True) -> None:
+def describe(
+    folder: Path, model: LocalModel, offset: float, scale: float, end_token: bool = True, head: str = "linear"
+) -> None:
     """Store what `Scorer` needs besides the weights. A score is `offset + scale * output`."""
     reading = {"dtype": model.dtype, "thinking": model.thinking, "context": model.context}
-    write_json(folder / RECORD, {"offset": offset, "scale": scale, "end_token": end_token, **reading})
+    write_json(folder / RECORD, {"offset": offset, "scale": scale, "end_token": end_token, "head": head, **reading})
 
 
 def without_end(reply: Sequence[int]) -> Sequence[int]:
@@ -76,13 +91,12 @@ class Scorer:
         reading = {key: record[key] for key in ("dtype", "thinking", "context")}
         model = LocalModel(name=str(folder), device=device, **reading)
         self._tokens = Tokens(model)
-        network = _classifier(model)
-        if adapter := model.weights().adapter:
-            network.score.float()
-            network = peft.PeftModel.from_pretrained(network, adapter.folder, torch_device="cpu")
-            if model.dtype == "float32":  # In 16 bits, a small update would be rounded away in the sum.
-                network = network.merge_and_unload()
-        self._network = network.eval()
+        self._start = None
+        if record.get("head") == "likelihood":
+            self._network = loading.load_frozen(model)
+            self._start = loading.load_frozen(replace(model, name=str(folder / START)))
+        else:
+            self._network = _finished_classifier(model)
 
     @torch.no_grad()
     def score(self, messages: Sequence[Message], replies: Sequence[str]) -> list[float]:
@@ -93,7 +107,13 @@ class Scorer:
         if length > context:
             raise Failure(f"{length} tokens do not fit the reward model's context of {context}")
         outputs: list[float] = []
-        with packed_attention(self._network):
-            for part in split_group(prompt, branches, len, PASS_TOKENS):
-                outputs += heads.scores(self._network, [Tree(prompt, part)]).tolist()
+        for part in split_group(prompt, branches, len, PASS_TOKENS):
+            outputs += self._outputs([Tree(prompt, part)]).tolist()
         return [self._offset + self._scale * output for output in outputs]
+
+    def _outputs(self, trees: Sequence[Tree]) -> torch.Tensor:
+        with packed_attention(self._network):
+            if self._start is None:
+                return heads.scores(self._network, trees)
+            with packed_attention(self._start):
+                return heads.likelihoods(self._network, trees) - heads.likelihoods(self._start, trees)

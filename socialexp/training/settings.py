@@ -64,6 +64,10 @@ class RewardModelSettings(SupervisedSettings):
     """The share of the examples' groups kept back to measure the model."""
     ridge: Positive | None = None
     """If set, a regression model fits only its head, in closed form with this penalty, and takes no steps."""
+    head: Literal["linear", "likelihood"] = "linear"
+    """What gives a regression model's score: a new last layer, or the change in the reply's log-probability."""
+    beta: Positive = 0.1
+    """For a likelihood head, how many of the targets' standard deviations one nat is worth."""
     device: Annotated[str, pydantic.Field(pattern=r"^(cpu|cuda(:\d+)?)$")] | None = unkeyed(None)
     """Where the finished model scores, such as "cpu" or "cuda:1"; None is the policy's device."""
 

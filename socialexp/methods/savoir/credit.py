@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import pydantic
 
-from socialexp.core.component import component
+from socialexp.core.component import Positive, component
 from socialexp.core.errors import Failure, UserError
 from socialexp.core.hashing import derive_seed
 from socialexp.core.usage import Calls
@@ -16,12 +16,14 @@ from socialexp.core.work import together
 from socialexp.dialogue.casting import player_for, teacher_for
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.episodes import play, wind_up
-from socialexp.dialogue.parties import Player
+from socialexp.dialogue.parties import ModelPlayer, Player
+from socialexp.dialogue.policy import DirectPolicy
 from socialexp.dialogue.rules import GameRules
 from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens
-from socialexp.dialogue.state import Dialogue, Task
+from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.methods.credit import Cast, CreditRule, Earned, rollouts_played
 from socialexp.methods.dialogue_stages import Side, most_turns
+from socialexp.methods.savoir.alternatives import Slot, against_the_rest, sampled
 from socialexp.methods.savoir.estimators import Coalition, Estimator, Worth, pooled
 from socialexp.methods.savoir.game import Game
 
@@ -46,16 +48,25 @@ class GameCredit(CreditRule):
     """
     common_seeds: bool = False
     """Use the same random numbers in the rollouts of every coalition, so that luck cancels in differences."""
+    alternatives: Annotated[int, pydantic.Field(ge=0)] = 0
+    """How many other utterances are sampled at each turn, and credited from one coalition."""
+    alternatives_temperature: Positive = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.dropped == "resampled" and not self.rollouts:
             raise UserError("method.credit.dropped=resampled needs rollouts. Set it to deleted.")
+        if self.alternatives == 1:
+            raise UserError("method.credit.alternatives cannot be 1: each is compared with the others.")
 
     def cast(self, agent: Player, data: DialogueData) -> Cast:
         cast = super().cast(agent, data)
-        if not (self.rollouts or (isinstance(data.source, GameRules) and data.source.has_questions())):
+        has_questions = isinstance(data.source, GameRules) and data.source.has_questions()
+        if not (self.rollouts or self.alternatives or has_questions):
             return cast
+        if self.alternatives and isinstance(agent, ModelPlayer) and isinstance(agent.policy, DirectPolicy):
+            policy = dataclasses.replace(agent.policy, temperature=self.alternatives_temperature)
+            cast = dataclasses.replace(cast, explorer=dataclasses.replace(agent, policy=policy))
         own = agent if self.rollout_agent == "model" else teacher_for(data.teacher, data.max_tokens)
         other = agent if self.rollout_partner == "model" else player_for(data.partner, agent, data.max_tokens)
         return dataclasses.replace(cast, players=(own, other))
@@ -78,6 +89,37 @@ class GameCredit(CreditRule):
             earned.append(_earned(game.closing, fmean(outcomes) - going_on.mean, math.sqrt(noise)))
         return earned
 
+    async def assess_alternatives(self, side: Side, cast: Cast, seed: int) -> list[Earned]:
+        game, turns = Game.of(side, cast.rules), side.turns if cast.explorer else []
+        found = await together(self._alternatives(game, turn, cast, derive_seed(seed, turn)) for turn in turns)
+        return [earned for at_turn in found for earned in at_turn]
+
+    async def _alternatives(self, game: Game, turn: int, cast: Cast, seed: int) -> list[Earned]:
+        """What each adds to one coalition, beyond the others: an estimate of its value from a single draw."""
+        assert cast.explorer
+        state, size = game.dialogue.before(turn), len(game.players)
+        seat, coalition = state.next_seat, frozenset(range(size))
+        if turn != game.closing:
+            coalition = self.estimator.joined(size, game.players.index(turn), seed)
+        cast = self._reciting(game, coalition, cast)
+        slot = Slot(game, turn, coalition, _seated(cast, seat), cast.rules, self.dropped == "resampled")
+        utterances = await sampled(cast.explorer, state, self.alternatives, seed)
+        if len(utterances) < 2 or (opening := await slot.opening(seed)) is None:
+            return []
+
+        async def worth(utterance: Turn) -> float:
+            return fmean(await self._outcomes(await slot.filled(opening, utterance, seed), seat, cast, seed))
+
+        values = against_the_rest(await together(map(worth, utterances)))
+        return [Earned(turn, {UTILITY: v}, alternative=said) for said, v in zip(utterances, values, strict=True)]
+
+    def _reciting(self, game: Game, coalition: Coalition, cast: Cast) -> Cast:
+        """If utterances are resampled, the credited seat's player must say those that are kept."""
+        if self.dropped == "deleted" or not cast.players:
+            return cast
+        own, other = cast.players
+        return dataclasses.replace(cast, players=(game.recited(coalition, own), other))
+
     async def worths(
         self, game: Game, coalitions: Sequence[Coalition], seat: int, cast: Cast, seed: int
     ) -> dict[Coalition, Worth]:
@@ -86,13 +128,8 @@ class GameCredit(CreditRule):
         histories = {S: game.unchanged(S) if resampling else game.history(S) for S in coalitions}
 
         async def sample(coalition: Coalition) -> list[float]:
-            its_cast = cast
-            if resampling and cast.players:
-                own, other = cast.players
-                its_cast = dataclasses.replace(cast, players=(game.recited(coalition, own), other))
-            return await self._outcomes(
-                histories[coalition], seat, its_cast, self._seed(seed, *sorted(coalition))
-            )
+            its_cast, its_seed = self._reciting(game, coalition, cast), self._seed(seed, *sorted(coalition))
+            return await self._outcomes(histories[coalition], seat, its_cast, its_seed)
 
         samples = dict(zip(coalitions, await together(map(sample, coalitions)), strict=True))
         unfinished = {
@@ -107,7 +144,7 @@ class GameCredit(CreditRule):
         """The utility of each rollout from this history, or else of the history as it stands."""
         if not cast.players or cast.rules.ending(history):
             return [await self.utility(history, seat, cast.judge)]
-        players = cast.players if seat == 0 else cast.players[::-1]
+        players = _seated(cast, seat)
         if not self.rollouts:
             return [await self.utility(await wind_up(history, players, seed), seat, cast.judge)]
 
@@ -126,15 +163,22 @@ class GameCredit(CreditRule):
 
     def calls(self, cast: Cast, tasks: Sequence[Task], seat: int, utterances: int) -> list[Calls]:
         cap, histories = cast.rules.max_turns, self.estimator.count(utterances)
+        histories += self.alternatives * utterances
         judged = histories * max(self.rollouts, 1)
         calls = self.judge(cast.judge, seat).calls(judged, judge_prompt_tokens(tasks, cap))
         # Each kept utterance, with its reply, spares both players a turn.
         spared = self.estimator.kept(utterances) if self.dropped == "deleted" else 0
         turns = self.rollouts * (histories * most_turns(cast.rules, seat) - spared)
+        turns += (self.alternatives + most_turns(cast.rules, seat)) * utterances if self.alternatives else 0
         for player in cast.players or ():
             # Rollouts play a dialogue's second half, on average, where prompts are longer.
             calls += player.calls(turns, agent_prompt_tokens(tasks, round(1.5 * cap)))
         return calls
+
+
+def _seated(cast: Cast, seat: int) -> Sequence[Player]:
+    assert cast.players
+    return cast.players if seat == 0 else cast.players[::-1]
 
 
 def _earned(turn: int, value: float, stderr: float) -> Earned:

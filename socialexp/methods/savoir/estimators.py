@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
@@ -60,6 +61,11 @@ class Estimator(ABC):
         """The least that its coalitions' sizes add up to, whatever the seed."""
         return sum(map(len, self.coalitions(players, seed=0)))
 
+    def joined(self, players: int, player: int, seed: int) -> Coalition:
+        """A coalition for `player` to join, drawn so that what it adds is its value on average."""
+        order = random.Random(seed).sample(range(players), players)
+        return frozenset(order[: order.index(player)])
+
 
 @component
 class InOrder(Estimator):
@@ -74,6 +80,9 @@ class InOrder(Estimator):
     def estimate(self, players: int, seed: int, worths: Mapping[Coalition, Worth]) -> Values:
         means, variances = columns(self.coalitions(players, seed), worths)
         return Values(np.diff(means), np.sqrt(variances[1:] + variances[:-1]))
+
+    def joined(self, players: int, player: int, seed: int) -> Coalition:
+        return frozenset(range(player))
 
 
 @component

@@ -14,7 +14,7 @@ from socialexp.questions.false_belief.world import NAMES, PLACES, THINGS, World
 from socialexp.questions.item import Item
 
 # Few words, so that a model from scratch meets each often. Splits differ in their stories, not in these.
-CAST, CONTAINERS, HIDDEN = NAMES[:8], PLACES[:6], THINGS[:4]
+CAST, CONTAINERS, HIDDEN = NAMES[:6], PLACES[:5], THINGS[:2]
 LAST_SEEN = (0, 1, 2, 2)
 """The placement after which each watcher leaves. Two stay to the end, so that a pair can share the last."""
 
@@ -76,6 +76,4 @@ def _draw(rng: random.Random) -> Story:
     for placement, place in enumerate(places):
         sentences += [f"{mover} moves it to the {place}."] if placement else []
         sentences += [f"{person} leaves." for person in watchers if last_seen[person] == placement]
-    # All come back too late, so that neither a return nor a person's last mention tells who saw what.
-    sentences.append("{}, {}, {} and {} return.".format(*rng.sample(watchers, len(watchers))))
     return Story(sentences, mover, World(thing, places, seen, asked=(), leavers=watchers))

@@ -1,0 +1,73 @@
+"""Credit for other utterances that the model might have said at a turn.
+
+A reward model that sees one utterance a state must guess how it compares with the rest. Here several are
+sampled and played out in the same coalition with the same seeds, so that the utterance is all that differs.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from socialexp.core.errors import Failure
+from socialexp.core.hashing import derive_seed
+from socialexp.core.work import together
+from socialexp.dialogue.episodes import EndRules, take_turn
+from socialexp.dialogue.parties import Player
+from socialexp.dialogue.rules import question_at
+from socialexp.dialogue.state import Dialogue, Turn
+from socialexp.methods.savoir.estimators import Coalition
+from socialexp.methods.savoir.game import Game
+
+
+async def sampled(speaker: Player, state: Dialogue, count: int, seed: int) -> list[Turn]:
+    """The distinct ones among `count` utterances. One that fails is left out."""
+
+    async def one(number: int) -> Turn | None:
+        try:
+            return await speaker.act(state, derive_seed(seed, "alternative", number))
+        except Failure:
+            return None
+
+    return list(dict.fromkeys(filter(None, await together(map(one, range(count))))))
+
+
+def against_the_rest(worths: Sequence[float]) -> list[float]:
+    """Each worth, less the mean of the others."""
+    return [worth - (sum(worths) - worth) / (len(worths) - 1) for worth in worths]
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A turn of a game, with a coalition of the seat's other utterances around it."""
+
+    game: Game
+    turn: int
+    coalition: Coalition
+    players: Sequence[Player]
+    """By seat."""
+    rules: EndRules
+    resampling: bool
+    """Utterances outside the coalition are said afresh, and not deleted."""
+
+    async def opening(self, seed: int) -> Dialogue | None:
+        """The dialogue up to the turn; None if the talk ends before it comes."""
+        earlier = frozenset(member for member in self.coalition if self.game.players[member] < self.turn)
+        if not self.resampling:
+            return self.game.history(earlier)
+        dialogue = self.game.unchanged(earlier)
+        while len(dialogue.turns) < self.turn and self._talking(dialogue):
+            dialogue = await take_turn(dialogue, self.players, seed)
+        return dialogue if self._talking(dialogue) else None
+
+    async def filled(self, opening: Dialogue, utterance: Turn, seed: int) -> Dialogue:
+        """The history from which rollouts start. If utterances are resampled, rollouts recite the rest."""
+        dialogue = opening.add(utterance)
+        if self.resampling or not self._talking(dialogue):
+            return dialogue
+        dialogue = await take_turn(dialogue, self.players, seed)
+        if not self._talking(dialogue):
+            return dialogue
+        later = self.game.history(self.coalition).turns[len(opening.turns) :]
+        return replace(dialogue, turns=dialogue.turns + later)
+
+    def _talking(self, dialogue: Dialogue) -> bool:
+        return not (self.rules.ending(dialogue) or question_at(dialogue))
