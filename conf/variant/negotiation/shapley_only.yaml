@@ -1,5 +1,8 @@
 # @package _global_
-# SAVOIR without rollouts: the talk stops where a history does, and both sides name their shares.
+# The savoir row without rollouts: the talk stops where a history does, and both sides name their shares.
 defaults:
   - override /method: savoir
   - override /credit: shapley_only
+
+method:
+  credit: {common_seeds: true, alternatives: 5, estimator: {per_player: 4}}  # [ours]

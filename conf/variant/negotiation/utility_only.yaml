@@ -1,5 +1,8 @@
 # @package _global_
-# SAVOIR with the change in expected utility as an utterance's credit.
+# The savoir row, with the change in expected utility in place of the Shapley value.
 defaults:
   - override /method: savoir
   - override /credit: utility_only
+
+method:
+  credit: {common_seeds: true, alternatives: 5, rollouts: 1}  # [ours]

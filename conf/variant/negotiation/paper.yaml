@@ -1,0 +1,10 @@
+# @package _global_
+# SAVOIR as reported, with none of our additions. Its learning rates and step counts are [ours], for model=nano.
+defaults:
+  - override /method: savoir
+
+method:
+  reward_model_from: base
+  reward_model: {head: linear, learning_rate: 1.0e-3, epochs: 2}
+  samples: 16
+  grpo: {states_per_step: 16, kl: 0.04}
