@@ -11,6 +11,7 @@ evaluate_before: true
 
 model:
   kv_cache_gib: 2
+  batch_size: 40  # So that the dialogues under way fit the KV cache.
 
 policy:
   dialogue: {temperature: 0.7, max_tokens: 80}

@@ -11,6 +11,8 @@ from socialexp.core.progress import progress
 T = TypeVar("T")
 R = TypeVar("R")
 
+AT_ONCE = 256
+
 
 async def together(work: Iterable[Awaitable[R]]) -> list[R]:
     """`asyncio.gather`, except that the first error cancels the rest."""
@@ -24,7 +26,7 @@ async def together(work: Iterable[Awaitable[R]]) -> list[R]:
 
 
 async def each(
-    title: str, items: Sequence[T], work: Callable[[T], Awaitable[R]], at_once: int = 256
+    title: str, items: Sequence[T], work: Callable[[T], Awaitable[R]], at_once: int = AT_ONCE
 ) -> list[R]:
     """Do `work` on every item exactly once among the ranks. Every rank gets all results, in order."""
     ranks = runtime.current().ranks

@@ -14,7 +14,7 @@ from socialexp.core.files import load_json, write_json, write_jsonl
 from socialexp.core.hashing import derive_seed, digest, seeded_sample
 from socialexp.core.stages import Stage
 from socialexp.core.usage import Calls
-from socialexp.core.work import each
+from socialexp.core.work import AT_ONCE, each
 from socialexp.dialogue.casting import judge_for, player_for, with_clone
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.dimensions import with_overall
@@ -30,6 +30,7 @@ from socialexp.dialogue.tasks import Seats, TaskSet, check_rules_apply
 from socialexp.evaluation.benchmark import Benchmark, Policy
 from socialexp.evaluation.statistics import Estimate, summarise
 from socialexp.models.chat import ChatModel
+from socialexp.models.local import LocalModel
 from socialexp.models.roles import Role, Rules, SelfPlay
 
 PLAYED = "played"
@@ -148,7 +149,9 @@ class DialogueEvaluation(Stage):
             write_json(match.path(folder / PLAYED), row)
             return {key: row[key] for key in ("cluster", "metrics", "error", "unparsed")}
 
-        episodes = await each("Playing and judging", matches, play)
+        # With no API to wait for, episodes beyond one batch would only push each other out of the KV cache.
+        at_once = self.model.batch_size if isinstance(self.model, LocalModel) and not self.calls() else AT_ONCE
+        episodes = await each("Playing and judging", matches, play, at_once)
         if runtime.current().ranks.is_main:
             self._collect(matches, folder)
 

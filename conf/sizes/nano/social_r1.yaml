@@ -20,7 +20,9 @@ method:
       from_warm_start: true
       reward_model: {optimizer: muon, learning_rate: 2.0e-3, batch_size: 16, checkpoint_every: 200}
     length: {low: 50, high: 100, ngram: 8}  # a right trace repeats runs of up to six words
-  warm_start: {questions: 200, answer_with: text}
+  warm_start: {questions: 210, answer_with: text}
   cloning:
-    {optimizer: muon, learning_rate: 5.0e-3, weight_decay: 0.1, steps: 300, batch_size: 12, warmup: 0.04, checkpoint_every: 200}
-  grpo: {steps: 60, states_per_step: 8, learning_rate: 5.0e-4, checkpoint_every: 200}
+    {optimizer: muon, learning_rate: 5.0e-3, weight_decay: 0.1, steps: 340, batch_size: 12, warmup: 0.04, checkpoint_every: 200}
+  grpo:
+    {optimizer: muon, learning_rate: 3.0e-4, schedule: linear, warmup: 0.1, kl: 0.0, steps: 100, states_per_step: 12, checkpoint_every: 200}
+  validation: {every: 50, size: 180, keep_best: false}
