@@ -17,8 +17,8 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,zero]'
 	touch $@
 
-quickstart: install ## Train SmolLM2-135M with SAVOIR on the built-in game: no key, GPU or data
-	$(BIN)/socialexp experiment=quickstart
+quickstart: install ## Train a small model with all of SAVOIR on the built-in game: no key, GPU or download
+	$(BIN)/socialexp experiment=haggling variant=haggling/savoir seed=0
 
 test: install ## Run the tests
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal

@@ -156,7 +156,11 @@ class RewardedTurns(Examples):
             for entry in row["credit"]:
                 messages = agent_messages(dialogue.before(entry["turn"]), row["seat"])
                 reply = write_action(dialogue.turns[entry["turn"]])
-                others = [(o["text"], o["reward"]) for o in row.get("alternatives", ()) if o["turn"] == entry["turn"]]
+                others = [
+                    (o["text"], o["reward"])
+                    for o in row.get("alternatives", ())
+                    if o["turn"] == entry["turn"]
+                ]
                 scenario = dialogue.task.scenario_id
                 examples.append(ScoredExample(messages, reply, entry["reward"], scenario, others))
         return examples

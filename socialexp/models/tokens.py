@@ -108,6 +108,11 @@ def encode(tokenizer: Any, text: str) -> list[int]:
 def _fresh_ids(tokenizer: Any, text: str) -> list[int]:
     core = tokenizer.backend_tokenizer if tokenizer.is_fast else None
     # The wrapper takes longer than a short text does. It is needed only to undo another call's settings.
-    if core is None or core.truncation or core.padding or core.encode_special_tokens != tokenizer.split_special_tokens:
+    if (
+        core is None
+        or core.truncation
+        or core.padding
+        or core.encode_special_tokens != tokenizer.split_special_tokens
+    ):
         return tokenizer.encode(text, add_special_tokens=False, verbose=False)
     return core.encode(text, add_special_tokens=False).ids

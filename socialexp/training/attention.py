@@ -75,7 +75,13 @@ class Attention:
         """For each token of the row, its place among the outputs of all calls."""
 
     def __call__(
-        self, module: Any, query: Tensor, key: Tensor, value: Tensor, scaling: float | None, window: int | None
+        self,
+        module: Any,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        scaling: float | None,
+        window: int | None,
     ) -> Tensor:
         """From [1, heads, tokens, size] each, to [1, tokens, heads, size]."""
         if window not in self._masks:

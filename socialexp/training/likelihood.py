@@ -70,5 +70,7 @@ async def fit_likelihood(
         course.items = course.with_start(training)
         figures |= await finish(course, course.with_start(held_out), model, folder)
     if runtime.current().ranks.is_main:
-        scorer.describe(folder / FOLDER, model, course.offset, course.scale * settings.beta, head="likelihood")
+        scorer.describe(
+            folder / FOLDER, model, course.offset, course.scale * settings.beta, head="likelihood"
+        )
     return figures

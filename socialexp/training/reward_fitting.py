@@ -101,7 +101,9 @@ class Fitting(Supervised[Case]):
         mine: list[tuple[list[float], Case]] = []
         with self.optimizer.whole() as network, packed_attention(network), torch.no_grad():
             for row in self.rows(ranks.share(cases)):
-                scores = [(self.offset + self.scale * outputs).tolist() for outputs in self.outputs(network, row)]
+                scores = [
+                    (self.offset + self.scale * outputs).tolist() for outputs in self.outputs(network, row)
+                ]
                 mine += zip(scores, row, strict=True)
         scored = [pair for theirs in ranks.gather(mine) for pair in theirs]
         return self.quality([scores for scores, _ in scored], [case for _, case in scored]) if scored else {}
@@ -195,7 +197,9 @@ async def _fit(
     return figures
 
 
-async def finish(course: Fitting, held_out: Sequence[Case], model: LocalModel, folder: Path) -> dict[str, Any]:
+async def finish(
+    course: Fitting, held_out: Sequence[Case], model: LocalModel, folder: Path
+) -> dict[str, Any]:
     """Train to the last step, save the network, and return its figures."""
     await loop.run(course, course.settings, Checkpoints(folder, course.settings.keep_checkpoints))
     figures = {"steps": course.total, **course.measure(held_out)}

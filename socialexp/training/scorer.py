@@ -73,7 +73,9 @@ def describe(
 ) -> None:
     """Store what `Scorer` needs besides the weights. A score is `offset + scale * output`."""
     reading = {"dtype": model.dtype, "thinking": model.thinking, "context": model.context}
-    write_json(folder / RECORD, {"offset": offset, "scale": scale, "end_token": end_token, "head": head, **reading})
+    write_json(
+        folder / RECORD, {"offset": offset, "scale": scale, "end_token": end_token, "head": head, **reading}
+    )
 
 
 def without_end(reply: Sequence[int]) -> Sequence[int]:

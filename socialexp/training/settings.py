@@ -65,7 +65,7 @@ class RewardModelSettings(SupervisedSettings):
     ridge: Positive | None = None
     """If set, a regression model fits only its head, in closed form with this penalty, and takes no steps."""
     head: Literal["linear", "likelihood"] = "linear"
-    """What gives a regression model's score: a new last layer, or the change in the reply's log-probability."""
+    """What gives a regression model's score: a new last layer, or the change in log-probability."""
     beta: Positive = 0.1
     """For a likelihood head, how many of the targets' standard deviations one nat is worth."""
     device: Annotated[str, pydantic.Field(pattern=r"^(cpu|cuda(:\d+)?)$")] | None = unkeyed(None)

@@ -91,7 +91,9 @@ class GameCredit(CreditRule):
 
     async def assess_alternatives(self, side: Side, cast: Cast, seed: int) -> list[Earned]:
         game, turns = Game.of(side, cast.rules), side.turns if cast.explorer else []
-        found = await together(self._alternatives(game, turn, cast, derive_seed(seed, turn)) for turn in turns)
+        found = await together(
+            self._alternatives(game, turn, cast, derive_seed(seed, turn)) for turn in turns
+        )
         return [earned for at_turn in found for earned in at_turn]
 
     async def _alternatives(self, game: Game, turn: int, cast: Cast, seed: int) -> list[Earned]:
@@ -111,7 +113,9 @@ class GameCredit(CreditRule):
             return fmean(await self._outcomes(await slot.filled(opening, utterance, seed), seat, cast, seed))
 
         values = against_the_rest(await together(map(worth, utterances)))
-        return [Earned(turn, {UTILITY: v}, alternative=said) for said, v in zip(utterances, values, strict=True)]
+        return [
+            Earned(turn, {UTILITY: v}, alternative=said) for said, v in zip(utterances, values, strict=True)
+        ]
 
     def _reciting(self, game: Game, coalition: Coalition, cast: Cast) -> Cast:
         """If utterances are resampled, the credited seat's player must say those that are kept."""

@@ -62,7 +62,9 @@ class BalancedFalseBelief(FalseBelief):
             )
 
     def notes(self) -> list[str]:
-        return ["false_belief_balanced is a generated test bed. A result on it is no ToMBench or BigToM result."]
+        return [
+            "false_belief_balanced is a generated test bed. A result on it is no ToMBench or BigToM result."
+        ]
 
 
 def _draw(rng: random.Random) -> Story:

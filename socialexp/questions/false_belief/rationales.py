@@ -32,7 +32,10 @@ def witness_rationale(leavers: Sequence[str], world: World) -> tuple[str, ...]:
     cues = [f"It is in the {world.places[0]}."]
     for leaver, place in zip(leavers, world.places[1:], strict=False):
         verbs = {person: "sees" if place in world.seen[person] else "misses" for person in world.asked}
-        cues += [f"{leaver} leaves.", *(f"{person} {verb} the move to the {place}." for person, verb in verbs.items())]
+        cues += [
+            f"{leaver} leaves.",
+            *(f"{person} {verb} the move to the {place}." for person, verb in verbs.items()),
+        ]
         if "misses" in verbs.values():
             break
     return _concluded(cues, world.belief(world.asked), world)
