@@ -17,7 +17,8 @@ from socialexp.core.errors import UserError, full_disk
 HELP = """\
 socialexp trains language models in social skill, and evaluates them.
 
-  socialexp experiment=quickstart                                        minutes on a laptop
+  socialexp experiment=haggling variant=haggling/savoir seed=0           minutes on a laptop
+  socialexp experiment=negotiation                                       an ablation on people's negotiations
   socialexp method=savoir model=qwen7b benchmark=sotopia_hard            train, then evaluate
   socialexp method=none model=api model.name=gpt-4o benchmark=tombench   evaluate only
   socialexp -m method=savoir,lhrl_vgr,social_r1 seed=0,1,2               a sweep

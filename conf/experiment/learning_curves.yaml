@@ -1,5 +1,6 @@
 # @package _global_
-# Does RL beat its own clone? SmolLM2-135M on the built-in benchmarks' test tasks. See docs/learning.md.
+# Does RL beat its own clone? SmolLM2-135M on the built-in benchmarks' test tasks.
+# These are miniatures, with the stand-ins of scale=laptop. docs/learning.md has the whole methods.
 defaults:
   - override /scale: laptop
 

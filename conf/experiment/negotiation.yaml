@@ -9,6 +9,9 @@ defaults:
 benchmark:
   repeats: 4  # [ours]
 
+policy:
+  dialogue: {max_tokens: 24}  # [ours] The clone's turns have about seven words, unless it has begun to babble.
+
 data:
   source: {clone: agreed, permute_items: true}  # [ours]
 

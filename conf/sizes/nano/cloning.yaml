@@ -1,7 +1,7 @@
 # @package _global_
 # [ours] all. A model that starts from random weights needs many more steps than the papers', at far higher rates.
 policy:
-  dialogue: {temperature: 0.5, max_tokens: 24}
+  dialogue: {temperature: 0.5, max_tokens: 80}
 
 method:
   demonstrations: null

@@ -1,5 +1,5 @@
 # @package _global_
-# [ours] all. Sizes at which SAVOIR learns on a laptop; docs/learning.md says why the game has four turns.
+# [ours] all. SmolLM2 on a CPU gets too few credits for a reward model of the whole game, so this one has four turns.
 data:
   max_turns: 4
 
