@@ -101,3 +101,28 @@ def test_two_rounds_of_savoir_continue_one_curve(tmp_path):
     points = [p for p in load_jsonl(folder / "curves.jsonl") if p["stage"] == "rl" and "lr" in p["metrics"]]
     assert [point["step"] for point in points] == [1, 2, 3, 4]
     assert not any("Scripted players" in note for note in load_json(folder / "results.json")["notes"])
+
+
+def test_alternatives_reach_the_reward_model(tmp_path):
+    ours = "method.credit.alternatives=3", "method.reward_model.head=likelihood"
+    folder = run(tmp_path, "method=savoir", *SMALL, "method.episodes=4", *ours)
+    rows = load_jsonl(folder / "credit.jsonl")
+    others = [entry for row in rows for entry in row.get("alternatives", ())]
+    figures = {stage["name"]: stage["figures"] for stage in load_json(folder / "results.json")["stages"]}
+    assert figures["credit"]["alternatives"] == len(others) > 8
+    assert all(0 <= entry["reward"] <= 10 and entry["text"] for entry in others)
+    assert figures["reward_model"]["held_out"] > max(len(row["credit"]) for row in rows)
+
+
+def test_social_r1_is_scored_on_validation_questions(tmp_path):
+    sizes = "method.cloning.steps=2", "method.grpo.steps=2", "method.grpo.states_per_step=1"
+    checks = "method.validation.every=1", "method.validation.size=3", "benchmark.limit=3", "data.limit=9"
+    row = "experiment=reasoning", "variant=reasoning/outcome_only", "seed=0"
+    folder = run(tmp_path, *row, *sizes, *checks, "policy.questions.max_tokens=4")
+    (curves,) = folder.rglob("curves.jsonl")
+    points = [point for point in load_jsonl(curves) if "validation/accuracy" in point["metrics"]]
+    assert [(point["step"], point["metrics"]["validation/accuracy"]) for point in points] == [
+        (0, 0),
+        (1, 0),
+        (2, 0),
+    ]
