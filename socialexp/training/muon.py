@@ -26,7 +26,7 @@ class Muon(torch.optim.AdamW):
         self._matrices = list(matrices)
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         rate, decay = (self.param_groups[0][key] for key in ("lr", "weight_decay"))
         for matrix in self._matrices:
             if matrix.grad is None:

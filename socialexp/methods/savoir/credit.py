@@ -100,12 +100,12 @@ class GameCredit(CreditRule):
         """What each adds to one coalition, beyond the others: an estimate of its value from a single draw."""
         assert cast.explorer
         state, size = game.dialogue.before(turn), len(game.players)
+        utterances = await sampled(cast.explorer, state, self.alternatives, seed)
         seat, coalition = state.next_seat, frozenset(range(size))
         if turn != game.closing:
             coalition = self.estimator.joined(size, game.players.index(turn), seed)
         cast = self._reciting(game, coalition, cast)
         slot = Slot(game, turn, coalition, _seated(cast, seat), cast.rules, self.dropped == "resampled")
-        utterances = await sampled(cast.explorer, state, self.alternatives, seed)
         if len(utterances) < 2 or (opening := await slot.opening(seed)) is None:
             return []
 
