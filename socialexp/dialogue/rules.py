@@ -2,7 +2,7 @@
 
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from socialexp.core.errors import UserError
@@ -30,6 +30,8 @@ class GameRules(ABC):
     """Its tasks hold this under "name" in `task.game`."""
     dimensions: ClassVar[tuple[str, ...]] = ("goal",)
     """Those of SOTOPIA's dimensions that `scores` gives, on their usual ranges."""
+    most_questions: ClassVar[int] = 1
+    """If it has `question`, how many answers one seat may have to give. A run's price counts them."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -107,6 +109,12 @@ def beyond_bargain(source: object) -> str | None:
         return None
     name = getattr(game, "name", game.__name__)
     return None if name == "bargain" else name
+
+
+def most_answers(tasks: Sequence[Task]) -> int:
+    """How many private answers one seat may give in an episode of these tasks, beside its talk."""
+    games = set(filter(None, map(game_of, tasks)))
+    return max((game.most_questions for game in games if game.has_questions()), default=0)
 
 
 def question_at(dialogue: Dialogue) -> str:

@@ -23,7 +23,7 @@ from socialexp.dialogue.export import export_record
 from socialexp.dialogue.held_out import refuse_shared_scenarios
 from socialexp.dialogue.parties import DialoguePolicy, ModelPlayer, Player
 from socialexp.dialogue.policy import MAX_TOKENS
-from socialexp.dialogue.rules import rules_of
+from socialexp.dialogue.rules import most_answers, rules_of
 from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens
 from socialexp.dialogue.state import Task
 from socialexp.dialogue.tasks import Seats, TaskSet, check_rules_apply
@@ -197,14 +197,15 @@ class DialogueEvaluation(Stage):
         matches, cap = self.benchmark.matches(), self.benchmark.max_turns
         tasks = [match.task for match in matches]
         agent, partner = self._players()
-        turns_by_seat = ((cap + 1) // 2, cap // 2)
+        turns_by_seat = [talk + most_answers(tasks) for talk in ((cap + 1) // 2, cap // 2)]
+        total = sum(turns_by_seat) * len(matches)
         own = sum(turns_by_seat[seat] for match in matches for seat in match.seats)
         if self.benchmark.self_play:
-            own = cap * len(matches)
+            own = total
         prompt = agent_prompt_tokens(tasks, cap)
         planned = [
             *agent.calls(own, prompt),
-            *partner.calls(cap * len(matches) - own, prompt),
+            *partner.calls(total - own, prompt),
             *judge_for(self.benchmark.judge).calls(len(matches), judge_prompt_tokens(tasks, cap)),
         ]
         return [calls for calls in planned if calls.count]

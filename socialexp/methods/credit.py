@@ -72,6 +72,10 @@ class CreditRule(Utility, ABC):
     async def assess(self, side: Side, cast: Cast, seed: int) -> list[Earned]:
         """The credit of each of the side's turns. Raises `Failure` rather than guess at any."""
 
+    @property
+    def credits_alternatives(self) -> bool:
+        return False
+
     async def assess_alternatives(self, side: Side, cast: Cast, seed: int) -> list[Earned]:
         """The credit of other utterances at the side's turns, from which the reward model learns too."""
         return []

@@ -58,12 +58,26 @@ class CreditPipeline(BehaviourCloning):
 
     def train(self, model: ChatModel, seed: int) -> Training:
         trained = clone = self.clone(model, seed)
+        self._check_reward_model(clone)
         base = replace(clone, trained=self.trainable(model).trained)
         agent = ModelPlayer(model=clone, policy=self.policy)
         data = replace(self.data, partner=with_clone(self.data.partner, agent))
         for number in range(self.rounds):
             trained = self._round(trained, base, data, derive_seed(seed, "round", number) if number else seed)
         return Training(start=clone, trained=trained)
+
+    def _check_reward_model(self, clone: LocalModel) -> None:
+        settings = self.reward_model
+        if self.reward_model_from == "policy" and clone.lora and settings.head == "linear":
+            raise UserError(
+                "A reward model with a linear head cannot start from the policy's adapter. Set "
+                "method.reward_model.head=likelihood, model.lora=null or method.reward_model_from=base."
+            )
+        if settings.ridge and self.credit.credits_alternatives:
+            raise UserError(
+                "A head fitted in closed form cannot learn from alternatives. "
+                "Set method.reward_model.ridge=null, or method.credit.alternatives=0."
+            )
 
     def _round(self, current: LocalModel, base: LocalModel, data: DialogueData, seed: int) -> LocalModel:
         agent = ModelPlayer(model=current, policy=self.policy)

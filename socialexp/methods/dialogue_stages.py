@@ -21,6 +21,7 @@ from socialexp.dialogue.casting import player_for, teacher_for
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.episodes import EndRules, Episode, run_episode
 from socialexp.dialogue.parties import Player
+from socialexp.dialogue.rules import most_answers
 from socialexp.dialogue.sizes import agent_prompt_tokens
 from socialexp.dialogue.state import Task
 from socialexp.dialogue.tasks import TaskSet
@@ -97,7 +98,8 @@ class Demonstrations(Stage):
         if not self.teacher:
             return []
         tokens = agent_prompt_tokens(self.tasks.tasks(), self.rules.max_turns)
-        return self.teacher.calls(len(self._planned()) * self.rules.max_turns, tokens)
+        turns = self.rules.max_turns + 2 * most_answers(self.tasks.tasks())
+        return self.teacher.calls(len(self._planned()) * turns, tokens)
 
     def episodes(self) -> list[Episode]:
         """Those that did not fail."""
@@ -143,8 +145,9 @@ class Episodes(Stage):
 
     def calls(self) -> Sequence[Calls]:
         tokens = agent_prompt_tokens(self.tasks.tasks(), self.rules.max_turns)
-        own = sum(most_turns(self.rules, seat) for seat in self.planned_seats())
-        others = len(self._planned()) * self.rules.max_turns - own
+        answers = most_answers(self.tasks.tasks())
+        own = sum(most_turns(self.rules, seat) + answers for seat in self.planned_seats())
+        others = len(self._planned()) * (self.rules.max_turns + 2 * answers) - own
         return self.player.calls(own, tokens) + (self.partner.calls(others, tokens) if self.partner else [])
 
     def planned_seats(self) -> list[int]:

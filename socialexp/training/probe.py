@@ -35,11 +35,7 @@ async def fit_probe(
 ) -> Mapping[str, Any]:
     assert settings.ridge
     tokens = Tokens(model)
-    cases = [
-        replace(case, replies=[scorer.without_end(reply)], targets=[target])
-        for case in scored_cases(tokens, examples)
-        for reply, target in zip(case.replies, case.targets, strict=True)
-    ]
+    cases = [replace(c, replies=[scorer.without_end(*c.replies)]) for c in scored_cases(tokens, examples)]
     training, held_out, figures = within_limits(cases, tokens, settings, seed)
     network = scorer.new_network(model, seed).eval()
     features = await _features(network, [*training, *held_out])

@@ -38,6 +38,8 @@ def test_a_deal_is_scored_from_the_submitters_side():
         (f"[accept] {OFFER}", "[accept deal]"),
         (f"{OFFER}. Now [accept], [reject] or [walk away].", "[accept] [submit] food=3"),
         (OFFER, "[accept]", "[walk away]"),
+        ("Let us agree, so that neither has to [walk away].", "Fine.", OFFER, "If you insist, [accept]"),
+        ("Hi.", "[submit] food=3", f"I can't [accept] that. {OFFER}", "I am glad to [accept]"),
     ],
 )
 def test_ways_to_the_same_deal(turns):
@@ -52,6 +54,8 @@ def test_ways_to_the_same_deal(turns):
         (OFFER,),
         (OFFER, "I accept that you are thirsty, and I will not walk away."),
         (OFFER, "Hm.", "[accept]"),
+        (OFFER, "I can't [accept] that. [reject]"),
+        (OFFER, "Give me water or I will [walk away]."),
         (OFFER, (0, "[accept]")),
         (OFFER, "[reject]", "Please.", "[accept]"),
         (OFFER, "Hm.", "[submit] the lot", "[accept]"),
@@ -82,6 +86,9 @@ def test_walking_away_ends_it_with_five_each(text):
         ("for you: 1 food. For me: 3 water", (2, 3, 0)),
         ("food=2 water=1 firewood=0 and the rest is for you", (2, 1, 0)),
         ("food=2 water=1 firewood=0 does that work for you?", (2, 1, 0)),
+        ("Thank you! food=3 water=1 firewood=2", (3, 1, 2)),
+        ("I hear you. food=3 water=1 firewood=2, as I get 5 food points each", (3, 1, 2)),
+        ("food=2 water=", None),
         ("food=N water=N firewood=N", None),
         ("food=-1 water=1", None),
         ("food=1.5 water=1", None),

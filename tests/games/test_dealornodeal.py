@@ -53,11 +53,18 @@ def test_anything_else_is_no_deal(turns):
         ("Books: 2, Hats: 0, Balls: 1", (2, 0, 1)),
         ("I take 2 books and 1 ball.", (2, 0, 1)),
         ("books=0 hats=0 balls=0", (0, 0, 0)),
+        ("books=1 hats=0 balls=2 (partner gets 2 books, 1 hat)", (1, 0, 2)),
+        ("One book and 2 balls", (1, 0, 2)),
         ("books=N hats=N balls=N", None),
     ],
 )
 def test_reading_a_share(text, share):
     assert read_share(text) == share
+
+
+def test_asking_the_partner_to_call_the_selection_is_no_call():
+    assert not DealOrNoDeal.question(said(TASK, "If you agree, write [select]."))
+    assert DealOrNoDeal.question(said(TASK, "Agreed. [Select]"))
 
 
 def player(name, talk):
@@ -138,3 +145,9 @@ def test_no_demonstration_is_on_a_held_out_game_even_renamed(real_data):
     assert 5 * len(plain) < len(renamed) < 6 * len(plain)
     assert held_out.isdisjoint(game(episode.task) for episode in (*plain, *renamed))
     assert held_out.isdisjoint(map(game, DealOrNoDeal(split="train").tasks()))
+
+
+def test_the_price_counts_the_selections(made_data):
+    hosted = "method=none", "model=api", "model.name=gpt-4o-mini", "partner=self"
+    run = build(*hosted, "benchmark=dealornodeal", "benchmark.max_turns=2", "benchmark.limit=1")
+    assert sum(calls.count for calls in run.evaluation.calls()) == 4

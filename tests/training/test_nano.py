@@ -60,6 +60,8 @@ def test_the_count_of_parameters_is_that_of_transformers():
         (["method=none"], "knows nothing until it has cloned"),
         (["method=cloning", "model.lora={rank:2}"], "Set model.lora=null"),
         (["method=cloning", "model.architecture.heads=3"], "multiple of twice the heads"),
+        (["method=savoir", "method.credit.alternatives=3", "method.reward_model.ridge=1"], "closed form"),
+        (["method=savoir", "model.lora={rank:2}"], "cannot start from the policy's adapter"),
         (["method=savoir", "method.validation.every=5", "data.validation=null"], "needs validation tasks"),
     ],
 )

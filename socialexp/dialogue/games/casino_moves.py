@@ -15,6 +15,8 @@ _MOVE = re.compile(
     r"|\b(submit|accept|reject)-deal\b|^\W*(walk)-away\b",
     re.I | re.A,
 )
+# The start of a clause in which a move is only spoken of: "I can't [accept]", "or I will [walk away]".
+_HEDGE = re.compile(r"(?:n['’]t|\b(?:not|cannot|never|neither|if|unless|or|otherwise))\b[^.,;:!?\n]*\Z", re.I)
 _NUMBERS = {"no": 0, "zero": 0, "one": 1, "two": 2, "three": 3, "all": 3}
 _NUMBER = rf"-?\d+(?:\.\d+)?|(?:{'|'.join(_NUMBERS)})\b"
 _ITEM = r"(food|water|(?:fire ?)?wood)s?\b"
@@ -23,7 +25,8 @@ _COUNT = re.compile(
     rf"|(?<![\w.])({_NUMBER}) (?:(?:packages?|packs?|units?|of|the) )*{_ITEM}(?![\s*\"']*[=:][\s*\"']*\d)",
     re.I | re.A,
 )
-_OWNER = re.compile(r"\b(?:(you|yours?|partner)|i|me|my|mine)\b", re.I)
+_CUT_OFF = re.compile(rf"\b{_ITEM}\s*=\s*\Z", re.I)
+_OWNER = re.compile(r"(?<!thank )\b(?:(you|yours?|partner)|i|me|my|mine)\b", re.I)
 # Only more counts may stand between a count and its "for you": "does that work for you?" names no owner.
 _OWNER_AFTER = re.compile(
     rf"(?:[ ,\d]|and|{'|'.join(_NUMBERS)}|food|water|(?:fire)?wood)*for (?:(you)|me)\b(?!:)", re.I
@@ -69,18 +72,21 @@ def _read(text: str) -> tuple[str, bool, Counts | None]:
         move = (found[1] or found[2] or found[3]).lower()
         if move == "submit":
             return answer, True, read_share(text[found.end() :])
-        answer = answer or move
+        if not _HEDGE.search(text, 0, found.start()):
+            answer = answer or move
     return answer, False, None
 
 
 def read_share(text: str) -> Counts | None:
     """The writer's own share: the first count of each item, or else what is left by the partner's count.
 
-    An item that is not named counts 0. None if no item is named, or if a count is not in the pool.
+    An item that is not named counts 0. None if no item is named, or a count is cut off or not in the pool.
     """
     own: dict[int, int] = {}
     left: dict[int, int] = {}
     for found in _COUNT.finditer(text):
+        if len(own) == len(ITEMS):
+            break
         item, number = (found[1] or found[4]).lower(), (found[2] or found[3]).lower()
         place = ITEMS.index("firewood" if item.endswith("wood") else item)
         count = _NUMBERS[number] if number in _NUMBERS else float(number)
@@ -90,11 +96,14 @@ def read_share(text: str) -> Counts | None:
             left.setdefault(place, POOL[place] - int(count))
         else:
             own.setdefault(place, int(count))
+    if len(own) < len(ITEMS) and _CUT_OFF.search(text):
+        return None
     return tuple((left | own).get(place, 0) for place in range(len(ITEMS))) if own or left else None
 
 
 def _is_partners(text: str, count: re.Match[str]) -> bool:
     """As in "you get 2 water" and "2 water for you"."""
-    before = list(_OWNER.finditer(text, 0, count.start()))
+    sentence = max(text.rfind(stop, 0, count.start()) for stop in ".!?") + 1
+    before = list(_OWNER.finditer(text, sentence, count.start()))
     owner = _OWNER_AFTER.match(text, count.end()) or (before[-1] if before else None)
     return bool(owner and owner[1])

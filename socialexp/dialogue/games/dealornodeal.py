@@ -28,10 +28,10 @@ RULES = (
 )
 QUESTION = "(The talk is over. Write only your own share, in this form: books=N hats=N balls=N)"
 
-_COUNTS = [
-    re.compile(rf"\b{item}s?\W*?[=:]\W*?(\d{{1,3}})\b|\b(\d{{1,3}}) {item}s?\b(?!\W*[=:])", re.I)
-    for item in ITEMS
-]
+_NUMBERS = {"no": 0, "zero": 0, "one": 1, "a": 1, "two": 2, "three": 3, "four": 4, "five": 5}
+_IN_FORM = [re.compile(rf"\b{item}s?\W*?[=:]\W*?(\d{{1,3}})\b", re.I) for item in ITEMS]
+_IN_WORDS = [re.compile(rf"\b(\d{{1,3}}|{'|'.join(_NUMBERS)}) {item}s?\b", re.I | re.A) for item in ITEMS]
+_CALLED = re.compile(rf"(?<!write )(?<!type )(?<!say ){re.escape(CALL)}", re.I)
 _ITEM_WORD = re.compile(r"\b(?:basket)?(book|hat|ball)(s?)\b")
 
 
@@ -100,9 +100,14 @@ class DealOrNoDeal(Game):
 
 
 def read_share(text: str) -> Counts | None:
-    """The last count given for each item, and 0 for one that is not named. None if no item is."""
-    found = [[int(named or counted) for named, counted in count.findall(text)] for count in _COUNTS]
-    return tuple(counts[-1] if counts else 0 for counts in found) if any(found) else None
+    """The last count given for each item, and 0 for one that is not named. None if no item is.
+
+    Words such as "two balls" are read only where no count has the form that was asked for.
+    """
+    for patterns in (_IN_FORM, _IN_WORDS):
+        if any(found := [pattern.findall(text.lower()) for pattern in patterns]):
+            return tuple(int(_NUMBERS.get(counts[-1], counts[-1])) if counts else 0 for counts in found)
+    return None
 
 
 def write_share(share: Sequence[int]) -> str:
@@ -112,7 +117,7 @@ def write_share(share: Sequence[int]) -> str:
 def _answers(dialogue: Dialogue) -> Sequence[Turn] | None:
     """The turns after the call for the selection; None if nobody has called it."""
     for index, turn in enumerate(dialogue.turns):
-        if CALL in turn.text.lower():
+        if _CALLED.search(turn.text):
             return dialogue.turns[index + 1 :]
     return None
 

@@ -11,6 +11,7 @@ from socialexp.core.work import together
 from socialexp.dialogue.episodes import EndRules, play
 from socialexp.dialogue.parties import ModelPlayer, Player
 from socialexp.dialogue.policy import DirectPolicy
+from socialexp.dialogue.rules import most_answers
 from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens
 from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.dialogue.tasks import TaskSet
@@ -107,5 +108,5 @@ class WholeEpisodes(Objective):
     def calls(self, states: int) -> list[Calls]:
         tasks, cap, episodes = self.tasks.tasks(), self.rules.max_turns, states * self.samples
         calls = self.utility.judge(self.judge, 0).calls(episodes, judge_prompt_tokens(tasks, cap))
-        turns = episodes * most_turns(self.rules, 0)
+        turns = episodes * (most_turns(self.rules, 0) + most_answers(tasks))
         return calls + (self.partner.calls(turns, agent_prompt_tokens(tasks, cap)) if self.partner else [])

@@ -18,7 +18,7 @@ from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.episodes import play, wind_up
 from socialexp.dialogue.parties import ModelPlayer, Player
 from socialexp.dialogue.policy import DirectPolicy
-from socialexp.dialogue.rules import GameRules
+from socialexp.dialogue.rules import GameRules, most_answers
 from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens
 from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.methods.credit import Cast, CreditRule, Earned, rollouts_played
@@ -88,6 +88,10 @@ class GameCredit(CreditRule):
             noise = going_on.variance * (1 if cast.rules.ending(game.dialogue) else 2)
             earned.append(_earned(game.closing, fmean(outcomes) - going_on.mean, math.sqrt(noise)))
         return earned
+
+    @property
+    def credits_alternatives(self) -> bool:
+        return bool(self.alternatives)
 
     async def assess_alternatives(self, side: Side, cast: Cast, seed: int) -> list[Earned]:
         game, turns = Game.of(side, cast.rules), side.turns if cast.explorer else []
@@ -173,6 +177,7 @@ class GameCredit(CreditRule):
         # Each kept utterance, with its reply, spares both players a turn.
         spared = self.estimator.kept(utterances) if self.dropped == "deleted" else 0
         turns = self.rollouts * (histories * most_turns(cast.rules, seat) - spared)
+        turns += judged * most_answers(tasks)
         turns += (self.alternatives + most_turns(cast.rules, seat)) * utterances if self.alternatives else 0
         for player in cast.players or ():
             # Rollouts play a dialogue's second half, on average, where prompts are longer.
