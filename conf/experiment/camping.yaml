@@ -9,6 +9,9 @@ defaults:
 
 evaluate_before: true
 
+benchmark:
+  limit: 100  # A fixed half of the 200 test episodes.
+
 model:
   kv_cache_gib: 2
   batch_size: 40  # So that the dialogues under way fit the KV cache.
