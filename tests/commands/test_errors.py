@@ -19,7 +19,7 @@ API = ("method=none", "scale=laptop", "model=api")
     ("overrides", "advice"),
     [
         (["methd=savoir"], "Did you mean method?"),
-        (["method=savior"], "Choose from: cloning, lhrl_vgr, none, savoir"),
+        (["method=savior"], "Choose from: cloning, episode_grpo, lhrl_vgr, none, savoir"),
         (["method.grpo.step=3"], "Did you mean method.grpo.steps?"),
         (["+method.grpo.speed=3"], "There is no key method.grpo.speed"),
         (["method.grpo.steps=0"], "method.grpo.steps cannot be 0"),

@@ -11,7 +11,6 @@ from socialexp.core import store
 from socialexp.core.component import component
 from socialexp.core.errors import Failure, UserError
 from socialexp.core.files import load_jsonl
-from socialexp.core.work import each
 from socialexp.dialogue.episodes import EndRules, Episode, run_episode
 from socialexp.dialogue.judge import ModelJudge
 from socialexp.dialogue.parties import ModelPlayer
@@ -216,6 +215,6 @@ def test_memory_does_not_grow_with_the_transcripts(monkeypatch):
         tracemalloc.stop()
         return most
 
-    monkeypatch.setattr("socialexp.evaluation.dialogue.each", lambda *a: each(*a, at_once=2))
+    monkeypatch.setattr("socialexp.evaluation.dialogue.AT_ONCE", 2)
     peak(2)
     assert (peak(30) - peak(3)) / 54 < 5_000  # Bytes an episode, whose transcript alone has 30,000.

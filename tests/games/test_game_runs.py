@@ -28,7 +28,8 @@ def dividing(body):
 
 
 @pytest.mark.parametrize(
-    ("game", "respond", "points", "people"), [("casino", camping, 19.5, 21), ("dealornodeal", dividing, 8, 8)]
+    ("game", "respond", "points", "people"),
+    [("casino", camping, (15 + 27) / 2, 21), ("dealornodeal", dividing, 8, 8)],
 )
 def test_an_api_model_makes_a_deal(game, respond, points, people, server, made_data, tmp_path):
     server.respond = respond

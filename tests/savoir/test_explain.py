@@ -87,7 +87,7 @@ def test_a_wrong_transcript_is_refused_with_its_place(tmp_path, text, message):
         ("explain.speaker=Zed", "Mara or Jon"),
         ("explain.episode=2", "has no episode 2"),
         ("explain.reward_model=.", "not a finished run"),
-        ("scale=laptop", "no bargain game"),
+        ("scale=laptop", "is no game"),
         ("method=cloning", "gives no credit"),
         ("seed=0", "OPENAI_API_KEY"),
     ],

@@ -189,6 +189,7 @@ def test_a_malformed_reply_costs_no_judge_call_and_a_failed_one_is_left_out():
         "reward/structure": [0.5],
         "reward/content": pytest.approx([0.75, 0.75]),
         "reward/length": [1, 1],
+        "reward": pytest.approx([2.25, 0]),
         "reward/total": pytest.approx([2.25, 0]),
         "failed": [0, 0, 1],
         "tau": [1],

@@ -15,13 +15,20 @@ from socialexp.training.initialisation import fitted_tokenizer
 from tests.compose import build, run
 
 RULES = "Share the hats out fairly, and be quick about it."
-NANO = ("model=nano", "data=bargain_prices", "benchmark=bargain_prices", "benchmark.limit=4")
+NANO = (
+    "model=nano",
+    "data=bargain_prices",
+    "benchmark=bargain_prices",
+    "benchmark.limit=4",
+    "data.max_turns=4",
+)
 SMALL = (
     *NANO,
     *("model.architecture.layers=1", "model.architecture.width=32", "model.architecture.mlp_width=32"),
     *("method.demonstrations=30", "method.cloning.steps=40", "method.cloning.learning_rate=0.03"),
     *("method.cloning.batch_size=8", "policy.dialogue.temperature=1.0", "policy.dialogue.max_tokens=16"),
     *("method.grpo.steps=2", "method.grpo.states_per_step=4", "method.samples=4"),
+    "data.limit=30",
     *("method.validation.every=1", "method.validation.size=6"),
 )
 
