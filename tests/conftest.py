@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -20,8 +21,10 @@ os.environ.pop("OPENAI_BASE_URL", None)
 @pytest.fixture(autouse=True)
 def job(tmp_path):
     """Every test runs in a runtime with an empty cache."""
+    thresholds = gc.get_threshold()
     with Runtime(tmp_path / "cache").active() as runtime:
         yield runtime
+    gc.set_threshold(*thresholds)  # A small model raises them until its stage ends, and a test may have none.
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 """Who sees what: an agent's chat, and the judge's view. Neither ever holds thinking or strategy."""
 
-import functools
 import json
 import re
 
@@ -64,13 +63,10 @@ def _append(messages: list[Message], message: Message) -> None:
         messages.append(message)
 
 
-# Cached, since every turn of a rollout shows all the turns before it again.
-@functools.lru_cache(maxsize=8192)
 def _said(turn: Turn) -> str:
     return _defused(write_action(turn))
 
 
-@functools.lru_cache(maxsize=8192)
 def _heard(kind: ActionKind, text: str) -> str:
     tag = "" if kind == "speak" else f"[{TAGS[kind]}]"
     return f"{tag} {quote(text) if text else ''}".strip()

@@ -16,7 +16,7 @@ from socialexp.models.attention import read
 from socialexp.models.compact import compact_weights
 from socialexp.models.drawing import Draw, draw
 from socialexp.models.histories import Arena, Feed, History, Layout
-from socialexp.models.overhead import cut_overhead
+from socialexp.models.overhead import LowOverhead
 from socialexp.models.prefixes import PrefixCache, Tokens
 
 T = TypeVar("T")
@@ -59,7 +59,7 @@ class Batcher:
         self.tokens_read = 0
         self._narrowness = max(1, NARROW // network.config.hidden_size)
         if self._narrowness > 1:
-            cut_overhead()
+            runtime.current().shared(LowOverhead, LowOverhead)
         self._waiting: deque[_Job] = deque()
         self._running: dict[_Job, History] = {}
         self._driver: asyncio.Task[None] | None = None
