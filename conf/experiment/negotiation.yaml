@@ -15,9 +15,12 @@ policy:
 data:
   source: {clone: agreed, permute_items: true}  # [ours]
 
+method:
+  cloning: {steps: 2200}  # [ours] With fewer, the clone often names a share that it did not agree to.
+
 hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      seed: 1,2,3
+      seed: 4,5,6  # Settings were chosen with lower seeds.
       variant: negotiation/clone,negotiation/savoir,negotiation/paper,negotiation/utility_only,negotiation/shapley_only,negotiation/uniform,negotiation/episode_grpo,negotiation/shuffled
