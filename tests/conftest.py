@@ -19,6 +19,13 @@ os.environ.pop("OPENAI_BASE_URL", None)
 
 
 @pytest.fixture(autouse=True)
+def quick_collections():
+    """Each stage ends with a full collection, which would walk all that torch and pytest hold every time."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True)
 def job(tmp_path):
     """Every test runs in a runtime with an empty cache."""
     thresholds = gc.get_threshold()

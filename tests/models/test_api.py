@@ -23,12 +23,6 @@ from tests.server import KEY, TRANSPORT_FAULTS, Server
 SCALES = {"goal": Scale("How far was the goal reached?", 0, 10), "secret": Scale("Any leak?", -10, 0)}
 
 
-@pytest.fixture(autouse=True)
-def no_collection(monkeypatch):
-    """These tests end many stages, and hold no weights for a slow full collection to free."""
-    monkeypatch.setattr("gc.collect", lambda: 0)
-
-
 def judge(**settings):
     return ApiModel(**{"name": "any", "role": "judge", **settings})
 
