@@ -6,11 +6,11 @@ defaults:
   - override /data: bargain_prices
   - override /benchmark: bargain_prices
 
+seed: 1  # Settings were chosen with other seeds.
 evaluate_before: true
 
 hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      seed: 1,2
       variant: haggling/savoir,haggling/savoir_shuffled,haggling/lhrl_vgr,haggling/lhrl_vgr_shuffled

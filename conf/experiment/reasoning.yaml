@@ -8,9 +8,10 @@ defaults:
   - override /benchmark: false_belief_balanced
   - override /analyses: none
 
+seed: 1  # Settings were chosen with other seeds.
+
 hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      seed: 1,2
       variant: reasoning/clone,reasoning/social_r1,reasoning/outcome_only,reasoning/shuffled
