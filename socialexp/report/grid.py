@@ -179,7 +179,7 @@ def legend(table: Table) -> list[str]:
         sentences.append("* marks a difference whose interval excludes zero.")
     if any("pareto" in cell.estimates for cell in cells):
         sentences.append("Pareto optimal: the share of the deals.")
-    if any(run.episodes_played is not None for cell in cells for run in cell.runs):
+    if any(run.episodes_played for cell in cells for run in cell.runs):
         sentences.append("Episodes: the episodes and rollouts played in training, as a mean per seed.")
     if any(column.people for column in table.columns):
         sentences.append("People played each other, on the whole split, and the same rules score them.")

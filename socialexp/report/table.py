@@ -61,8 +61,8 @@ class Column:
         return [run for cell in self.cells.values() for run in cell.runs + cell.unfinished]
 
     def episodes(self, cell: Cell) -> float | None:
-        """The mean that one of the cell's runs played in training. None if no run here counted them."""
-        if all(run.episodes_played is None for run in self.runs):
+        """The mean that one of the cell's runs played in training. None if no run here played any."""
+        if not any(run.episodes_played for run in self.runs):
             return None
         # A run that reports none played none, unless it had RL: then it is older than the count.
         known = [run for run in cell.runs if run.episodes_played is not None or not run.reinforced]

@@ -86,3 +86,10 @@ def test_runs_that_counted_nothing_show_nothing(tmp_path):
     make_run(tmp_path / "c", method="episode_grpo", results={"stages": stages(rl=64)})
     (block,) = grid.blocks(write_report([tmp_path], tmp_path / "out").table)
     assert [entry.main for entry in block.entries["Episodes"]] == ["", "0", "64"]
+
+
+def test_training_on_questions_gets_no_column_of_episodes(tmp_path):
+    make_run(tmp_path / "a", method="social_r1", results={"stages": stages(rl=0)})
+    table = write_report([tmp_path], tmp_path / "out").table
+    (block,) = grid.blocks(table)
+    assert "Episodes" not in block.entries and "Episodes" not in " ".join(grid.legend(table))
