@@ -13,7 +13,7 @@ from socialexp.training.examples import Example, Examples
 
 @component
 class DemonstratedTurns(Examples):
-    """Every turn of both seats, as the reply to what its speaker could see."""
+    """Supervised examples: every demonstrated turn of both seats, prompted with what its speaker saw."""
 
     demonstrations: Demonstrations
     private_weight: Positive = 1.0
@@ -32,11 +32,13 @@ class DemonstratedTurns(Examples):
 
 @component
 class BehaviourCloning(Method):
+    """Supervised fine-tuning on demonstrated dialogues."""
+
     data: Dialogues
     demonstrations: Count | None = None
-    """Episodes to clone. None is all that the data has, or one by the teacher per task."""
+    """How many episodes to clone. None takes all of the data's own, or one teacher episode per task."""
     private_weight: Positive = 1.0
-    """The loss's weight on a private answer, such as a selection. Its few tokens decide the score."""
+    """The loss weight of a private answer, such as a selection, whose few tokens decide the score."""
     cloning: CloningSettings
 
     def train(self, model: ChatModel, seed: int) -> Training:
@@ -44,6 +46,7 @@ class BehaviourCloning(Method):
         return Training(start=clone, trained=clone)
 
     def clone(self, model: ChatModel, seed: int) -> LocalModel:
+        """Return the model whose weights the cloning stage will make."""
         base = self.trainable(model)
         demonstrations = Demonstrations.of(self.data, seed, self.demonstrations)
         examples = DemonstratedTurns(demonstrations=demonstrations, private_weight=self.private_weight)

@@ -1,4 +1,4 @@
-"""What a rule that divides an episode's outcome among one seat's utterances must offer."""
+"""The interface of credit rules, which divide an episode's outcome among one seat's utterances."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -22,23 +22,23 @@ from socialexp.models.roles import Role, Rules
 
 @component
 class Cast:
-    """Those whom a credit rule calls on."""
+    """The judge, the end rules and the players that a credit rule uses."""
 
     judge: Role
     rules: EndRules
     players: tuple[Player, Player] | None = None
-    """For a rule that plays dialogues on: who takes the credited seat, and who the other."""
+    """The players of rollouts, if the rule has any: first the credited seat's, then the partner's."""
     explorer: Player | None = None
-    """For a rule that credits alternatives to what was said: who says them."""
+    """The player that samples alternative utterances, if the rule credits any."""
 
     @property
     def needs_rules(self) -> bool:
-        """Whether any of them can only play or score a game."""
+        """Whether the judge or a rollout player is rule-based, and so works only in a game."""
         return any(isinstance(one, Rules | RulePlayer) for one in (self.judge, *(self.players or ())))
 
 
 def rollouts_played() -> Counter[str]:
-    """This rank's count for the running stage, under "rollouts". A rule that plays on adds to it."""
+    """Return this rank's counter for the running stage. Credit rules add to its "rollouts" key."""
     return runtime.current().shared("rollouts played", Counter)
 
 
@@ -47,49 +47,54 @@ class Earned:
     """One utterance's credit."""
 
     turn: int
-    """Its index among the episode's turns."""
+    """The utterance's index among the episode's turns."""
     parts: Mapping[str, float]
-    """Each is rescaled on its own before they are combined."""
+    """The components of the credit, by name. Each is rescaled separately before they are combined."""
     stderr: float | None = None
-    """Of the combined value; None if it is not known."""
+    """The standard error of the combined value, or None if it is unknown."""
     alternative: Turn | None = None
-    """The utterance that earned it, if that is not the one that the episode has at this turn."""
+    """The sampled alternative that earned this credit, or None for the episode's own utterance."""
 
 
 @component
 class CreditRule(Utility, ABC):
+    """A rule for credit assignment, which gives a value to each of one seat's utterances."""
+
     at_once: ClassVar[int] = 256
     """How many sides may be assessed at the same time."""
     legend: ClassVar[str] = "Credit is the utterance's part of the judge's scores."
-    """What its values mean, to print under them."""
+    """A sentence that explains the rule's values, printed under them."""
 
     def cast(self, agent: Player, data: DialogueData) -> Cast:
-        """Only those whom it needs, since they become part of the credit stage's key."""
+        """Return only the judge and players that the rule needs, since they enter the stage's cache key."""
         self.refuse_unscored(data)
         return Cast(judge=data.judge, rules=data.rules)
 
     @abstractmethod
     async def assess(self, side: Side, cast: Cast, seed: int) -> list[Earned]:
-        """The credit of each of the side's turns. Raises `Failure` rather than guess at any."""
+        """Return the credit of each of the side's turns. Raise `Failure` rather than guess at any."""
 
     @property
     def credits_alternatives(self) -> bool:
         return False
 
     async def assess_alternatives(self, side: Side, cast: Cast, seed: int) -> list[Earned]:
-        """The credit of other utterances at the side's turns, from which the reward model learns too."""
+        """Return the credit of alternative utterances at the side's turns, as more reward model data."""
         return []
 
     def combine(self, parts: Mapping[str, float]) -> float:
-        """One number from an utterance's parts: a weighted mean. By default the parts are dimensions."""
+        """Combine an utterance's parts into one number, by default a weighted mean of dimensions."""
         return self.weighted(parts)
 
     def calls(self, cast: Cast, tasks: Sequence[Task], seat: int, utterances: int) -> list[Calls]:
-        """The most API calls for one side of this length: always the same entries, in the same order."""
+        """Return upper bounds on the API calls for one side with this many utterances.
+
+        The list must have the same entries, in the same order, for every length.
+        """
         return []
 
     def entry(self, earned: Earned) -> dict[str, Any]:
-        """As it is stored under "credit", or under "alternatives"."""
+        """Return the record that credit.jsonl stores under "credit" or "alternatives"."""
         value = self.combine(earned.parts)
         entry = {"turn": earned.turn, "value": value, "stderr": earned.stderr, "parts": dict(earned.parts)}
         return entry | {"text": write_action(earned.alternative)} if earned.alternative else entry

@@ -1,4 +1,4 @@
-"""A credit rule against people who rated what each utterance did for its speaker's goal."""
+"""Compare a credit rule with human ratings of what each utterance did for its speaker's goal."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,13 +21,15 @@ from socialexp.methods.dialogue_stages import Side
 
 @component
 class CreditCalibration(Stage):
+    """The stage that credits human-rated episodes and measures agreement with the ratings."""
+
     name = "calibration"
     exports = (FILE,)
 
     rule: CreditRule
     cast: Cast
     limit: Count | None = None
-    """Of sides: an episode as one of its seats played it."""
+    """The most sides to assess, where a side is an episode as one seat played it. None takes all."""
     seed: int
 
     def contents(self) -> tuple[Path, Path]:
@@ -66,7 +68,7 @@ def _items(row: Mapping[str, Any]) -> list[Item]:
 
 
 def _centred(side: Sequence[Item]) -> Iterator[Item]:
-    """Less the side's means, which leaves only how its utterances differ from each other."""
+    """Subtract the side's mean credit and mean rating, leaving the differences between its utterances."""
     if len(side) < 2:
         return
     machine, people = fmean(item.machine for item in side), fmean(fmean(item.people) for item in side)

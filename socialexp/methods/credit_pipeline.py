@@ -33,28 +33,30 @@ from socialexp.training.validation import ValidationSettings
 
 @component
 class CreditPipeline(BehaviourCloning):
+    """Behaviour cloning, then single-turn GRPO against a reward model fitted to utterance credit."""
+
     policy: DirectPolicy
     episodes: Count | None = None
-    """That the clone plays. None is one per task and seat."""
+    """How many episodes the cloned model plays. None plays one per task and seat (per task in self-play)."""
     utterances: Count | None = None
-    """Of those episodes' utterances, how many get credit and are trained on. None is all."""
+    """How many of those episodes' utterances get credit and are trained on. None takes all."""
     credit: CreditRule
     rescale: Scope = "dataset"
     reward_model: RewardModelSettings
     reward_model_from: Literal["base", "policy"] = "base"
-    """Whose weights the reward model starts with: the model's before cloning, or the current policy's."""
+    """The reward model's initial weights: those of the model before cloning, or of the current policy."""
     rewards: Mapping[str, Reward | None]
-    """Summed by their weights. None removes one."""
+    """The rewards by name. RL maximises their weighted sum. Setting one to None removes it."""
     samples: Annotated[int, pydantic.Field(ge=2)] = 16
-    """Replies drawn for each state."""
+    """The GRPO group size: how many replies are sampled for each dialogue state."""
     malformed_penalty: Positive = 1.0
-    """How far a malformed or cut-off reply falls below the worst of its group."""
+    """How far below the lowest reward of its group a malformed or truncated reply is scored."""
     shuffle_rewards: bool = False
-    """A control, which should learn nothing: deal each group's rewards out at random."""
+    """Whether to shuffle the rewards within each group, as a control that should learn nothing."""
     grpo: GrpoSettings
     validation: ValidationSettings = ValidationSettings()
     rounds: Count = 1
-    """How often play, credit, reward model and RL are done, each time by the current policy."""
+    """How many rounds of play, credit, reward model fitting and RL to run, each with the latest policy."""
 
     def train(self, model: ChatModel, seed: int) -> Training:
         trained = clone = self.clone(model, seed)

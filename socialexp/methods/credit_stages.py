@@ -1,4 +1,4 @@
-"""Credit for every utterance, and its rescaling into targets for the reward model."""
+"""The stages that assign credit to utterances and rescale it into targets for the reward model."""
 
 import dataclasses
 import math
@@ -29,7 +29,7 @@ Scope = Literal["dataset", "episode"]
 
 
 async def credit_row(side: Side, rule: CreditRule, cast: Cast, seed: int) -> dict[str, Any]:
-    """The episode's record with "seat" and "credit". A failure leaves no credit, and its cause in "error"."""
+    """Return the episode's record plus "seat" and "credit". On failure, "error" says why there is none."""
     runtime.current().check_stop()
     row = side.episode.record() | {"seat": side.seat}
     try:
@@ -41,11 +41,13 @@ async def credit_row(side: Side, rule: CreditRule, cast: Cast, seed: int) -> dic
 
 @component
 class Credit(Stage):
+    """The stage that applies a credit rule to the played episodes and writes credit.jsonl."""
+
     name = "credit"
 
     episodes: Episodes
     utterances: Count | None = None
-    """Stop at the side that reaches this many."""
+    """How many utterances to credit. Sides are taken whole until this is reached. None takes all."""
     rule: CreditRule
     cast: Cast
     seed: int
@@ -115,7 +117,7 @@ class Credit(Stage):
 
 @component
 class Rescale(Stage):
-    """Adds to each utterance's credit its "reward", from 0 to 10. The raw values stay beside it."""
+    """The stage that min-max scales credit into a "reward" from 0 to 10, stored beside the raw values."""
 
     name = "rescale"
     exports = (FILE,)
@@ -134,7 +136,7 @@ class Rescale(Stage):
 
 
 def min_max(rows: Sequence[Mapping[str, float]]) -> list[dict[str, float]]:
-    """Each column moved to 0..1. One that never varies says nothing, and goes to the middle."""
+    """Return the rows with each column min-max scaled to 0..1. A constant column becomes 0.5."""
     ranges = {name: (min(row[name] for row in rows), max(row[name] for row in rows)) for name in rows[0]}
 
     def moved(value: float, low: float, high: float) -> float:
@@ -145,7 +147,7 @@ def min_max(rows: Sequence[Mapping[str, float]]) -> list[dict[str, float]]:
 
 @component
 class RewardedTurns(Examples):
-    """Each credited utterance after its history, grouped by scenario."""
+    """Reward model examples: each credited utterance with its history and reward, grouped by scenario."""
 
     rescaled: Rescale
 

@@ -1,4 +1,4 @@
-"""A credited dialogue, for a terminal."""
+"""Format a dialogue and its credit for the terminal."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ from socialexp.dialogue.episodes import Episode
 
 
 def credit_text(row: Mapping[str, Any], width: int = 100) -> str:
-    """One row of credit.jsonl: every turn, and beside the credited seat's their value and standard error."""
+    """Format a row of credit.jsonl as a transcript, with each credited turn's value and standard error."""
     episode, seat = Episode.from_record(row), row["seat"]
     names = [_printable(character.name) for character in episode.task.characters]
     figures = {entry["turn"]: _figure(entry) for entry in row["credit"]}
@@ -24,7 +24,7 @@ def credit_text(row: Mapping[str, Any], width: int = 100) -> str:
 
 
 def most_telling(rows: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
-    """The row whose utterances differ most in credit."""
+    """Return the row whose utterances differ most in credit."""
 
     def spread(row: Mapping[str, Any]) -> float:
         values = [entry["value"] for entry in row["credit"]]
@@ -39,5 +39,5 @@ def _figure(entry: Mapping[str, Any]) -> str:
 
 
 def _printable(text: str) -> str:
-    """On one line, and with nothing that a terminal would act on."""
+    """Return the text on one line, with control characters replaced so that a terminal cannot act on them."""
     return "".join(letter if letter.isprintable() else "\ufffd" for letter in " ".join(text.split()))

@@ -32,7 +32,7 @@ T = TypeVar("T")
 FILE = "episodes.jsonl"
 BOTH = (0, 1)
 AT_ONCE = 1024
-"""Episodes under way. Each model holds back what it has no room for."""
+"""How many episodes run concurrently. Each model queues the requests that it has no room for."""
 
 
 def _refuse_questions(data: Any) -> Any:
@@ -57,23 +57,23 @@ class Side:
 
     @property
     def turns(self) -> list[int]:
-        """Where this seat's actions stand among the episode's turns. Its private answers are none of them."""
+        """The indices of this seat's actions among the episode's turns, not counting private answers."""
         turns = enumerate(self.episode.turns)
         return [index for index, turn in turns if turn.seat == self.seat and turn.kind != "private"]
 
 
 @component
 class Demonstrations(Stage):
-    """Episodes to clone: the data's own, or else the teacher's self-play."""
+    """The stage that collects episodes to clone: the data's own, or else the teacher's self-play."""
 
     name = "demonstrations"
 
     tasks: TaskSet
     teacher: Player | None
-    """None takes the episodes that come with the tasks."""
+    """The player of both seats. None takes the episodes that come with the tasks instead."""
     rules: EndRules
     count: Count | None = None
-    """None is all of the data's own, or one per task."""
+    """How many episodes to collect. None takes all of the data's own, or one teacher episode per task."""
     seed: int
 
     @classmethod
@@ -102,7 +102,7 @@ class Demonstrations(Stage):
         return self.teacher.calls(len(self._planned()) * turns, tokens)
 
     def episodes(self) -> list[Episode]:
-        """Those that did not fail."""
+        """Return the stored episodes that did not fail."""
         return [Episode.from_record(row) for row in load_jsonl(self.folder / FILE) if not row["error"]]
 
     def _planned(self) -> list[tuple[int, Task]]:
@@ -111,17 +111,20 @@ class Demonstrations(Stage):
 
 @component
 class Episodes(Stage):
-    """A player against the training partner. They are not judged: each method asks for what it needs."""
+    """The stage in which a player plays episodes against the training partner.
+
+    The episodes are not judged here, since each method asks for the scores that it needs.
+    """
 
     name = "episodes"
 
     tasks: TaskSet
     player: Player
     partner: Player | None
-    """None is self-play, where both seats are the player's."""
+    """The training partner. None means self-play, in which the player takes both seats."""
     rules: EndRules
     count: Count | None = None
-    """None is one per task and seat, or per task in self-play."""
+    """How many episodes to play. None plays one per task and seat, or one per task in self-play."""
     seed: int
 
     @classmethod
@@ -151,11 +154,11 @@ class Episodes(Stage):
         return self.player.calls(own, tokens) + (self.partner.calls(others, tokens) if self.partner else [])
 
     def planned_seats(self) -> list[int]:
-        """The seat of each side that it will play."""
+        """Return the seat of each side that the player will play."""
         return [seat for _, (_, seats) in self._planned() for seat in seats]
 
     def sides(self, utterances: int | None = None) -> list[Side]:
-        """The player's sides of the episodes that did not fail, until they hold so many of its actions."""
+        """Return the player's sides of the episodes that did not fail, until they hold `utterances` turns."""
         sides, held = [], 0
         for side in self._sides():
             if side.turns and (utterances is None or held < utterances):
@@ -175,7 +178,7 @@ class Episodes(Stage):
 
 
 def most_turns(rules: EndRules, seat: int) -> int:
-    """A seat's actions in an episode that runs to the cap."""
+    """Return how many turns a seat takes in an episode that runs to the turn limit."""
     return (rules.max_turns + 1 - seat) // 2
 
 
@@ -184,7 +187,10 @@ def _shuffled(items: Sequence[T], seed: int) -> list[T]:
 
 
 def _in_rounds(items: Sequence[T], count: int | None, seed: int) -> list[tuple[int, T]]:
-    """`count` items, each with its round: all come once before any comes again. More only adds to the end."""
+    """Return `count` (round, item) pairs, cycling through the items in one shuffled order.
+
+    Every item comes once before any repeats, and a larger `count` only extends the list.
+    """
     order = _shuffled(items, seed)
     return [(place // len(order), order[place % len(order)]) for place in range(count or len(order))]
 

@@ -1,4 +1,4 @@
-"""What a method is to the rest of a run."""
+"""The interface that every training method implements."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -11,21 +11,24 @@ from socialexp.models.local import LocalModel
 
 @dataclass(frozen=True)
 class Training:
-    """Models whose weights stages will make. Nothing has run when a method returns this."""
+    """The models that a method produces. Stages make their weights later, so nothing has run yet."""
 
     start: ChatModel
-    """The model as RL finds it: after cloning, if there is any."""
+    """The model at the start of RL, which is after behaviour cloning if the method has any."""
     trained: ChatModel
 
 
 @component
 class Method(ABC):
+    """A training method, which describes its work as a chain of stages."""
+
     name: str
 
     @abstractmethod
     def train(self, model: ChatModel, seed: int) -> Training: ...
 
     def trainable(self, model: ChatModel) -> LocalModel:
+        """Return `model` as a local model, or raise `UserError` if its weights cannot be trained."""
         if not isinstance(model, LocalModel):
             raise UserError(
                 f"method={self.name} trains weights, which an API model does not offer. "

@@ -1,4 +1,4 @@
-"""Rewards for one sampled turn. Your own is a subclass of `Reward`, named under `method.rewards`."""
+"""Rewards for one sampled turn. To add one, subclass `Reward` and list it under `method.rewards`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -13,22 +13,27 @@ from socialexp.training.reward_model import RewardModel
 
 @component
 class Reward(ABC):
+    """A reward function over candidates for the next turn of a dialogue."""
+
     weight: float = 1.0
-    """In the sum. With 0 it is only logged."""
+    """The reward's weight in the total. With 0 the reward is only logged."""
 
     @abstractmethod
     async def score(self, dialogue: Dialogue, turns: Sequence[Turn]) -> Sequence[float | None]:
-        """A number for each of these candidates for the next turn.
+        """Return a score for each of these candidates for the next turn.
 
         None leaves that candidate out of the update, and raising `Failure` leaves out all of them.
         """
 
     def bound_to(self, reward_model: RewardModel) -> "Reward":
-        """Itself, holding the run's reward model if it uses it. If no reward does, none is trained."""
+        """Return this reward, holding the run's reward model if it uses one.
+
+        If no reward holds the reward model, it is not trained.
+        """
         return self
 
     def calls(self, groups: int, samples: int) -> list[Calls]:
-        """The most API calls that so many groups of `samples` candidates take."""
+        """Return upper bounds on the API calls for `groups` groups of `samples` candidates."""
         return []
 
 

@@ -18,6 +18,8 @@ from socialexp.training.objective import Experience, Group, Objective, Sampler, 
 
 @component
 class SingleTurn(Objective):
+    """The RL objective whose groups are candidate next turns, scored by a weighted sum of rewards."""
+
     episodes: Episodes
     utterances: Count | None = None
     policy: DirectPolicy

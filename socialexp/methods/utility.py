@@ -1,4 +1,4 @@
-"""What an episode is worth to one seat: a weighted mean of the judge's dimensions."""
+"""The utility of an episode to one seat: a weighted mean of the judge's scores on its dimensions."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,8 +16,10 @@ from socialexp.models.roles import Role, Rules
 
 @component
 class Utility:
+    """A weighting of the judge's dimensions, which turns an episode's scores into one number."""
+
     weights: Mapping[Dimension, NonNegative]
-    """Of the judge's dimensions. Only their ratios count, and one with weight 0 is not asked for."""
+    """The weight of each dimension. Only the ratios matter, and a dimension of weight 0 is not judged."""
 
     def __post_init__(self) -> None:
         if not self.dimensions:
@@ -32,16 +34,16 @@ class Utility:
         return total / sum(self.weights.values())
 
     def judge(self, role: Role, seat: int) -> Judge:
-        """One that is asked only about this seat and these dimensions."""
+        """Return a judge that scores only this seat, and only on the weighted dimensions."""
         return judge_for(role, self.dimensions, 1 if seat else 0)
 
     async def utility(self, dialogue: Dialogue, seat: int, role: Role) -> float:
-        """From 0 to 1."""
+        """Judge the dialogue and return its utility to this seat, from 0 to 1."""
         scores = (await self.judge(role, seat).score(dialogue))[seat]
         return self.weighted({name: unit_score(name, scores[name].score) for name in self.dimensions})
 
     def refuse_unscored(self, data: DialogueData) -> None:
-        """Raise `UserError` if a game's rules are the judge, and lack a dimension that has a weight."""
+        """Raise `UserError` if the judge is a game's rules and they do not score a weighted dimension."""
         scored = data.source.dimensions if isinstance(data.source, GameRules) else self.dimensions
         unscored = [name for name in self.dimensions if name not in scored]
         if unscored and isinstance(data.judge, Rules):

@@ -1,4 +1,4 @@
-"""Scoring a dialogue policy during RL, on tasks that it does not train on."""
+"""Validation of a dialogue policy during RL, on tasks that it does not train on."""
 
 from socialexp.core.component import component
 from socialexp.core.errors import Failure, UserError
@@ -22,14 +22,14 @@ from socialexp.training.validation import Metrics, Validation, ValidationSetting
 
 @component
 class DialogueValidation(Validation):
-    """Episodes against the training partner, scored by the training judge."""
+    """Validation by episodes against the training partner, scored by the training judge."""
 
     headline = "goal"
 
     tasks: TaskSet
     policy: DialoguePolicy
     partner: Player | None
-    """None is the policy itself."""
+    """The training partner. None means self-play."""
     judge: Judge
     rules: EndRules
 
@@ -37,6 +37,7 @@ class DialogueValidation(Validation):
     def of(
         cls, settings: ValidationSettings, data: DialogueData, clone: ModelPlayer
     ) -> "DialogueValidation | None":
+        """Return the validation that the settings ask for, or None if it is switched off."""
         if settings.every is None:
             return None
         if data.validation is None:
@@ -60,7 +61,7 @@ class DialogueValidation(Validation):
         refuse_test_scenarios(self.tasks.tasks())
 
     def items(self) -> list[tuple[int, Task, int]]:
-        """Each task and seat comes once before any comes again."""
+        """Return the (number, task, seat) of each episode, using every task and seat before any repeats."""
         pairs, size = self.tasks.pairs(), self.settings.size
         chosen = pairs * (size // len(pairs)) + seeded_sample(pairs, size % len(pairs), seed=0)
         return [(number, task, seat) for number, (task, seat) in enumerate(chosen)]

@@ -1,1 +1,1 @@
-"""Episode GRPO: whole episodes as a group, with no credit and no reward model. A baseline of ours."""
+"""Episode GRPO, a baseline of ours: groups of whole episodes, with no credit rule or reward model."""

@@ -21,15 +21,17 @@ from socialexp.training.validation import ValidationSettings
 
 @component
 class EpisodeGrpo(BehaviourCloning):
+    """Behaviour cloning, then GRPO with each episode's utility as its reward."""
+
     policy: DirectPolicy
     credit: Utility
-    """Every token of an episode gets the same credit: the episode's utility."""
+    """How an episode's utility is computed. Every token that the agent wrote in it gets that same credit."""
     samples: Annotated[int, pydantic.Field(ge=2)] = 8
-    """Episodes played of each task and seat."""
+    """The GRPO group size: how many episodes are played of each task and seat."""
     malformed_penalty: Positive = 0.1
-    """How far an episode with a malformed or cut-off turn falls below the worst of its group."""
+    """How far below its group's lowest reward an episode with a malformed or truncated turn is scored."""
     shuffle_rewards: bool = False
-    """A control, which should learn nothing: deal each group's rewards out at random."""
+    """Whether to shuffle the rewards within each group, as a control that should learn nothing."""
     grpo: GrpoSettings
     validation: ValidationSettings = ValidationSettings()
 

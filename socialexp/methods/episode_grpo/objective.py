@@ -25,22 +25,25 @@ from socialexp.training.objective import Experience, Group, Objective, Sampler, 
 
 @dataclass
 class Trajectory:
-    """The agent's replies in one episode, and what came of them."""
+    """The agent's replies in one episode, and the episode's outcome."""
 
     replies: list[Reply] = field(default_factory=list)
     malformed: bool = False
     utility: float | None = None
-    """None if the episode was not played to its end and judged."""
+    """The episode's utility, or None if it was not played to its end and judged."""
 
 
 @component
 class _Agent(Player):
-    """Samples each turn once, and keeps it to be trained on."""
+    """A player that samples each turn once from the live policy, and records the reply for training."""
 
     live: LiveModel
     policy: DirectPolicy
     number: int
-    """Its place in the group. The partner's seeds are the same throughout a group, so that luck cancels."""
+    """The episode's index in its group, which varies the agent's seeds.
+
+    The partner's seeds are the same throughout a group (common random numbers), which reduces variance.
+    """
     trajectory: Trajectory
 
     async def act(self, dialogue: Dialogue, seed: int) -> Turn:
@@ -57,10 +60,12 @@ class _Agent(Player):
 
 @component
 class WholeEpisodes(Objective):
+    """The RL objective that plays a group of episodes per task and seat, and rewards each by its utility."""
+
     tasks: TaskSet
     policy: DirectPolicy
     partner: Player | None
-    """None is the policy itself, whose turns in that seat are not trained on."""
+    """The training partner. None means self-play, and the partner seat's turns are not trained on."""
     judge: Role
     rules: EndRules
     utility: Utility

@@ -11,7 +11,7 @@ from socialexp.methods.lhrl_vgr.states import State
 from socialexp.models.messages import Reply
 
 LOWEST = 0.0
-"""The reward of a malformed or cut-off sample, for which no rating is asked."""
+"""The reward of a malformed or truncated sample, which is never sent to be rated."""
 
 
 def known(values: Sequence[float | None]) -> list[float]:
@@ -19,9 +19,9 @@ def known(values: Sequence[float | None]) -> list[float]:
 
 
 class Branch:
-    """Lists hold an entry per reply, which is None where its rating failed.
+    """The replies to one prompt. Each list of rewards has an entry per reply, None where its rating failed.
 
-    Goal scores are asked for when first needed, and only once. `metrics` gathers whatever was rated.
+    Goal scores are requested once, when first needed. `metrics` collects everything that was rated.
     """
 
     def __init__(
@@ -33,7 +33,7 @@ class Branch:
         self._scores: list[float | None] | None = None
 
     async def variance(self) -> float | None:
-        """The population variance of the goal scores that the well-formed replies lead to."""
+        """Return the population variance of the goal scores after the well-formed replies."""
         scores = known(await self._goal_scores())
         return statistics.pvariance(scores) if scores else None
 
@@ -41,12 +41,16 @@ class Branch:
         return self._with_lowest(self._scaled(await self._goal_scores()))
 
     async def mean_goal_reward(self) -> float | None:
-        """None if every rating failed: the malformed replies alone say nothing of the others."""
+        """Return the replies' mean goal reward, or None if every rating failed.
+
+        The malformed replies alone would say nothing about the others.
+        """
         if any(self.turns) and not known(await self._goal_scores()):
             return None
         return statistics.fmean(known(await self.goal_rewards()))
 
     async def rewards(self, name: str, reward: ReplyReward) -> list[float | None]:
+        """Return each reply's score under `reward`, and log the ratings under `name`."""
         ratings = await _rated(self.turns, lambda turn: reward.rate(self.state.dialogue, turn))
         self.metrics[f"reward/{name}"] = known(ratings)
         return self._with_lowest(ratings)

@@ -1,4 +1,4 @@
-"""Clone planned turns, play to find states, and train plans and replies on them."""
+"""Clone turns with their plans, play episodes to collect states, then train plans and replies by GRPO."""
 
 from dataclasses import replace
 from typing import Annotated, Any
@@ -35,26 +35,28 @@ def _refuse_planless(policy: Any) -> Any:
 
 @component
 class LhrlVgr(Method):
+    """Hierarchical RL on plans and replies, where a router chooses the replies' reward."""
+
     data: Dialogues
     policy: Annotated[TsrPolicy | SingleStagePolicy, pydantic.BeforeValidator(_refuse_planless)]
     demonstrations: Count | None = None
-    """Episodes to clone from. None is all that the data has, or one by the teacher per task."""
+    """How many episodes to clone from. None takes all of the data's own, or one teacher episode per task."""
     planned_turns: Count
-    """Of their turns, how many get a plan and are cloned."""
+    """How many turns of those episodes get a plan and are cloned."""
     teacher_tokens: Count
     cloning: CloningSettings
     episodes: Count | None = None
-    """That the clone plays. None is one per task and seat."""
+    """How many episodes the cloned model plays. None plays one per task and seat (per task in self-play)."""
     states: StateChoice
     plans: GroupSize
     replies: GroupSize
     alpha: Share
-    """The weight of a plan's completeness. The goal reward passed up from its replies has the rest."""
+    """The weight of completeness in a plan's advantage. Its replies' mean goal reward gets 1 - alpha."""
     rewards: Rewards
     router: Router
     schedule: Schedule
     shuffle_rewards: bool = False
-    """A control, which should learn nothing: deal each group's advantages out at random."""
+    """Whether to shuffle the advantages within each group, as a control that should learn nothing."""
     grpo: GrpoSettings
     validation: ValidationSettings = ValidationSettings()
 
@@ -79,7 +81,7 @@ class LhrlVgr(Method):
             names_mode=isinstance(self.policy, TsrPolicy) and self.policy.names_mode,
             seed=seed,
         )
-        # Only the policy's prompts are cloned, so its sampling settings stay out of the stage's key.
+        # Cloning uses only the policy's prompts, so its sampling settings are kept out of the cache key.
         prompts = replace(self.policy, plan_tokens=1, max_tokens=1, temperature=0.0)
         examples = PlannedTurns(plans=plans, policy=prompts)
         return cloned(base, examples, self.cloning, seed)

@@ -1,4 +1,4 @@
-"""From a state to advantages: M plans by K replies, or one stage alone."""
+"""The RL objectives of LHRL-VGR: M plans with K replies each, or a single stage for the ablation."""
 
 import random
 from collections import defaultdict
@@ -26,12 +26,14 @@ Level = Literal["plan", "reply"]
 
 @component
 class Schedule:
+    """The order in which the two levels, plans and replies, are trained."""
+
     order: Literal["joint", "plan_then_reply", "reply_then_plan"] = "joint"
     first_share: Share = 0.5
-    """Of the steps, for the level that goes first."""
+    """The fraction of the steps given to the level that is trained first."""
 
     def levels(self, step: Step) -> tuple[Level, ...]:
-        """Those that this step updates."""
+        """Return the levels that this step updates."""
         if self.order == "joint":
             return ("plan", "reply")
         first = step.index < self.first_share * step.total
@@ -40,7 +42,10 @@ class Schedule:
 
 @dataclass
 class _Outcome:
-    """What came of one plan. A reward that is not asked for stays the lowest, where it weighs nothing."""
+    """One plan's rewards and its group of replies.
+
+    A malformed plan keeps the lowest rewards. So does a reward that is not needed, which then has no effect.
+    """
 
     content: float | None = LOWEST
     transferred: float | None = LOWEST
@@ -50,6 +55,8 @@ class _Outcome:
 
 @component
 class TwoStage(Objective):
+    """The RL objective that samples a group of plans per state, and a group of replies per plan."""
+
     source: TrainingStates
     policy: TsrPolicy
     rewards: Rewards
@@ -120,7 +127,10 @@ class TwoStage(Objective):
         return Group(branch.replies, advantages(rewards), self.policy.temperature)
 
     def _plan_advantages(self, outcomes: Sequence[_Outcome]) -> list[float | None]:
-        """A plan with a failed rating is left out of both normalisations."""
+        """Mix the normalised completeness and goal rewards by alpha.
+
+        A plan with a failed rating is left out of both normalisations.
+        """
         failed = [outcome.content is None or outcome.transferred is None for outcome in outcomes]
         content = advantages([None if f else o.content for o, f in zip(outcomes, failed, strict=True)])
         goal = advantages([None if f else o.transferred for o, f in zip(outcomes, failed, strict=True)])
@@ -130,7 +140,10 @@ class TwoStage(Objective):
         ]
 
     def calls(self, states: int) -> list[Calls]:
-        """As if every step updated both levels, and every group took the dearer side."""
+        """Return upper bounds on the API calls.
+
+        They assume that every step updates both levels and pays for each reward that the router can choose.
+        """
         tokens, rewards = self.source.prompt_tokens(), self.rewards
         sides, replies = self.router.sides(), states * self.plans * self.replies
         calls = [
@@ -145,7 +158,7 @@ class TwoStage(Objective):
 
 @component
 class SingleStage(Objective):
-    """Plan and reply in one completion, which earns the reply's goal reward."""
+    """The RL objective in which one completion holds plan and reply, and earns the reply's goal reward."""
 
     source: TrainingStates
     policy: SingleStagePolicy
@@ -173,7 +186,7 @@ class SingleStage(Objective):
 
 @component
 class Shuffled(Objective):
-    """Another objective, with the advantages of each group dealt out at random."""
+    """A control that wraps another objective and shuffles the advantages within each group."""
 
     objective: Objective
 

@@ -1,4 +1,4 @@
-"""A plan as a model writes it. Plain labels mark its parts, since `<think>` belongs to Qwen3's template."""
+"""Parsing of plans. Plain labels mark their parts, since `<think>` belongs to Qwen3's chat template."""
 
 import re
 from collections.abc import Mapping
@@ -25,6 +25,8 @@ _MODE = re.compile(r"\[(goal|relationship)\]")
 
 @dataclass(frozen=True)
 class Plan:
+    """The private thinking and strategy that precede a turn."""
+
     thinking: str
     strategy: str
 
@@ -36,6 +38,7 @@ class Plan:
         return None
 
     def in_mode(self, mode: Mode) -> "Plan":
+        """Return the plan with its strategy prefixed by this mode."""
         return Plan(self.thinking, f"[{mode}] {self.strategy}")
 
     def text(self) -> str:
@@ -43,9 +46,9 @@ class Plan:
 
 
 def sections(text: str) -> dict[str, str]:
-    """The text under each label, by the label in lower case; under "" is what precedes them all.
+    """Return the text under each label, keyed by the lower-case label. The key "" has any text before them.
 
-    Where a label comes twice, its first text counts.
+    If a label occurs twice, its first text is kept.
     """
     opening, *rest = _LABEL.split(text)
     found = {"": opening.strip()}
@@ -55,14 +58,14 @@ def sections(text: str) -> dict[str, str]:
 
 
 def loose_plan(text: str) -> Plan:
-    """As much of a plan as the text holds. One without labels marks nothing as thinking: it is a strategy."""
+    """Parse a plan leniently. Text without labels is taken as the strategy, never as thinking."""
     found = sections(text)
     unlabelled = "" if "thinking" in found or _PRIVATE.search(found[""]) else found[""]
     return Plan(found.get("thinking", ""), found.get("strategy", unlabelled))
 
 
 def spoken(found: Mapping[str, str]) -> str:
-    """What of these sections the partner may get. Raises `Unreadable` if a plan seems to be mixed into it."""
+    """Return the text that the partner may see. Raise `Unreadable` if a plan seems to be mixed into it."""
     text = found.get("response", found[""])
     if _PRIVATE.search(text):
         raise Unreadable(f"the reply mixes its plan into its turn: {text[:80]!r}")

@@ -1,4 +1,4 @@
-"""Think, Strategy, Response: a private plan before each turn."""
+"""Think, Strategy, Response (TSR): policies that write a private plan before each turn."""
 
 from abc import abstractmethod
 from dataclasses import replace
@@ -19,13 +19,13 @@ from socialexp.models.messages import Reply, Request
 from socialexp.training.examples import Example
 
 PLAN_TOKENS = 150
-"""A typical plan, for pricing a run."""
+"""The length of a typical plan in tokens, for estimating a run's cost."""
 
 PLAN_FORMAT = (
     "Thinking: what the other person wants and feels, and where you stand with your goal.\n"
     "Strategy: in a sentence or two, how you will behave and what your next turn should achieve."
 )
-# Each instruction has a terse twin for the built-in game, whose prompts a CPU must read quickly.
+# Each instruction has a short version for games, whose prompts a CPU must process quickly.
 _PLAN = f"(Do not answer yet. Plan in private, in exactly this form:\n{PLAN_FORMAT})"
 _TERSE_PLAN = "(Plan only. Thinking: ... Strategy: ...)"
 _WHOLE = (
@@ -40,14 +40,16 @@ _NAME_MODE = "\n(Open the strategy with [goal] or [relationship], whichever it s
 
 @component
 class PlanningPolicy(DialoguePolicy):
+    """The base class of dialogue policies that plan in private before they speak."""
+
     plan_tokens: Count = 512
     max_tokens: Count = MAX_TOKENS
-    """Of the turn itself."""
+    """The token limit for the turn itself, without its plan."""
     temperature: NonNegative = 1.0
 
     @abstractmethod
     def examples(self, dialogue: Dialogue, turn: Turn) -> list[Example]:
-        """What to clone, so that the model plans and takes this turn after this dialogue."""
+        """Return the supervised examples that teach the model to plan and take this turn."""
 
     def _request(self, dialogue: Dialogue, instruction: str, max_tokens: int, seed: int) -> Request:
         # The instruction comes last, so all requests of a turn share the dialogue as their prefix.
@@ -58,10 +60,10 @@ class PlanningPolicy(DialoguePolicy):
 
 @component
 class TsrPolicy(PlanningPolicy):
-    """Two requests a turn. The second sees the dialogue and the strategy, and never the thinking."""
+    """A policy with two requests per turn. The second sees the dialogue and strategy, never the thinking."""
 
     names_mode: bool = False
-    """Each strategy opens with the mode that it serves."""
+    """Whether each strategy opens with the mode that it serves, [goal] or [relationship]."""
 
     def plan_request(self, dialogue: Dialogue, seed: int) -> Request:
         instruction = (_TERSE_PLAN if dialogue.task.game else _PLAN) + _NAME_MODE * self.names_mode
@@ -72,13 +74,13 @@ class TsrPolicy(PlanningPolicy):
         return self._request(dialogue, instruction, self.max_tokens, seed)
 
     def well_formed_plan(self, reply: Reply) -> Plan | None:
-        """Training holds a plan to the format. Play makes do with any strategy."""
+        """Return the plan if it has the full format, or None. Outside training, any strategy is accepted."""
         plan = loose_plan(reply.visible)
         whole = plan.thinking and plan.strategy and not reply.cut_off
         return plan if whole and (plan.mode or not self.names_mode) else None
 
     def read_turn(self, reply: Reply, seat: int, plan: Plan) -> Turn:
-        """Raises `Unreadable` if it holds no action. A plan that the model repeats here is not spoken."""
+        """Parse the reply as a turn, dropping any plan it repeats. Raise `Unreadable` if it has no action."""
         return _planned(read_action(spoken(sections(reply.visible)), seat), plan)
 
     async def act(self, model: ChatModel, dialogue: Dialogue, seed: int) -> Turn:
@@ -99,14 +101,14 @@ class TsrPolicy(PlanningPolicy):
 
 @component
 class SingleStagePolicy(PlanningPolicy):
-    """Thinking, strategy and response in one completion, of which the partner gets the response."""
+    """A policy that writes thinking, strategy and response in one completion. Only the response is spoken."""
 
     def request(self, dialogue: Dialogue, seed: int) -> Request:
         instruction = _TERSE_WHOLE if dialogue.task.game else _WHOLE
         return self._request(dialogue, instruction, self.plan_tokens + self.max_tokens, seed)
 
     def read(self, reply: Reply, seat: int) -> Turn:
-        """Raises `Unreadable` unless the response is marked, or nothing is marked as private."""
+        """Parse the reply as a turn. Raise `Unreadable` if it labels a plan but no response."""
         found = sections(reply.visible)
         if "response" not in found and len(found) > 1:
             raise Unreadable(f"the reply holds a plan and no response: {reply.visible[:80]!r}")

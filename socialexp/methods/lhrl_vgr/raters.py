@@ -38,15 +38,18 @@ _STRATEGY_MODE = Scale("What does the strategy serve more? 0 is one's own goal, 
 
 
 class Rater(ABC):
-    """Each method raises `Failure` rather than guess. A dialogue is as it stood before the turn."""
+    """A rater of strategies, whose methods raise `Failure` rather than guess.
+
+    A `dialogue` argument is the dialogue before the turn that is rated.
+    """
 
     @abstractmethod
     async def following(self, dialogue: Dialogue, turn: Turn) -> float:
-        """How well the turn carries out its strategy, 0..1."""
+        """Return how well the turn carries out its strategy, from 0 to 1."""
 
     @abstractmethod
     async def completeness(self, dialogue: Dialogue, strategy: str) -> float:
-        """Whether the strategy gives a manner and an aim, 0..1."""
+        """Return how fully the strategy says how to behave and what to achieve, from 0 to 1."""
 
     @abstractmethod
     async def task_mode(self, task: Task, seat: int) -> Mode: ...
@@ -56,6 +59,8 @@ class Rater(ABC):
 
 
 class ModelRater(Rater):
+    """A rater that asks a chat model."""
+
     def __init__(self, model: ChatModel) -> None:
         self.model = model
 
@@ -83,6 +88,8 @@ class ModelRater(Rater):
 
 
 class RuleRater(Rater):
+    """A rater that applies the rules of bargain."""
+
     async def following(self, dialogue: Dialogue, turn: Turn) -> float:
         aim = aim_of(turn.strategy)
         return float(aim is not None and aim == move_of(dialogue, turn))
@@ -98,7 +105,7 @@ class RuleRater(Rater):
 
 
 def check_raters(source: TaskSet, *holders: object) -> None:
-    """Raise `UserError` if one of these roles, or that of a reward or router, cannot rate strategies."""
+    """Raise `UserError` if one of these roles, or one held by a reward or router, cannot rate strategies."""
     for holder in holders:
         for role in [holder] if isinstance(holder, Role) else parts(holder):
             if isinstance(role, Rules) and (game := beyond_bargain(source)):
@@ -111,6 +118,7 @@ def check_raters(source: TaskSet, *holders: object) -> None:
 
 
 def rater_for(role: Role) -> Rater:
+    """Return the rater for this role, or raise `UserError` if the role cannot rate strategies."""
     if isinstance(role, Rules):
         return RuleRater()
     if isinstance(role, ChatModel):

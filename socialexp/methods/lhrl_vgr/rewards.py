@@ -1,4 +1,4 @@
-"""The four rewards, each from 0 to 1. One that raises `Failure` leaves its sample out of the group."""
+"""LHRL-VGR's four rewards, each from 0 to 1. Raising `Failure` leaves a sample out of its group."""
 
 import re
 from abc import ABC, abstractmethod
@@ -24,9 +24,11 @@ _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 
 @component
 class ReplyReward(ABC):
+    """A reward for the reply to a plan."""
+
     @abstractmethod
     async def rate(self, dialogue: Dialogue, turn: Turn) -> float:
-        """Of a turn, which holds its strategy, taken after this dialogue."""
+        """Return the reward for `turn`, which follows `dialogue` and carries its own strategy."""
 
     def calls(self, replies: int, prompt_tokens: float) -> list[Calls]:
         return []
@@ -34,6 +36,8 @@ class ReplyReward(ABC):
 
 @component
 class PlanReward(ABC):
+    """A reward for a plan's strategy."""
+
     @abstractmethod
     async def rate(self, dialogue: Dialogue, strategy: str) -> float: ...
 
@@ -43,16 +47,17 @@ class PlanReward(ABC):
 
 @component
 class GoalProgress:
-    """The change in the goal score, as a share of the change that was possible in its direction."""
+    """The goal reward: the change in goal score, as a fraction of the change possible in its direction."""
 
     judge: Role
 
     async def score(self, dialogue: Dialogue, seat: int) -> float:
-        """The seat's goal score for the dialogue as it stands."""
+        """Return the seat's goal score for the dialogue as it stands."""
         rated: Literal[0, 1] = 1 if seat else 0
         return (await judge_for(self.judge, ("goal",), rated).score(dialogue))[seat]["goal"].score
 
     def reward(self, before: float, after: float) -> float:
+        """Return the scaled change from `before` to `after`, mapped to 0..1 so that no change gives 0.5."""
         change = after - before
         room = DIMENSIONS["goal"].high - before if change > 0 else before
         return (change / room + 1) / 2 if change else 0.5
@@ -63,6 +68,8 @@ class GoalProgress:
 
 @component
 class StrategyFollowing(ReplyReward):
+    """A judge's rating of how well the reply carries out its strategy."""
+
     judge: Role
 
     async def rate(self, dialogue: Dialogue, turn: Turn) -> float:
@@ -89,6 +96,8 @@ class Freshness(ReplyReward):
 
 @component
 class StrategyCompleteness(PlanReward):
+    """A judge's rating of whether the strategy says how to behave and what the turn should achieve."""
+
     judge: Role
 
     async def rate(self, dialogue: Dialogue, strategy: str) -> float:
@@ -100,6 +109,8 @@ class StrategyCompleteness(PlanReward):
 
 @component
 class Rewards:
+    """The rewards for goal progress, strategy following, freshness and strategy completeness (`content`)."""
+
     goal: GoalProgress
     follow: ReplyReward
     fresh: ReplyReward
@@ -107,6 +118,7 @@ class Rewards:
 
 
 async def unless_failed(work: Awaitable[T]) -> T | None:
+    """Return the result of `work`, or None if it raises `Failure`."""
     try:
         return await work
     except Failure:
@@ -114,7 +126,7 @@ async def unless_failed(work: Awaitable[T]) -> T | None:
 
 
 def rating_calls(judge: Role, count: int, prompt_tokens: float) -> list[Calls]:
-    """For so many ratings on one scale, of a dialogue of this size with a strategy."""
+    """Return the API calls of `count` single-scale ratings of a strategy and a dialogue of this size."""
     return judge.calls(count, prompt_tokens + QUESTION_TOKENS + PLAN_TOKENS / 2, RATING_TOKENS)
 
 

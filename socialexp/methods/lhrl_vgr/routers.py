@@ -1,4 +1,4 @@
-"""Which reward the replies to one plan get: progress towards the goal, or following the strategy."""
+"""Routers, which choose the reward for the replies to one plan: goal progress or strategy following."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
@@ -15,27 +15,32 @@ from socialexp.models.roles import Role
 
 Side = Literal["goal", "follow"]
 Variance = Callable[[], Awaitable[float | None]]
-"""Of the replies' goal scores, or None if none has one. The judge is asked only if this is called."""
+"""A function that returns the variance of the replies' goal scores, or None if no reply has a score.
+
+The judge is asked only if it is called.
+"""
 
 
 @component
 class Router(ABC):
+    """A rule that chooses between the goal reward and the strategy-following reward."""
+
     @abstractmethod
     async def side(self, dialogue: Dialogue, plan: Plan, variance: Variance) -> Side:
-        """Raises `Failure` if it cannot tell, which leaves the replies out of the update."""
+        """Return the reward to use. Raising `Failure` leaves the replies out of the update."""
 
     def sides(self) -> tuple[Side, ...]:
-        """Those that it can choose, for pricing a run."""
+        """Return the rewards that it can choose, for estimating a run's cost."""
         return ("goal", "follow")
 
     def calls(self, states: int, prompt_tokens: float) -> list[Calls]:
-        """Its own API calls, goal scores aside."""
+        """Return the router's own API calls, not counting those for goal scores."""
         return []
 
 
 @component
 class VarianceGate(Router):
-    """The goal reward where the replies' goal scores differ enough to tell them apart."""
+    """Choose the goal reward when the variance of the replies' goal scores is above `threshold`."""
 
     threshold: NonNegative = 1.0
 
@@ -47,7 +52,7 @@ class VarianceGate(Router):
 
 @component
 class DialogueMode(Router):
-    """By the judge's label for the scenario, fixed before the first turn."""
+    """Choose by the judge's label for the scenario, which does not depend on any turn."""
 
     judge: Role
 
@@ -61,7 +66,7 @@ class DialogueMode(Router):
 
 @component
 class StrategyMode(Router):
-    """By the mode that the strategy names."""
+    """Choose by the mode that the strategy names."""
 
     async def side(self, dialogue: Dialogue, plan: Plan, variance: Variance) -> Side:
         return "goal" if plan.mode == "goal" else "follow"
@@ -69,6 +74,8 @@ class StrategyMode(Router):
 
 @component
 class Always(Router):
+    """Always choose the same reward."""
+
     reward: Side
 
     async def side(self, dialogue: Dialogue, plan: Plan, variance: Variance) -> Side:

@@ -1,4 +1,4 @@
-"""Where RL samples from: dialogues as the clone met them, each with its goal score so far."""
+"""The states that RL trains on: prefixes of the cloned model's episodes, each with its goal score."""
 
 import math
 import random
@@ -28,6 +28,8 @@ FILE = "states.jsonl"
 
 @dataclass(frozen=True)
 class State:
+    """A dialogue prefix at which the agent speaks next."""
+
     dialogue: Dialogue
     score: float
     """The goal score of the seat whose turn it is."""
@@ -39,16 +41,20 @@ class State:
 
 @component
 class StateChoice:
+    """Settings that choose which dialogue prefixes become training states."""
+
     scored: Count | None = None
-    """How many of the agent's turns are drawn and judged. None is all."""
+    """How many of the agent's turns are sampled and judged. None takes all."""
     met_from: Annotated[float, pydantic.Field(ge=0, le=10)] = 8.0
-    """The goal score from which a goal counts as met."""
+    """The lowest goal score at which a goal counts as met."""
     keep_met: Share = 0.2
-    """The share kept of the states whose goal is met. All others are kept."""
+    """The fraction to keep of the states whose goal is already met. All other states are kept."""
 
 
 @component
 class TrainingStates(Stage):
+    """The stage that scores dialogue prefixes for their goal, and keeps mostly those where it is unmet."""
+
     name = "states"
 
     episodes: Episodes
@@ -95,5 +101,5 @@ class TrainingStates(Stage):
         return self.goal.calls(min(turns, self.choice.scored or turns), self.prompt_tokens())
 
     def prompt_tokens(self) -> float:
-        """Of the judge's view of a state, which is on average half an episode."""
+        """Return the estimated tokens in the judge's prompt for a state, which averages half an episode."""
         return judge_prompt_tokens(self.episodes.tasks.tasks(), self.episodes.rules.max_turns // 2)

@@ -1,4 +1,4 @@
-"""What the policy clones: demonstrated turns, each with a plan that the teacher writes for it."""
+"""The data for behaviour cloning: demonstrated turns, each with a plan that the teacher writes for it."""
 
 import random
 import re
@@ -34,7 +34,8 @@ from socialexp.training.examples import Example, Examples
 
 FILE = "plans.jsonl"
 
-# Two plain questions, since a small teacher cannot keep to a format, and the thinking must not know the turn.
+# The teacher gets two plain questions, since a small one cannot keep to a format, and since the thinking
+# must be written without seeing the turn.
 _THINK = (
     "(Do not answer yet. Think in private, in two or three sentences: what does the other person want and "
     "feel, and where do you stand with your goal?)"
@@ -49,14 +50,16 @@ _SENTENCES = re.compile(r".*[.!?。！？]")
 
 @component
 class Plans(Stage):
+    """The stage in which the teacher writes a plan for each sampled turn of the demonstrations."""
+
     name = "plans"
 
     demonstrations: Demonstrations
     teacher: Role
     turns: Count
-    """The most that get a plan."""
+    """The largest number of turns that get a plan."""
     max_tokens: Count
-    """Of a model's thinking, and again of its strategy."""
+    """The token limit for a teacher model's thinking, and separately for its strategy."""
     names_mode: bool = False
     seed: int
 
@@ -107,7 +110,7 @@ class Plans(Stage):
         return Plan(thinking, await ask("strategy", explain))
 
     def planned(self) -> list[tuple[Dialogue, Turn]]:
-        """Each turn that got a plan, holding it, with the dialogue before it."""
+        """Return a (preceding dialogue, turn) pair for each planned turn, with the plan set on the turn."""
         episodes = {episode.id: episode for episode in self.demonstrations.episodes()}
         found = []
         for row in load_jsonl(self.folder / FILE):
@@ -132,7 +135,7 @@ class Plans(Stage):
 
 
 def _part(reply: Reply, name: str) -> str:
-    """The answer on one line, without any label. Of one that was cut off, the whole sentences."""
+    """Return the answer on one line and without its label. A truncated one keeps its whole sentences."""
     found = sections(reply.visible)
     text = " ".join(found.get(name, found[""]).split())
     if reply.cut_off:
@@ -144,6 +147,8 @@ def _part(reply: Reply, name: str) -> str:
 
 @component
 class PlannedTurns(Examples):
+    """Supervised examples of the planned turns, in the policy's own prompt format."""
+
     plans: Plans
     policy: PlanningPolicy
 

@@ -1,7 +1,7 @@
-"""Credit for other utterances that the model might have said at a turn.
+"""Credit for alternative utterances that the model might have said at a turn.
 
-A reward model that sees one utterance a state must guess how it compares with the rest. Here several are
-sampled and played out in the same coalition with the same seeds, so that the utterance is all that differs.
+A reward model that sees one utterance per state must guess how it compares with the rest. Here several are
+sampled and rolled out in the same coalition with the same seeds, so that only the utterance differs.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from socialexp.methods.savoir.game import Game
 
 
 async def sampled(speaker: Player, state: Dialogue, count: int, seed: int) -> list[Turn]:
-    """The distinct ones among `count` utterances. One that fails is left out."""
+    """Sample `count` utterances and return the distinct ones. A failed sample is left out."""
 
     async def one(number: int) -> Turn | None:
         try:
@@ -31,25 +31,25 @@ async def sampled(speaker: Player, state: Dialogue, count: int, seed: int) -> li
 
 
 def against_the_rest(worths: Sequence[float]) -> list[float]:
-    """Each worth, less the mean of the others."""
+    """Return each worth minus the mean of the others (a leave-one-out baseline)."""
     return [worth - (sum(worths) - worth) / (len(worths) - 1) for worth in worths]
 
 
 @dataclass(frozen=True)
 class Slot:
-    """A turn of a game, with a coalition of the seat's other utterances around it."""
+    """A turn at which alternatives are tried, within a coalition of the seat's other utterances."""
 
     game: Game
     turn: int
     coalition: Coalition
     players: Sequence[Player]
-    """By seat."""
+    """The players of the rollouts, indexed by seat."""
     rules: EndRules
     resampling: bool
-    """Utterances outside the coalition are said afresh, and not deleted."""
+    """Whether utterances outside the coalition are resampled rather than deleted."""
 
     async def opening(self, seed: int) -> Dialogue | None:
-        """The dialogue up to the turn; None if the talk ends before it comes."""
+        """Return the dialogue before the turn, or None if the conversation ends before reaching it."""
         earlier = frozenset(member for member in self.coalition if self.game.players[member] < self.turn)
         if not self.resampling:
             return self.game.history(earlier)
@@ -59,7 +59,10 @@ class Slot:
         return dialogue if self._talking(dialogue) else None
 
     async def filled(self, opening: Dialogue, utterance: Turn, seed: int) -> Dialogue:
-        """The history from which rollouts start. If utterances are resampled, rollouts recite the rest."""
+        """Return the history from which rollouts start, with `utterance` at the turn.
+
+        When resampling, it ends with that utterance, and the rollouts replay the coalition's later ones.
+        """
         dialogue = opening.add(utterance)
         if self.resampling or not self._talking(dialogue):
             return dialogue

@@ -1,4 +1,4 @@
-"""SAVOIR's credit: the Shapley value of each utterance, where a history is worth its expected utility."""
+"""SAVOIR's credit: each utterance's Shapley value, where a history's worth is its expected utility."""
 
 import dataclasses
 import math
@@ -32,24 +32,29 @@ UTILITY = "utility"
 
 @component
 class GameCredit(CreditRule):
+    """Credit from a cooperative game among one seat's utterances, with v(S) estimated by rollouts."""
+
     at_once = 64  # One side is already dozens or hundreds of rollouts.
     legend = "Credit is what an utterance adds to its speaker's utility (0 to 1), ± one standard error."
 
     estimator: Estimator
     rollouts: Annotated[int, pydantic.Field(ge=0)] = 2
-    """From each history. With 0, a history is judged as it stands, once a game's questions are answered."""
+    """How many rollouts are played from each coalition's history.
+
+    With 0, the history is judged as it stands, once a game's private questions are answered.
+    """
     rollout_agent: Literal["model", "teacher"] = "model"
     rollout_partner: Literal["model", "train_partner"] = "model"
     dropped: Literal["deleted", "resampled"] = "deleted"
-    """What becomes of an utterance outside the coalition. If it is deleted, those after it move forward.
+    """What happens to an utterance outside the coalition. If it is deleted, the later ones move forward.
 
     If it is resampled, the model speaks in its place, and every kept utterance stays at its own turn. The
-    partner's replies stand up to the first change, and are played afresh from there.
+    partner's replies are kept up to the first change, and are sampled anew from there.
     """
     common_seeds: bool = False
-    """Use the same random numbers in the rollouts of every coalition, so that luck cancels in differences."""
+    """Whether all coalitions' rollouts use common random numbers, so that noise cancels in differences."""
     alternatives: Annotated[int, pydantic.Field(ge=0)] = 0
-    """How many other utterances are sampled at each turn, and credited from one coalition."""
+    """How many alternative utterances are sampled at each turn. They are credited in a single coalition."""
     alternatives_temperature: Positive = 1.0
 
     def __post_init__(self) -> None:
@@ -101,7 +106,10 @@ class GameCredit(CreditRule):
         return [earned for at_turn in found for earned in at_turn]
 
     async def _alternatives(self, game: Game, turn: int, cast: Cast, seed: int) -> list[Earned]:
-        """What each adds to one coalition, beyond the others: an estimate of its value from a single draw."""
+        """Return each alternative's worth in one coalition, minus the mean worth of the other alternatives.
+
+        This is a one-sample estimate of its value relative to theirs.
+        """
         assert cast.explorer
         state, size = game.dialogue.before(turn), len(game.players)
         utterances = await sampled(cast.explorer, state, self.alternatives, seed)
@@ -122,7 +130,7 @@ class GameCredit(CreditRule):
         ]
 
     def _reciting(self, game: Game, coalition: Coalition, cast: Cast) -> Cast:
-        """If utterances are resampled, the credited seat's player must say those that are kept."""
+        """Return the cast for a coalition. When resampling, the credited seat repeats the kept utterances."""
         if self.dropped == "deleted" or not cast.players:
             return cast
         own, other = cast.players
@@ -131,7 +139,7 @@ class GameCredit(CreditRule):
     async def worths(
         self, game: Game, coalitions: Sequence[Coalition], seat: int, cast: Cast, seed: int
     ) -> dict[Coalition, Worth]:
-        """v(S) of all these coalitions, as one batch. Raises `Failure` if every rollout of one fails."""
+        """Estimate v(S) of these coalitions in one batch. Raise `Failure` if all rollouts of one fail."""
         resampling = self.dropped == "resampled"
         histories = {S: game.unchanged(S) if resampling else game.history(S) for S in coalitions}
 
@@ -149,7 +157,7 @@ class GameCredit(CreditRule):
         return seed if self.common_seeds else derive_seed(seed, *history)
 
     async def _outcomes(self, history: Dialogue, seat: int, cast: Cast, seed: int) -> list[float]:
-        """The utility of each rollout from this history, or else of the history as it stands."""
+        """Return each rollout's utility from this history, or the history's own if none is played."""
         if not cast.players or cast.rules.ending(history):
             return [await self.utility(history, seat, cast.judge)]
         players = _seated(cast, seat)
@@ -174,7 +182,7 @@ class GameCredit(CreditRule):
         histories += self.alternatives * utterances
         judged = histories * max(self.rollouts, 1)
         calls = self.judge(cast.judge, seat).calls(judged, judge_prompt_tokens(tasks, cap))
-        # Each kept utterance, with its reply, spares both players a turn.
+        # Each kept utterance and its reply save both players one turn of the rollout.
         spared = self.estimator.kept(utterances) if self.dropped == "deleted" else 0
         turns = self.rollouts * (histories * most_turns(cast.rules, seat) - spared)
         turns += judged * most_answers(tasks)

@@ -1,4 +1,4 @@
-"""From the worth of some coalitions to a value per player. Nothing here knows of dialogues."""
+"""Estimators of each player's value from the worths v(S) of some coalitions. They know no dialogues."""
 
 import itertools
 import math
@@ -21,13 +21,16 @@ class Worth:
 
     mean: float
     variance: float = 0.0
-    """Of that mean; NaN where it is unknown."""
+    """The variance of that mean, or NaN if it is unknown."""
 
 
 def pooled(
     samples: Mapping[Coalition, Sequence[float]], noisy: Container[Coalition]
 ) -> dict[Coalition, Worth]:
-    """Worths from samples. Two rollouts say little about their own spread, so it is pooled over the game."""
+    """Return each coalition's mean worth and its variance, which is 0 for a coalition not in `noisy`.
+
+    The sample variance is pooled over the whole game, since two rollouts say little about their own.
+    """
     spreads = [variance(drawn) for drawn in samples.values() if len(drawn) > 1]
     noise = fmean(spreads) if spreads else math.nan
     return {S: Worth(fmean(drawn), noise / len(drawn) if S in noisy else 0.0) for S, drawn in samples.items()}
@@ -35,7 +38,7 @@ def pooled(
 
 @dataclass(frozen=True)
 class Values:
-    """An entry per player. A standard error is NaN where the noise is unknown."""
+    """Each player's value and its standard error, which is NaN where the noise is unknown."""
 
     values: np.ndarray
     stderrs: np.ndarray
@@ -43,33 +46,39 @@ class Values:
 
 @component
 class Estimator(ABC):
-    """Names all its coalitions before it sees any worth, so that their rollouts can run as one batch."""
+    """An estimator of the players' values.
+
+    It chooses all its coalitions before it sees any worth, so that their rollouts can run as one batch.
+    """
 
     @abstractmethod
     def count(self, players: int) -> int:
-        """The most coalitions that it asks for."""
+        """Return the largest number of coalitions that it asks for."""
 
     @abstractmethod
     def coalitions(self, players: int, seed: int) -> list[Coalition]:
-        """Each once, and always with the empty and the full one."""
+        """Return the distinct coalitions to evaluate, which always include the empty and the full one."""
 
     @abstractmethod
     def estimate(self, players: int, seed: int, worths: Mapping[Coalition, Worth]) -> Values:
-        """`worths` has an entry for each of `coalitions(players, seed)`."""
+        """Return the players' values. `worths` has an entry for each of `coalitions(players, seed)`."""
 
     def kept(self, players: int) -> int:
-        """The least that its coalitions' sizes add up to, whatever the seed."""
+        """Return a lower bound, for any seed, on the sum of its coalitions' sizes."""
         return sum(map(len, self.coalitions(players, seed=0)))
 
     def joined(self, players: int, player: int, seed: int) -> Coalition:
-        """A coalition for `player` to join, drawn so that what it adds is its value on average."""
+        """Sample a coalition for `player` to join, such that its marginal contribution is unbiased.
+
+        For Shapley values this is the set of its predecessors in a random permutation.
+        """
         order = random.Random(seed).sample(range(players), players)
         return frozenset(order[: order.index(player)])
 
 
 @component
 class InOrder(Estimator):
-    """No Shapley value: each player earns what it adds to those who came before it."""
+    """Each player's marginal contribution to the players before it. This is not a Shapley value."""
 
     def count(self, players: int) -> int:
         return players + 1
@@ -87,7 +96,10 @@ class InOrder(Estimator):
 
 @component
 class KernelShap(Estimator):
-    """Shapley values from min(per_player n + 2, most) coalitions; exact where those are all 2^n."""
+    """KernelSHAP on min(per_player * n + 2, most) coalitions of n players, but at least 2n + 2.
+
+    The values are exact when that budget covers all 2^n coalitions.
+    """
 
     per_player: Count = 12
     most: Count = 200
@@ -97,7 +109,7 @@ class KernelShap(Estimator):
         return min(2**players, max(min(self.per_player * players + 2, self.most), 2 * players + 2))
 
     def kept(self, players: int) -> int:
-        # Coalitions come with their complements, except perhaps the last that is drawn.
+        # Each coalition is sampled with its complement, except perhaps the last one.
         count = self.count(players)
         return (count - (count < 2**players)) * players // 2
 
@@ -147,9 +159,10 @@ class KernelShap(Estimator):
 def _sampled_variance(
     coalitions: Sequence[Coalition], weights: np.ndarray, residuals: np.ndarray, variances: np.ndarray
 ) -> np.ndarray:
-    """Sizes that were enumerated add only noise. The rest also add the luck of the draw.
+    """Return the variance of each KernelSHAP value, from rollout noise and from sampling coalitions.
 
-    Those come in complementary pairs, and a pair's residuals show both kinds of error (a sandwich estimate).
+    A coalition size that was fully enumerated adds only rollout noise. The other coalitions are sampled in
+    complementary pairs, and a pair's residuals reflect both kinds of error (a sandwich estimator).
     """
     players = len(weights)
     sizes = [len(coalition) for coalition in coalitions]
@@ -170,7 +183,7 @@ def all_coalitions(players: int) -> list[Coalition]:
 
 
 def shapley_weights(players: int, coalitions: Sequence[Coalition]) -> np.ndarray:
-    """The weight of each coalition's worth (columns) in each player's Shapley value (rows)."""
+    """Return the weight of each coalition's worth (columns) in each player's Shapley value (rows)."""
 
     def weight(player: int, coalition: Coalition) -> float:
         others = len(coalition - {player})
@@ -181,13 +194,13 @@ def shapley_weights(players: int, coalitions: Sequence[Coalition]) -> np.ndarray
 
 
 def membership(players: int, coalitions: Sequence[Coalition]) -> np.ndarray:
-    """A row per coalition, with 1 for each player in it."""
+    """Return a 0/1 matrix with a row per coalition and a column per player."""
     return np.array([[player in coalition for player in range(players)] for coalition in coalitions], float)
 
 
 def columns(
     coalitions: Sequence[Coalition], worths: Mapping[Coalition, Worth]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """These coalitions' means, and their variances."""
+    """Return these coalitions' mean worths and the variances of those means, as two arrays."""
     observed = [worths[coalition] for coalition in coalitions]
     return np.array([worth.mean for worth in observed]), np.array([worth.variance for worth in observed])

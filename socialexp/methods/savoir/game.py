@@ -14,15 +14,17 @@ from socialexp.methods.savoir.estimators import Coalition
 
 @dataclass(frozen=True)
 class Game:
-    dialogue: Dialogue
-    """The talk alone. What a game asks in private is answered afresh in every rollout."""
-    players: tuple[int, ...]
-    """The turn at which each stands."""
-    closing: int | None
-    """The turn with which this seat ended the dialogue, by leaving, by passing or by calling for a game's
-    private answers.
+    """The cooperative game of one side, which builds the dialogue history of any coalition."""
 
-    It is no player: it would be blamed for every shorter dialogue that it cut off.
+    dialogue: Dialogue
+    """The conversation without its private answers, which every rollout gives anew."""
+    players: tuple[int, ...]
+    """The turn index of each player, that is, of each utterance."""
+    closing: int | None
+    """The index of the turn with which this seat ended the dialogue, or None if it did not.
+
+    That turn leaves, passes, or calls for a game's private answers. It is not a player, because it would
+    be blamed for every shorter dialogue that it cut off.
     """
 
     @classmethod
@@ -36,7 +38,7 @@ class Game:
         return cls(dialogue, tuple(turns), None)
 
     def history(self, coalition: Coalition) -> Dialogue:
-        """H(S): the partner's opening, then each utterance in S with the partner's reply to it."""
+        """Return H(S): the partner's opening, then each utterance in S with the partner's reply to it."""
         owners = {*self.players, self.closing}
         wanted = {self.players[player] for player in coalition}
         kept, keeping = [], True
@@ -48,12 +50,12 @@ class Game:
         return Dialogue(self.dialogue.task, tuple(kept))
 
     def unchanged(self, coalition: Coalition) -> Dialogue:
-        """The dialogue up to the first utterance that is not in S."""
+        """Return the dialogue before the first utterance that is not in S."""
         first = next((player for player in range(len(self.players)) if player not in coalition), None)
         return self.history(frozenset(range(len(self.players) if first is None else first)))
 
     def recited(self, coalition: Coalition, player: Player) -> Player:
-        """`player`, except that it says each utterance in S at that utterance's own turn."""
+        """Return `player`, changed so that it repeats each utterance in S at its original turn."""
         turns = [self.players[member] for member in coalition]
         return _Reciter(player=player, lines={index: self.dialogue.turns[index] for index in turns})
 

@@ -1,8 +1,9 @@
-"""Cheaper Shapley values: fit a Gaussian process to v, and read the values off its posterior.
+"""Shapley values from fewer rollouts: fit a Gaussian process to v, and take the values from its posterior.
 
-Two coalitions' worths correlate by the product of rho_i over the players i on whom they differ. A player
-who does not matter is fitted a rho near 1, and then all coalitions that differ only in it share evidence.
-Beside that smooth part, each coalition's worth has a rough part of its own, which no other reveals.
+The kernel of two coalitions is the product of rho_i over the players i on which they differ. A player that
+does not matter is fitted a rho near 1, so all coalitions that differ only in that player share evidence.
+Beside this smooth part, each coalition's worth has an independent "rough" part (a nugget term).
+In the code, `gaps` holds each player's -log rho.
 """
 
 import functools
@@ -24,21 +25,24 @@ from socialexp.methods.savoir.estimators import (
 )
 
 CANDIDATES = 1500
-"""Coalitions among which the design chooses."""
+"""How many candidate coalitions the greedy design chooses from."""
 PRIOR_GAP = 0.15
-"""-log rho before any worth is seen."""
+"""The prior value of -log rho."""
 PRIOR_NOISE = 0.1
-"""The variance of one observation, as a share of v's."""
+"""The prior noise variance of one observation, as a fraction of the variance of v."""
 PRIOR_ROUGH = 0.05
-"""The variance of the rough part, likewise."""
+"""The prior variance of the rough part, as a fraction of the variance of v."""
 SPREAD = 0.5
-"""The prior standard deviation of each hyperparameter's logarithm. With more, errors are understated."""
+"""The prior standard deviation of each log hyperparameter. A wider prior understates the errors."""
 JITTER = 1e-6
 
 
 @component
 class Surrogate(Estimator):
-    """It estimates the noise itself, so one rollout per coalition is enough."""
+    """Shapley values from a Gaussian-process surrogate of v.
+
+    It estimates the observation noise itself, so one rollout per coalition is enough.
+    """
 
     per_player: Count = 6
     most: Count = 200
@@ -68,7 +72,10 @@ class Surrogate(Estimator):
 
 @functools.cache
 def _design(players: int, count: int) -> list[Coalition]:
-    """Coalitions taken one at a time, each the one that most lowers the values' variance under the prior."""
+    """Choose coalitions greedily, each to most reduce the values' total variance under the prior kernel.
+
+    This is a Bayesian A-optimal design. The empty and the full coalition always come first.
+    """
     rng = random.Random(0)
     drawn = (frozenset(rng.sample(range(players), rng.randint(0, players))) for _ in range(20 * CANDIDATES))
     pool = list(dict.fromkeys([frozenset(), frozenset(range(players)), *drawn]))[: max(CANDIDATES, count)]
@@ -86,7 +93,10 @@ def _design(players: int, count: int) -> list[Coalition]:
 
 
 def _fit(members: np.ndarray, worths: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The most probable -log rho of each player; the variances of v's two parts, and of unknown noise."""
+    """Return the MAP hyperparameters: each player's -log rho, and three variances.
+
+    The variances are those of v's smooth part, of its rough part, and of observations of unknown noise.
+    """
     from scipy.optimize import minimize
 
     differ = np.abs(members[:, None] - members[None])
@@ -114,7 +124,7 @@ def _noise(variances: np.ndarray, unknown: float) -> np.ndarray:
 
 
 def _squared_weights(players: int) -> float:
-    """The sum over all coalitions of their squared weight in one player's value."""
+    """Return the sum, over all coalitions, of their squared weight in one player's Shapley value."""
     return 2 * sum(1 / math.comb(players - 1, others) for others in range(players)) / players**2
 
 
@@ -123,17 +133,19 @@ def _kernel(members: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     return np.exp(-apart - apart.T)
 
 
-# A Shapley value is the integral over t of a player's contribution when each other joins with chance t.
+# A Shapley value is the integral over t of a player's expected marginal contribution when each other
+# player joins with probability t (Owen's multilinear extension).
 # For this kernel that is a polynomial in t, which Gauss-Legendre quadrature integrates exactly.
 
 
 def _chances(players: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the Gauss-Legendre nodes and weights on 0..1."""
     nodes, weights = np.polynomial.legendre.leggauss(players // 2 + 1)
     return (nodes + 1) / 2, weights / 2
 
 
 def _shapley_of_kernel(members: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-    """The covariance of each player's value (rows) with each coalition's worth (columns)."""
+    """Return the covariance of each player's Shapley value (rows) with each coalition's worth (columns)."""
     chances, weights = _chances(len(gaps))
     joined, absent = np.exp(-gaps * (1 - members)), np.exp(-gaps * members)
     factors = absent + chances[:, None, None] * (joined - absent)
@@ -142,6 +154,7 @@ def _shapley_of_kernel(members: np.ndarray, gaps: np.ndarray) -> np.ndarray:
 
 
 def _prior_variance(gaps: np.ndarray) -> np.ndarray:
+    """Return the prior variance of each player's Shapley value under the smooth kernel."""
     chances, weights = _chances(len(gaps))
     differ = np.outer(chances, 1 - chances) + np.outer(1 - chances, chances)
     factors = 1 - differ[:, :, None] * (1 - np.exp(-gaps))

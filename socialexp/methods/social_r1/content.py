@@ -1,4 +1,4 @@
-"""The content reward: a pairwise model's opinion of each stage, and the stages that train that model."""
+"""The content reward: a pairwise reward model's score of each reasoning stage, and how it is trained."""
 
 import math
 from collections.abc import Sequence
@@ -18,18 +18,20 @@ from socialexp.training.reward_model import PairwiseRewardModel, RewardModel, Re
 
 @component
 class ContentReward(RewardBuilder):
+    """The settings of the content reward, whose `build` adds the stages that train its reward model."""
+
     questions: Count
-    """How many of the training questions the model learns from."""
+    """How many of the training questions the reward model learns from."""
     samples: Count
-    """Traces for each."""
+    """How many traces are sampled for each question."""
     margin: Positive
-    """By how much, from 0 to 1, the better text of a pair must lead."""
+    """The smallest difference in score, from 0 to 1, between the two texts of a preference pair."""
     pairs_per_stage: Count
     foreign_references: bool
-    """Also pair a reference with another story's."""
+    """Whether to add pairs that prefer a question's reference to the reference of another story."""
     reward_model: RewardModelSettings
     from_warm_start: bool = False
-    """Start the model from the warm start's weights, for a base model that knows nothing."""
+    """Whether the reward model starts from the warm start's weights, as an untrained base model needs."""
 
     def build(self, setup: Setup) -> Reward:
         questions = Sample(source=setup.data.questions, limit=self.questions)
@@ -60,7 +62,7 @@ class ContentReward(RewardBuilder):
 
 @component
 class StageSupport(Reward):
-    """The mean over the four stages of the sigmoid of the model's score. A missing stage earns 0."""
+    """The sigmoid of the reward model's score, averaged over the four stages. A missing stage scores 0."""
 
     model: RewardModel
 
@@ -70,7 +72,7 @@ class StageSupport(Reward):
     async def score_group(self, item: Item, replies: Sequence[Reply]) -> list[float | None]:
         try:
             return [*await self._supports(item, replies)]
-        except Failure:  # One reply that is too long for the model should not take the others with it.
+        except Failure:  # Score them one by one, so that an overlong reply does not fail the others.
             return await super().score_group(item, replies)
 
     async def _supports(self, item: Item, replies: Sequence[Reply]) -> list[float]:

@@ -29,18 +29,25 @@ PAPER_DATA = "tombench_hard"
 
 @component
 class WarmStart:
+    """Settings of the supervised warm start, which clones reference rationales before RL."""
+
     questions: pydantic.NonNegativeInt = 0
-    """How many training questions' references are cloned; 0 for no warm start."""
+    """How many training questions have their references cloned. 0 means no warm start."""
     answer_with: Literal["letter", "text"] = "letter"
-    """A very small model copies an option's text far sooner than it learns to look up its letter."""
+    """Whether a cloned answer is the option's letter or its text.
+
+    A very small model learns to copy an option's text far sooner than to look up its letter.
+    """
     guess: bool = False
-    """Clone traces that reach a random answer, so that only RL can teach the right one."""
+    """Whether the cloned traces reach a random answer, so that only RL can teach the right one."""
     careless: Share = 0.0
-    """The share of the traces that answer where the thing really is, which leaves RL a habit to break."""
+    """The fraction of traces that answer with the object's true location: a habit for RL to break."""
 
 
 @component
 class SocialR1(Method):
+    """GRPO on theory-of-mind questions, with rewards for both the answer and the reasoning."""
+
     data: QuestionData
     policy: QuestionPolicy
     rewards: Mapping[str, RewardBuilder]
@@ -53,9 +60,9 @@ class SocialR1(Method):
     grpo: GrpoSettings
     validation: ValidationSettings = ValidationSettings()
     rl: bool = True
-    """False stops before it."""
+    """Whether to run RL. False stops after the warm start, if there is one."""
     shuffle_rewards: bool = False
-    """A control: each group's rewards are dealt out among its replies at random."""
+    """Whether to shuffle the rewards within each group, as a control."""
 
     @pydantic.field_validator("data", mode="before")
     @classmethod
@@ -75,7 +82,7 @@ class SocialR1(Method):
             raise UserError("method.samples cannot be 1: RL compares the replies to a question.")
 
         setup = Setup(
-            # Not `model`: one from a config has no tokenizer or weights until its warm start gives it them.
+            # `model` will not do: one built from a config has no tokenizer or weights until its warm start.
             base=replace(self.trainable(start), trained=self.trainable(model).trained),
             start=self.trainable(start),
             data=self.data,
@@ -134,7 +141,7 @@ class SocialR1(Method):
 
 @component
 class NotedGrpo(Grpo):
-    """RL whose results carry caveats."""
+    """A GRPO stage that adds the method's and the rewards' caveats to its results."""
 
     objective: ReasoningObjective
     notes: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""R = factors x (outcome terms + tau(t) x process terms), on a group of replies to each question."""
+"""Social-R1's RL objective: R = factors x (outcome terms + tau(t) x process terms) for each reply."""
 
 import math
 import random
@@ -19,17 +19,17 @@ from socialexp.questions.reviewers import question_tokens
 from socialexp.training.objective import Experience, Group, Objective, Sampler, Step, advantages
 
 Scores = dict[str, float | None]
-"""One reply's score by reward: None where it failed, and no entry where it was not needed."""
+"""One reply's scores by reward name. A failed score is None, and one that was not needed is absent."""
 
 
 @component
 class Curriculum:
-    """tau, the weight of the process terms: a straight line from `start` to `end`."""
+    """A linear schedule from `start` to `end` for tau, the weight of the process terms."""
 
     start: Share = 0.0
     end: Share = 1.0
     ramp: Positive = 1.0
-    """The share of the steps after which it reaches `end`."""
+    """The fraction of the steps after which tau reaches `end`."""
 
     def tau(self, step: Step) -> float:
         progress = min(1.0, step.index / (self.ramp * (step.total - 1))) if step.total > 1 else 1.0
@@ -38,6 +38,8 @@ class Curriculum:
 
 @component
 class ReasoningObjective(Objective):
+    """The RL objective that samples a group of replies to each question and combines their rewards."""
+
     questions: QuestionSet
     policy: QuestionPolicy
     rewards: Mapping[str, Reward]
@@ -80,7 +82,7 @@ class ReasoningObjective(Objective):
         return Experience([Group(replies, advantages(totals), self.temperature)], metrics)
 
     async def scores(self, item: Item, replies: Sequence[Reply]) -> list[Scores]:
-        """Factors go first, in turn. A reply that one of them zeroes costs nothing more."""
+        """Return each reply's scores. Factors run first, and a reply that one zeroes is scored no further."""
         rows: list[Scores] = [{} for _ in replies]
         live = list(range(len(replies)))
 
@@ -96,6 +98,7 @@ class ReasoningObjective(Objective):
         return rows
 
     def total(self, scores: Scores, tau: float) -> float | None:
+        """Return one reply's total reward, or None if any of its scores failed."""
         known = {name: score for name, score in scores.items() if score is not None}
         if len(known) < len(scores):
             return None

@@ -1,4 +1,4 @@
-"""Asking for reasoning in four stages."""
+"""The policy that prompts for reasoning in four stages."""
 
 import random
 
@@ -19,8 +19,10 @@ INSTRUCTION = (
 
 @component
 class FourStage(QuestionPolicy):
+    """A policy that asks for the four stages of Social Information Processing, and then an answer."""
+
     instruction: str | None = None
-    """Replaces ours. A model that a warm start teaches the form needs only a few words."""
+    """A system prompt to replace the default. A few words do if a warm start teaches the model the format."""
     max_tokens: Count = 1536
     temperature: NonNegative = 0.0
 
@@ -31,6 +33,6 @@ class FourStage(QuestionPolicy):
 
 
 def shuffled(item: Item, seed: int) -> Item:
-    """The item as training shows it: in a random order, so that no letter is worth learning by heart."""
+    """Return the item with its options shuffled, so that training cannot reward memorising a letter."""
     count = len(item.options)
     return reordered(item, tuple(random.Random(seed).sample(range(count), count)))

@@ -1,4 +1,4 @@
-"""What the content model learns from: sampled traces, ranked stage by stage against the references."""
+"""The content model's preference data: sampled traces, ranked stage by stage against the references."""
 
 import dataclasses
 import itertools
@@ -29,13 +29,13 @@ RANKINGS = "rankings.jsonl"
 
 
 def content_prompt(item: Item) -> list[Message]:
-    """What the content model sees before a stage. It is the same for all four, so they share one pass."""
+    """Return the content model's prompt. All four reasoning stages share it, and so share a forward pass."""
     return [user(f"{item.story}\n{item.question}")]
 
 
 @component
 class Traces(Stage):
-    """Replies of the policy as RL will find it."""
+    """The stage that samples reasoning traces from the policy as it is before RL."""
 
     name = "traces"
 
@@ -72,7 +72,7 @@ class Traces(Stage):
 
 @component
 class Rankings(Stage):
-    """A score from 0 to 1 for each stage of each trace, against the same stage of the reference."""
+    """The stage that scores each part of each trace, from 0 to 1, against the same part of the reference."""
 
     name = "rankings"
 
@@ -115,7 +115,7 @@ class Rankings(Stage):
 
 @component
 class StagePreferences(Examples):
-    """Pairs of texts for one stage of one question. The reference takes part with a score of 1."""
+    """Preference pairs of texts for the same reasoning stage and question. The reference scores 1."""
 
     rankings: Rankings
     margin: Positive
@@ -153,7 +153,7 @@ class StagePreferences(Examples):
         rng = random.Random(derive_seed(self.seed, "pairs", item.id, stage))
         pairs = [(a, b) for a, b in itertools.permutations(scores, 2) if scores[a] - scores[b] >= self.margin]
         if self.foreign_references:
-            # As fluent as the reference and not about this story: it stops style from passing for support.
+            # Another story's reference is as fluent but unsupported, so style cannot pass for support.
             index, other = STAGES.index(stage), rng.choice(items)
             if other.story_id != item.story_id and other.rationale[index] not in scores:
                 pairs.append((item.rationale[index], other.rationale[index]))

@@ -28,21 +28,21 @@ from socialexp.training.examples import Example, Examples
 
 FILE = "references.jsonl"
 REQUEST_TOKENS = 70
-"""For plans: what a teacher's prompt holds besides the question and the earlier stages."""
+"""The tokens in a teacher's prompt besides the question and earlier stages, for estimating a run's cost."""
 
 _WHOLE_SENTENCES = re.compile(r".*[.!?。！？]")
 
 
 @component
 class References(Stage):
-    """A rationale per question: the data's own, or else the teacher's."""
+    """The stage that gives each question a reference rationale: the data's own, or else the teacher's."""
 
     name = "references"
 
     questions: QuestionSet
     teacher: Role
     max_tokens: Count
-    """For one stage."""
+    """The teacher's token limit for each reasoning stage."""
 
     def check(self) -> None:
         if self._unexplained() and not isinstance(self.teacher, ChatModel):
@@ -65,7 +65,7 @@ class References(Stage):
         }
 
     def load(self) -> list[Item]:
-        """The questions that got a rationale, with it."""
+        """Return the questions that got a rationale, each with its rationale set."""
         rationales = {row["id"]: tuple(row["rationale"]) for row in load_jsonl(self.folder / FILE)}
         items = self.questions.load()
         return [
@@ -89,7 +89,7 @@ class References(Stage):
             return {"id": item.id, "rationale": [], "error": str(failure)}
 
     async def _write(self, item: Item) -> list[str]:
-        """One stage a request, so that a teacher need keep no format."""
+        """Have the teacher write a rationale, one stage per request, so that it need not follow a format."""
         assert isinstance(self.teacher, ChatModel)
         stages: list[str] = []
         for stage, purpose in PURPOSES.items():
@@ -107,7 +107,7 @@ class References(Stage):
 
 
 def _read_stage(reply: Reply) -> str:
-    """One line with no tag or heading, so that it reads back from a trace as one stage."""
+    """Return the reply as one line without tags or headings, so that it parses as one stage of a trace."""
     trace = read_trace(TAG.sub(" ", reply.visible))
     last = trace.stages[STAGES.index(trace.headings[-1])] if trace.headings else trace.opening
     text = " ".join(last.split())
@@ -120,7 +120,7 @@ def _read_stage(reply: Reply) -> str:
 
 @component
 class WorkedAnswers(Examples):
-    """Each reference as a whole reply to the policy's prompt."""
+    """Supervised examples: each reference rationale and its answer, as a reply to the policy's prompt."""
 
     references: References
     policy: QuestionPolicy
@@ -148,7 +148,7 @@ class WorkedAnswers(Examples):
 
 @component
 class MixedAnswers(WorkedAnswers):
-    """Of mixed skill: some of the traces answer where the thing really is, whoever saw it go there."""
+    """Worked answers of mixed skill: some give the object's true location, ignoring who saw it move."""
 
     careless: Share
 

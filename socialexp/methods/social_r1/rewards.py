@@ -1,4 +1,4 @@
-"""The rewards, each a configured object. To add one, subclass `Reward` and list it under `method.rewards`."""
+"""Social-R1's rewards. To add one, subclass `Reward` and list it under `method.rewards`."""
 
 import math
 import re
@@ -29,11 +29,11 @@ _TAGS_IN_ORDER = ["<think>", "</think>", "<answer>", "</answer>"]
 
 @dataclass(frozen=True)
 class Setup:
-    """What a reward that must itself be trained may build on."""
+    """The models, data and settings available to a reward that must itself be trained."""
 
     base: LocalModel
     start: LocalModel
-    """The policy as RL finds it."""
+    """The policy at the start of RL."""
     data: QuestionData
     policy: QuestionPolicy
     temperature: float
@@ -43,26 +43,33 @@ class Setup:
 
 @component
 class RewardBuilder(ABC):
+    """An entry of `method.rewards`, from which the reward is built."""
+
     term: Term = "process"
-    """A factor multiplies the total. The others are summed, process terms under the curriculum."""
+    """How the reward enters the total. Factors multiply it, and the other terms are summed.
+
+    Process terms are also scaled by the curriculum's tau.
+    """
     weight: NonNegative = 1.0
-    """In the sum; a factor has none."""
+    """The weight of an outcome or process term. A factor ignores it."""
     enabled: bool = True
-    """A reward that is off keeps its keys, so that one override suits every row of an ablation."""
+    """Whether the reward is used. A disabled one keeps its keys, so one override suits all ablation rows."""
 
     @abstractmethod
     def build(self, setup: Setup) -> "Reward":
-        """The reward. Any stage among its fields is built before RL."""
+        """Return the reward. Any stage among its fields is built before RL."""
 
 
 @component
 class Reward(RewardBuilder):
+    """A reward function over replies to a question."""
+
     @abstractmethod
     async def score(self, item: Item, reply: Reply) -> float:
-        """From 0 to 1. Raises `Failure` if there is no score to be had."""
+        """Return the reply's score, from 0 to 1. Raise `Failure` if it cannot be scored."""
 
     async def score_group(self, item: Item, replies: Sequence[Reply]) -> list[float | None]:
-        """None for a reply whose score failed. Override it where replies can share work."""
+        """Return each reply's score, or None where it failed. Override this if replies can share work."""
 
         async def attempt(reply: Reply) -> float | None:
             try:
@@ -79,21 +86,21 @@ class Reward(RewardBuilder):
         """Raise `UserError` unless it can score replies to these items."""
 
     def calls(self, replies: int, shown_tokens: float) -> list[Calls]:
-        """The API calls that so many replies take, if a question and a reply have `shown_tokens`."""
+        """Return the API calls to score `replies` replies, each `shown_tokens` long with its question."""
         return []
 
     def notes(self) -> list[str]:
-        """Caveats to show beside the results."""
+        """Return caveats to show beside the results."""
         return []
 
 
 @component
 class FormatReward(Reward):
-    """1 for a finished reply: reasoning inside <think>, then exactly one option inside <answer>."""
+    """Score 1 for a finished reply with reasoning inside <think>, then exactly one option inside <answer>."""
 
     term: Term = "factor"
     allow_prose: bool = True
-    """Whether text may stand between </think> and <answer>, where Qwen3 is used to summing up."""
+    """Whether text is allowed between </think> and <answer>, where Qwen3 tends to write a summary."""
 
     async def score(self, item: Item, reply: Reply) -> float:
         if reply.cut_off or [tag.lower() for tag in TAG.findall(reply.text)] != _TAGS_IN_ORDER:
@@ -105,7 +112,7 @@ class FormatReward(Reward):
 
 @component
 class OutcomeReward(Reward):
-    """1 for the right answer, read as in evaluation."""
+    """Score 1 for the right answer, parsed as in evaluation."""
 
     term: Term = "outcome"
 
@@ -135,13 +142,13 @@ class StructureReward(Reward):
 
 @component
 class LengthReward(Reward):
-    """The share of the reply's word n-grams that are new, times a window on its tokens."""
+    """The fraction of the reply's word n-grams that are distinct, times a smooth window on its tokens."""
 
     term: Term = "factor"
     low: Count = 100
     high: Count = 1000
     softness: Positive = 0.5
-    """Outside the window it falls as a bell curve in log length, of this width."""
+    """The width, in log length, of the Gaussian fall-off outside the window from `low` to `high`."""
     ngram: Count = 4
 
     def check(self) -> None:
@@ -160,7 +167,10 @@ class LengthReward(Reward):
 
 
 def _names_one_option(answer: str, item: Item) -> bool:
-    """Evaluation reads "box, bag" generously, as its first part. Training must not pay for such a hedge."""
+    """Return whether the answer names exactly one option.
+
+    Evaluation leniently reads "box, bag" as its first part, but training must not reward such a hedge.
+    """
     choice = read_answer(f"<answer>{answer}</answer>", item.options)
     if choice is None:
         return False

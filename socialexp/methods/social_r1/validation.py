@@ -1,4 +1,4 @@
-"""Scoring a policy during RL, on questions that it does not train on."""
+"""Validation of a policy during RL, on questions that it does not train on."""
 
 from socialexp.core.component import component
 from socialexp.core.errors import Failure, UserError
@@ -13,6 +13,8 @@ from socialexp.training.validation import Metrics, Validation, ValidationSetting
 
 @component
 class QuestionValidation(Validation):
+    """Validation by accuracy on held-out questions."""
+
     headline = "accuracy"
 
     questions: QuestionSet
@@ -22,6 +24,7 @@ class QuestionValidation(Validation):
     def of(
         cls, settings: ValidationSettings, data: QuestionData, policy: QuestionPolicy
     ) -> "QuestionValidation | None":
+        """Return the validation that the settings ask for, or None if it is switched off."""
         if settings.every is None:
             return None
         if data.validation is None:

@@ -26,6 +26,8 @@ Attribution = Literal["direct", "scaled", "singular", "uniform"]
 
 @component
 class RatedCredit(CreditRule):
+    """Credit that divides the episode's score on each dimension among the utterances, by `attribution`."""
+
     attribution: Attribution = "direct"
 
     def cast(self, agent: Player, data: DialogueData) -> Cast:
@@ -58,7 +60,7 @@ class RatedCredit(CreditRule):
 
 
 def divide(attribution: Attribution, score: float, ratings: Sequence[float]) -> list[float]:
-    """Each utterance's part of the score, under an attribution that uses ratings."""
+    """Return each utterance's share of the score, under an attribution that uses ratings."""
     if attribution == "singular":
         chosen = max(range(len(ratings)), key=lambda index: (ratings[index], index))
         return [score if index == chosen else 0.0 for index in range(len(ratings))]

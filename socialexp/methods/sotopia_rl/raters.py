@@ -1,4 +1,4 @@
-"""How much each utterance did to bring about an episode's score, from 0 to 3, seen with hindsight."""
+"""Hindsight ratings, from 0 to 3, of how much each utterance contributed to an episode's score."""
 
 from socialexp.core.errors import UserError
 from socialexp.core.usage import Calls
@@ -29,7 +29,7 @@ def check_rates_utterances(judge: Role, source: TaskSet | Task) -> None:
 
 
 async def rate_utterances(judge: Role, side: Side, dimension: Dimension, score: float) -> list[float]:
-    """A rating for each of the side's turns. `score` is the episode's on this dimension."""
+    """Return a rating for each of the side's turns. `score` is the episode's score on this dimension."""
     if not isinstance(judge, ChatModel):
         check_rates_utterances(judge, side.episode.task)
         return [_by_rules(side, turn, dimension, score) for turn in side.turns]
@@ -50,11 +50,15 @@ async def rate_utterances(judge: Role, side: Side, dimension: Dimension, score: 
 
 
 def rating_calls(judge: Role, count: int, utterances: int, prompt_tokens: float) -> list[Calls]:
+    """Return the API calls of `count` requests that each rate `utterances` utterances."""
     return judge.calls(count, prompt_tokens + QUESTION_TOKENS * utterances, RATING_TOKENS * utterances)
 
 
 def _by_rules(side: Side, turn: int, dimension: Dimension, score: float) -> float:
-    """In bargain: the points of the turn's deeds in the score's direction, and one for closing a deal."""
+    """Rate a turn of bargain by the points of its deeds, plus one if it closes a deal.
+
+    The total is negated if the episode's score is negative, and then clipped to the rating scale.
+    """
     before, after = (replay(side.episode.dialogue.before(index)) for index in (turn, turn + 1))
     deeds = after.sides[side.seat].deeds[len(before.sides[side.seat].deeds) :]
     worth = STEPS if dimension == "goal" else REGARD
