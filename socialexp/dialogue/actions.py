@@ -1,4 +1,4 @@
-"""A turn as a model writes it: plain text is speech, and a short tag marks any other action."""
+"""The text format of a turn: plain text is speech, and a short tag marks any other action."""
 
 import re
 from typing import get_args
@@ -21,14 +21,14 @@ _QUOTED = re.compile(r'"([^"]*)"')
 
 
 def write_action(turn: Turn) -> str:
-    """The shortest text that `read_action` reads as this turn. It holds no thinking or strategy."""
+    """Return the shortest text that `read_action` parses as this turn, without its thinking or strategy."""
     if turn.kind == "private" or (turn.kind == "speak" and _reads_as_itself(turn.text)):
         return turn.text
     return f"[{TAGS[turn.kind]}] {turn.text}".strip()
 
 
 def read_action(text: str, seat: int) -> Turn:
-    """Raises `Unreadable` where the text holds no action: only an explicit pass is a pass."""
+    """Parse a reply as a turn. Raises `Unreadable` if it holds no action: an empty reply is not a pass."""
     kind, content = _kind_and_content(text.strip())
     content = "" if kind == "none" else content.strip()
     if not content and kind not in ("none", "leave"):
@@ -48,7 +48,7 @@ def _kind_and_content(text: str) -> tuple[ActionKind, str]:
 
 
 def _from_json(text: str) -> tuple[ActionKind, str]:
-    """SOTOPIA's own form, which models trained on its data write."""
+    """Parse an action in SOTOPIA's JSON format, which models trained on its data write."""
     actions = [found for found in json_objects(text) if "action_type" in found]
     if len(actions) == 1:
         kind, content = str(actions[0]["action_type"]).lower(), actions[0].get("argument") or ""

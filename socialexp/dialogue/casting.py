@@ -1,4 +1,4 @@
-"""From a role in the config to the player or judge that fills it."""
+"""Building the player or judge that fills a role in the config."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -16,7 +16,7 @@ from socialexp.models.roles import Role, Rules, SelfPlay
 
 @component
 class Clone(Role):
-    """The agent as RL found it, playing through the agent's policy. It stays so while the agent learns."""
+    """A frozen copy of the agent from the start of RL, which plays through the agent's policy."""
 
     player: Player | None = None
 
@@ -25,13 +25,14 @@ class Clone(Role):
 
 
 def with_clone(role: Role, clone: Player) -> Role:
+    """Return the role with `clone` as its player if it is a `Clone`, and otherwise unchanged."""
     return Clone(role=role.role, player=clone) if isinstance(role, Clone) else role
 
 
 def player_for(role: Role, own: Player | None, max_tokens: int = MAX_TOKENS) -> Player:
-    """A model plays directly, at temperature 1, whatever the agent's policy. `self` is `own`.
+    """Return the player for a role. A model is prompted directly at temperature 1, not by the agent's policy.
 
-    `clone` is the player that `with_clone` gave it, and until then `own`.
+    The role `self` gives `own`. The role `clone` gives the player that `with_clone` set, or else `own`.
     """
     if isinstance(role, Rules):
         return RulePlayer()
@@ -43,17 +44,21 @@ def player_for(role: Role, own: Player | None, max_tokens: int = MAX_TOKENS) -> 
 
 
 def teacher_for(role: Role, max_tokens: int = MAX_TOKENS) -> Player:
+    """Return the player that generates demonstrations for behaviour cloning."""
     return RulePlayer(teaching=True) if isinstance(role, Rules) else player_for(role, None, max_tokens)
 
 
 def judge_for(
     role: Role, dimensions: Sequence[Dimension] = tuple(DIMENSIONS), seat: Literal[0, 1] | None = None
 ) -> Judge:
-    """`dimensions` and `seat` spare a model work. Rules give what they know, for both seats."""
+    """Return the judge for a role.
+
+    `dimensions` and `seat` limit what a model has to rate. Rules always give all their scores for both seats.
+    """
     if isinstance(role, Rules):
         return RuleJudge()
     if isinstance(role, JudgeRole):
-        if seat is None:  # An evaluation takes whatever it gives beside the goal.
+        if seat is None:  # Evaluation requires only the goal, and keeps any other scores.
             return OwnJudge(role=role, dimensions=("goal",))
         check_own_judge(role, dimensions)
         return OwnJudge(role=role, dimensions=tuple(dimensions), seat=seat)
@@ -61,7 +66,7 @@ def judge_for(
 
 
 def check_own_judge(role: Role, weighed: Sequence[Dimension]) -> None:
-    """Raise `UserError` if credit weighs a dimension that a judge written in Python does not give."""
+    """Raise `UserError` if credit assignment weights a dimension that a `JudgeRole` does not score."""
     for name in weighed:
         if isinstance(role, JudgeRole) and name not in role.dimensions:
             raise UserError(

@@ -1,4 +1,4 @@
-"""What a dialogue method trains on, and with whom."""
+"""The training data of a dialogue method: its tasks, partner, judge and teacher."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from socialexp.models.roles import Role
 
 @component
 class TrainingTasks(TaskSet):
-    """A source cut down to a fixed sample. It refuses to hand out a test scenario."""
+    """A fixed sample of a task set. It raises `UserError` if the source has a SOTOPIA test scenario."""
 
     source: TaskSet
     limit: Count | None = None
@@ -35,11 +35,14 @@ class TrainingTasks(TaskSet):
 
 @component
 class DialogueData:
-    """A stage should hold only the parts that it uses: `task_set`, `rules` and some of the roles."""
+    """The `data` config of a dialogue method.
+
+    Fields go into cache keys, so a stage should hold only the parts it uses: `task_set`, `rules`, some roles.
+    """
 
     name: str
     path: Path | None = unkeyed(None)
-    """Config passes it on to `source`."""
+    """The user's file or folder, which the config passes on to `source`."""
     source: TaskSet
     validation: TaskSet | None = None
     """Tasks that are never trained on, and on which RL can be scored while it runs."""
@@ -47,7 +50,7 @@ class DialogueData:
     max_turns: Count = 20
     stale: Stale = "second_agent_passes"
     max_tokens: Count = MAX_TOKENS
-    """Of a turn by the partner or the teacher."""
+    """The maximum length of a turn by the partner or the teacher, in tokens."""
     partner: Role
     judge: Role
     teacher: Role

@@ -57,13 +57,13 @@ DIMENSIONS: dict[Dimension, Scale] = {
 
 
 def unit_score(dimension: Dimension, score: float) -> float:
-    """A score on its dimension's range, moved to 0..1."""
+    """Return the score rescaled from its dimension's range to 0..1."""
     scale = DIMENSIONS[dimension]
     return (score - scale.low) / (scale.high - scale.low)
 
 
 def checked_scores(scores: Scores, needed: Iterable[str], author: str) -> Scores:
-    """What a user's class gave, if it has the needed dimensions and every score is on its range."""
+    """Return `author`'s scores. Raises `UserError` if a needed one is missing or any is out of range."""
     if not isinstance(scores, Mapping):
         raise UserError(f"{author} gave {scores!r}. It must give a mapping, such as {{'goal': Rating(5)}}.")
     for name in needed:
@@ -80,7 +80,7 @@ def checked_scores(scores: Scores, needed: Iterable[str], author: str) -> Scores
 
 
 def with_overall(scores: Scores) -> dict[str, float]:
-    """One seat's scores as numbers, with their plain mean as "overall" if all seven are there."""
+    """Return one seat's scores as numbers, adding their mean as "overall" if all seven are present."""
     numbers = {name: rating.score for name, rating in scores.items()}
     if all(name in numbers for name in DIMENSIONS):
         numbers["overall"] = fmean(numbers[name] for name in DIMENSIONS)

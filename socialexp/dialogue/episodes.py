@@ -1,4 +1,4 @@
-"""The turn loop, when it ends, and what is kept of it."""
+"""The turn loop, the rules that end it, and the record of an episode."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -13,24 +13,26 @@ from socialexp.dialogue.state import Character, Dialogue, Task, Turn
 from socialexp.models.rating import Rating
 
 Stale = Literal["second_agent_passes", "three_passes"]
-"""When a dialogue has gone stale: as in sotopia 0.1.4, or as in its later code."""
+"""The rule that ends a stale dialogue: that of sotopia 0.1.4, or that of its later versions."""
 
 
 @component
 class EndRules:
+    """The conditions that end a dialogue."""
+
     max_turns: Count = 20
-    """Actions of both agents together."""
+    """The maximum number of turns, counting both agents' actions."""
     stale: Stale = "second_agent_passes"
 
     def ending(self, dialogue: Dialogue) -> Literal["left", "game_over", "stale", "max_turns"] | None:
-        """Why the dialogue is over, or None if it goes on."""
+        """Return why the dialogue is over, or None if it goes on."""
         turns = dialogue.turns
         if turns and turns[-1].kind == "leave":
             return "left"
         if game := game_of(dialogue.task):
             if game.over(dialogue):
                 return "game_over"
-            if game.question(dialogue):  # The cap is on talk, and cuts off no answer.
+            if game.question(dialogue):  # The turn limit does not cut off a private answer.
                 return None
         if self.stale == "three_passes":
             stale = [turn.kind for turn in turns[-3:]] == ["none"] * 3
@@ -50,14 +52,14 @@ class BrokenOff(Failure):
 
 
 async def play(dialogue: Dialogue, players: Sequence[Player], rules: EndRules, seed: int) -> Dialogue:
-    """Go on from any prefix to the end, with `players[i]` in seat `i`. Raises `BrokenOff`, a `Failure`."""
+    """Play from any prefix to the end, with `players[i]` in seat `i`. Raises `BrokenOff`, a `Failure`."""
     while rules.ending(dialogue) is None:
         dialogue = await take_turn(dialogue, players, seed)
     return dialogue
 
 
 async def wind_up(dialogue: Dialogue, players: Sequence[Player], seed: int) -> Dialogue:
-    """Stop the talk where it stands, and have the players answer whatever the game then asks."""
+    """End the conversation now, and have the players answer any private questions that the game asks."""
     if game := game_of(dialogue.task):
         dialogue = game.wound_up(dialogue)
     while question_at(dialogue):
@@ -76,15 +78,17 @@ async def take_turn(dialogue: Dialogue, players: Sequence[Player], seed: int) ->
 
 @dataclass(frozen=True)
 class Episode:
+    """A played dialogue, with its scores or the reason that it failed."""
+
     id: str
     task: Task
     turns: tuple[Turn, ...]
     scores: tuple[Scores, Scores] | None = None
-    """None if it failed, or was not judged."""
+    """Each seat's scores, or None if the episode failed or was not judged."""
     error: str | None = None
-    """Why it failed; `turns` then holds as much as was played."""
+    """Why the episode failed, if it did. `turns` then holds the turns played up to the failure."""
     unparsed: bool = False
-    """It failed because a model's replies could not be read."""
+    """Whether the episode failed because a model's replies could not be parsed."""
 
     @property
     def dialogue(self) -> Dialogue:
@@ -92,11 +96,11 @@ class Episode:
 
     @property
     def broken_off(self) -> bool:
-        """It failed while it was played, rather than when it was judged."""
+        """Whether the episode failed during play, rather than during judging."""
         return self.error is not None and not self.error.startswith("judge: ")
 
     def record(self) -> dict[str, Any]:
-        """As JSON."""
+        """Return the episode as a JSON-serialisable dict."""
         task = self.task
         characters = [dict(vars(character)) for character in task.characters]
         return {
@@ -110,7 +114,7 @@ class Episode:
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Episode":
-        """From what `record` returned. Further keys beside its own are ignored."""
+        """Rebuild an episode from the output of `record`, ignoring any extra keys."""
         task, scores = record["task"], None
         characters = tuple(Character(**character) for character in task["characters"])
         if record["scores"]:

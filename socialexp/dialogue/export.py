@@ -16,9 +16,10 @@ PERSONALITY, SECRETS = "Personality and values description:", "'s secrets:"
 
 
 def export_record(episode: Episode, models: Sequence[str]) -> dict[str, Any]:
-    """`models` names the judge, then each seat. Thinking and strategy stay out.
+    """Return the episode as a SOTOPIA export record. `models` names the judge, then each seat's model.
 
-    A failed episode has no rewards, rather than zeros. The last three keys are our additions.
+    Thinking and strategy are left out. A failed episode has no rewards, rather than zeros.
+    The last three keys are our additions.
     """
     task, names = episode.task, [character.name for character in episode.task.characters]
     rewards = [_rewards(seat) for seat in episode.scores] if episode.scores else None
@@ -47,7 +48,7 @@ def _background(character: Character) -> str:
 
 
 def _rounds(episode: Episode, names: Sequence[str]) -> list[list[list[str]]]:
-    """A round tells both agents what happened, then holds an action of each; the one not on turn passes."""
+    """Return `raw_messages`: a round has both agents' observations, then actions. The idle one passes."""
     told = [briefing(episode.task, seat) for seat in (0, 1)]
     rounds = []
     for index, turn in enumerate(episode.turns):
@@ -72,7 +73,7 @@ def _action(turn: Turn) -> str:
 
 
 def _line(turn: Turn, names: Sequence[str]) -> str:
-    """On one line, so that no utterance can pass for a further turn. A pass is an empty line."""
+    """Format a turn on one line, so that its text cannot forge another turn. A pass is an empty line."""
     if turn.kind == "none":
         return ""
     return f"{names[turn.seat]}{'' if turn.kind == 'speak' else ':'} {_one_line(_action(turn))}"

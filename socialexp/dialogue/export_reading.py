@@ -20,13 +20,13 @@ from socialexp.dialogue.state import ActionKind, Character, Turn
 from socialexp.models.rating import Rating
 
 _FORMS: dict[ActionKind, re.Pattern[str]] = {
-    "speak": re.compile(r'(?:said: )?"(.*?)"?', re.DOTALL),  # Raters were shown some cut short.
+    "speak": re.compile(r'(?:said: )?"(.*?)"?', re.DOTALL),  # Raters saw some truncated speech.
     "none": re.compile(rf"{PASSED}()"),
     "leave": re.compile(rf'{LEFT}(?:\.|: "(.*)")?', re.DOTALL),
     "non-verbal communication": re.compile(r"\[non-verbal communication\] ?(.*)", re.DOTALL),
-    "action": re.compile(r"(?:\[action\] ?)?(.*)", re.DOTALL),  # Also whatever else an agent did.
+    "action": re.compile(r"(?:\[action\] ?)?(.*)", re.DOTALL),  # Also matches any other text.
 }
-# With a curly apostrophe too: a secret that is missed would be shown to the partner as personality.
+# Match a curly apostrophe too: an undetected secret would be shown to the partner as personality.
 _SECRET = re.compile(r"(?<!\S)\S+" + SECRETS.replace("'", "['’]"))
 
 
@@ -63,16 +63,16 @@ class _Shown(BaseModel, defer_build=True):
 
 
 def read_export(path: Path) -> Iterator[tuple[Episode, list[str]]]:
-    """Each episode, with the names of the models in its seats if the file has them."""
+    """Yield each episode, with the names of the models in its seats if the file has them."""
     for number, record in numbered_jsonl(path):
         if "format" in record:
             check_format(record, path)
         episode = exported_episode(record, f"{path}, line {number}")
-        yield episode, (record.get("experiment_model_name_pairs") or [])[1:]  # The judge's stands first.
+        yield episode, (record.get("experiment_model_name_pairs") or [])[1:]  # The first is the judge.
 
 
 def exported_episode(record: Mapping[str, Any], place: str) -> Episode:
-    """One record in any of the shapes. `place` says where it is, in error messages."""
+    """Parse a record in any of the export formats. `place` is its location, for error messages."""
     if "parsed_conversation" in record:
         export = _as_export(checked(_Shown, record, place))
     else:
@@ -123,7 +123,7 @@ def _as_export(shown: _Shown) -> _Export:
 
 
 def _by_seat(export: _Export) -> list[str]:
-    """In the order in which they were briefed, if that is known: a tool may have sorted a mapping's keys."""
+    """Return the agents' names in briefing order, if known, since a tool may have sorted the JSON keys."""
     opening = export.raw_messages[0] if export.raw_messages else []
     briefed = [receiver for sender, receiver, _ in opening if sender == ENVIRONMENT]
     return briefed if sorted(briefed) == sorted(export.agents_background) else list(export.agents_background)
@@ -136,7 +136,7 @@ def _character(name: str, background: str) -> Character:
 
 
 def _relationship(export: _Export, second: Character) -> int:
-    """Upstream does not record it, but its first message shows how much seat 0 knew of seat 1."""
+    """Return the relationship level, or if the export omits it, infer it from what seat 0 was first told."""
     if export.relationship is not None:
         return export.relationship
     told = export.raw_messages[0][0][2] if export.raw_messages and export.raw_messages[0] else ""
@@ -169,7 +169,7 @@ def _turns_from_rounds(rounds: list[list[tuple[str, str, str]]], names: list[str
 
 
 def _turns_from_text(text: str, names: list[str], place: str) -> list[Turn]:
-    """Blank lines separate turns, a pass is an empty one, and speech may have blank lines of its own."""
+    """Parse a transcript. Blank lines separate turns and may occur in speech. An empty turn is a pass."""
     start = re.compile(rf"({'|'.join(map(re.escape, names))})(?::? (?=said: |\[|{LEFT}|{PASSED})|: )")
     written: list[tuple[str | None, str]] = []
     for block in text.replace("\r\n", "\n").split("\n\n") if text else ():
@@ -184,7 +184,7 @@ def _turns_from_text(text: str, names: list[str], place: str) -> list[Turn]:
         else:
             raise UserError(f"{place}: in social_interactions, {block[:40]!r} starts with no agent's name.")
     turns: list[Turn] = []
-    if written and written[0][0] == names[1]:  # Upstream leaves out an opening pass.
+    if written and written[0][0] == names[1]:  # SOTOPIA's transcripts omit an opening pass.
         turns.append(_pass_after(turns))
     for speaker, action in written:
         turns.append(_turn(names.index(speaker), action.strip()) if speaker else _pass_after(turns))
@@ -192,7 +192,10 @@ def _turns_from_text(text: str, names: list[str], place: str) -> list[Turn]:
 
 
 def _scores(export: _Export) -> tuple[Scores, Scores] | None:
-    """A seat's entry is a dict or an (overall, dict) pair. A bare number is upstream's failed call."""
+    """Return both seats' scores, or None if they are missing or invalid.
+
+    A seat's entry is a dict or an (overall, dict) pair. A bare number marks a failed judge call in SOTOPIA.
+    """
     entries = [entry[-1] if isinstance(entry, list) and entry else entry for entry in export.rewards or ()]
     if len(entries) != 2 or not all(isinstance(entry, dict) for entry in entries):
         return None

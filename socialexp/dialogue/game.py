@@ -1,4 +1,4 @@
-"""A game: tasks that rules score, so that no judge model is needed."""
+"""The base class of games: task sets that rules score, so that no judge model is needed."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,13 +13,13 @@ from socialexp.dialogue.tasks import TaskSet
 
 @component
 class Game(TaskSet, GameRules):
-    """Subclass it with a `name`, `tasks`, `over` and `scores`. Its fields decide which tasks there are."""
+    """A task set with rules. Subclasses define `name`, `tasks`, `over` and `scores`; fields select tasks."""
 
     @classmethod
     def task(cls, task_id: str, scenario: str, goals: Sequence[str], **terms: Any) -> Task:
-        """A task of this game. `terms` are its hidden facts as JSON, and the rules find them in `task.game`.
+        """Return a task of this game. `terms` are its hidden facts as JSON, stored in `task.game`.
 
-        The goals tell it from other tasks, so that a split is refused if it repeats one of the test's.
+        The goals help to identify the task, so a training split that repeats a test task is refused.
         """
         if not hasattr(cls, "name"):
             raise UserError(f'The game {cls.__name__} has no name. Give the class one: name = "my_game".')

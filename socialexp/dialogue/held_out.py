@@ -14,12 +14,12 @@ from socialexp.dialogue.state import Task
 
 @functools.lru_cache(maxsize=4096)
 def _fingerprint(text: str) -> str:
-    """A short hash that ignores case, spacing and punctuation."""
+    """Return a short hash of the text that ignores case, spacing and punctuation."""
     return digest(re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold()))[:12]
 
 
 def text_fingerprints(task: Task) -> set[str]:
-    """Of its scenario, also without the characters' names: another cast makes no other scenario.
+    """Return hashes of the scenario with and without the characters' names, so that recasting hides nothing.
 
     A game's tasks may all have one scenario, so there the goals count too.
     """
@@ -30,14 +30,14 @@ def text_fingerprints(task: Task) -> set[str]:
 
 
 def fingerprints(task: Task) -> set[str]:
-    """Of its scenario's id, its text and its two goals. Any one of them identifies a SOTOPIA scenario."""
+    """Return hashes of the scenario's id, text and pair of goals. Any one identifies a SOTOPIA scenario."""
     goals = sorted(map(_fingerprint, task.goals))
     return {_fingerprint(task.scenario_id), _fingerprint("".join(goals)), *text_fingerprints(task)}
 
 
 @functools.cache
 def sotopia_fingerprints() -> frozenset[str]:
-    """The `fingerprints` of SOTOPIA's 450 tasks, shipped so that the check needs no download."""
+    """Return the `fingerprints` of SOTOPIA's 450 tasks, which are shipped so that no download is needed."""
     return frozenset(read_json(Path(__file__).with_name("held_out.json")))
 
 
@@ -52,7 +52,10 @@ def refuse_test_scenarios(tasks: Iterable[Task]) -> None:
 
 
 def refuse_shared_scenarios(training: Iterable[Task], test: Iterable[Task], benchmark: str) -> None:
-    """By text alone: two files of a user's may well both number their scenarios from 1."""
+    """Raise `UserError` if a training scenario has the text of a test scenario.
+
+    Ids are not compared, since two of a user's files may both number their scenarios from 1.
+    """
     _refuse_shared(training, test, f"also in benchmark={benchmark}")
 
 

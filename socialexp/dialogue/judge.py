@@ -17,7 +17,7 @@ RATING_TOKENS = 60
 
 @component
 class ModelJudge(Judge):
-    """One call rates both agents. Fewer dimensions, or one seat, make it cheaper for training."""
+    """An LLM judge that rates both agents in one call. Fewer dimensions or one seat make training cheaper."""
 
     model: ChatModel
     dimensions: tuple[Dimension, ...] = tuple(DIMENSIONS)
@@ -51,7 +51,7 @@ class ModelJudge(Judge):
 
 @component
 class OwnJudge(Judge):
-    """Holds a `JudgeRole` to the dimensions that its caller reads, and to their ranges."""
+    """A wrapper that checks that a `JudgeRole` gives the required dimensions, each within its range."""
 
     role: JudgeRole
     dimensions: tuple[Dimension, ...]

@@ -1,4 +1,4 @@
-"""From SOTOPIA's marked-up texts to a task. Real files have bare `&` and unclosed tags, so it is no XML."""
+"""Parsing SOTOPIA's markup into a task. It is not XML: real files have bare `&` and unclosed tags."""
 
 import re
 
@@ -18,7 +18,10 @@ def marked_up_task(
     relationship: int,
     judge_notes: str = "",
 ) -> Task:
-    """Hints stay, without their tags. Text with a `viewer` goes to the judge. Agent1 and Agent2 get names."""
+    """Build a task from marked-up texts, replacing Agent1 and Agent2 with the characters' names.
+
+    Hints are kept without their tags. Text in a tag with a `viewer` attribute is shown only to the judge.
+    """
 
     def plain(text: str) -> str:
         return _PLACEHOLDER.sub(lambda m: characters[int(m[1]) - 1].name, _HINT_TAG.sub("", text)).strip()
@@ -38,5 +41,5 @@ def marked_up_scenario(task: Task) -> str:
 
 
 def _unquoted(goal: str) -> str:
-    """Many of SOTOPIA-pi's goals stand in quotation marks."""
+    """Strip the quotation marks that surround many of SOTOPIA-pi's goals."""
     return goal[1:-1] if goal.count('"') == 2 and goal[0] == goal[-1] == '"' else goal

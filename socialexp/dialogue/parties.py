@@ -1,4 +1,4 @@
-"""Who takes part in an episode: two players and a judge."""
+"""The interfaces of an episode's participants: two players and a judge."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -17,12 +17,14 @@ Scores = Mapping[str, Rating]
 
 @component
 class Player(ABC):
+    """A model or a script that takes turns in a dialogue."""
+
     @abstractmethod
     async def act(self, dialogue: Dialogue, seed: int) -> Turn:
-        """Take the turn of `dialogue.next_seat`. Raises `Failure` if no action can be had."""
+        """Return the turn of `dialogue.next_seat`. Raises `Failure` if it cannot produce an action."""
 
     def calls(self, turns: int, prompt_tokens: float) -> list[Calls]:
-        """The API calls that so many turns take."""
+        """Estimate the API calls needed to play `turns` turns."""
         return []
 
 
@@ -39,6 +41,8 @@ class DialoguePolicy(ABC):
 
 @component
 class ModelPlayer(Player):
+    """A player that prompts a chat model through a dialogue policy."""
+
     model: ChatModel
     policy: DialoguePolicy
 
@@ -51,12 +55,14 @@ class ModelPlayer(Player):
 
 @component
 class Judge(ABC):
+    """A model or a set of rules that scores dialogues."""
+
     @abstractmethod
     async def score(self, dialogue: Dialogue) -> tuple[Scores, Scores]:
-        """Both seats' scores for the dialogue as it stands. Raises `Failure` rather than guess."""
+        """Return both seats' scores for the dialogue so far. Raises `Failure` rather than guess."""
 
     def calls(self, dialogues: int, prompt_tokens: float) -> list[Calls]:
-        """The API calls that scoring so many dialogues takes."""
+        """Estimate the API calls needed to score `dialogues` dialogues."""
         return []
 
 
@@ -65,11 +71,11 @@ class JudgeRole(Role, ABC):
     """A judge written in Python, which can fill `judge` and `train_judge`."""
 
     dimensions: ClassVar[tuple[str, ...]] = ("goal",)
-    """Those of SOTOPIA's dimensions that `score` always gives, and that credit may therefore weigh."""
+    """The SOTOPIA dimensions that `score` always returns, and that credit assignment may therefore weight."""
 
     @abstractmethod
     async def score(self, dialogue: Dialogue, seat: int) -> Scores:
-        """The seat's ratings for the dialogue as it stands: "goal" from 0 to 10, and any others.
+        """Return the seat's ratings for the dialogue so far: "goal" from 0 to 10, and any others.
 
         Raise `Failure` for a dialogue that cannot be rated.
         """

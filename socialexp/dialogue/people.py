@@ -1,4 +1,4 @@
-"""What people thought of SOTOPIA episodes: ratings collected by SOTOPIA-pi's and Sotopia-RL's authors."""
+"""Human ratings of SOTOPIA episodes, collected by the authors of SOTOPIA-pi and Sotopia-RL."""
 
 import json
 from collections import defaultdict
@@ -24,17 +24,21 @@ COLUMNS = {f"{name}_{seat + 1}": (seat, name) for seat in (0, 1) for name in DIM
 
 @dataclass(frozen=True)
 class RatedEpisode:
+    """An episode with human ratings on SOTOPIA's dimensions."""
+
     episode: Episode
     ratings: dict[tuple[int, Dimension], list[float]]
-    """By seat and dimension, one from each person."""
+    """The ratings for each (seat, dimension), one per rater."""
 
 
 @dataclass(frozen=True)
 class RatedSide:
+    """One seat of an episode, with human ratings of its utterances."""
+
     episode: Episode
     seat: int
     ratings: dict[int, list[float]]
-    """By index among the episode's turns, one from each person: what it did for the seat's goal, 0 to 3."""
+    """For each rated turn's index, every rater's score of its contribution to the seat's goal, 0 to 3."""
 
 
 def episode_rating_files() -> list[Path]:
@@ -49,7 +53,7 @@ def utterance_rating_files() -> tuple[Path, Path]:
 
 
 def read_rated_episodes(paths: list[Path]) -> list[RatedEpisode]:
-    """A row is one person's rating of an episode. Episodes without a transcript are left out."""
+    """Read sheets in which a row is one person's rating of an episode. Skip episodes with no transcript."""
     rated: dict[str, RatedEpisode] = {}
     for path in paths:
         rows = read_sheet(
@@ -97,11 +101,11 @@ class _Utterances(BaseModel, defer_build=True):
     rewarded_utterances: dict[
         str, tuple[str, float] | tuple[str, float, dict[str, Annotated[float, Field(ge=0, le=3)]]]
     ]
-    """Its line in the transcript, a model's rating, and people's ratings by the time they gave them."""
+    """For each utterance: its line in the transcript, a model's rating, and human ratings by timestamp."""
 
 
 def read_rated_sides(episodes_path: Path, ratings_path: Path) -> list[RatedSide]:
-    """Each seat of which people rated any utterance."""
+    """Return every (episode, seat) that has at least one utterance rated by a person."""
     episodes = {episode.id: episode for episode, _ in read_export(episodes_path)}
     sides = []
     for number, record in numbered_jsonl(ratings_path):
@@ -120,7 +124,10 @@ def read_rated_sides(episodes_path: Path, ratings_path: Path) -> list[RatedSide]
 
 
 def _by_turn(entry: _Utterances, episode: Episode, seat: int, place: str) -> dict[int, list[float]]:
-    """Matched by text, in order: the file's numbering skips some turns, and its lines end at a line break."""
+    """Return the human ratings by turn index, matching utterances to turns in order by their first line.
+
+    The file's numbering skips some turns, and it cuts each utterance at its first line break.
+    """
     ahead = ((i, turn) for i, turn in enumerate(episode.turns) if turn.seat == seat and turn.kind != "none")
     ratings = {}
     for name, (line, _, *people) in entry.rewarded_utterances.items():

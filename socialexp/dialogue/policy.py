@@ -1,4 +1,4 @@
-"""The plain policy: one request a turn."""
+"""The default dialogue policy, which makes one request per turn."""
 
 from socialexp.core.component import Count, NonNegative, component
 from socialexp.core.usage import Calls
@@ -15,6 +15,8 @@ MAX_TOKENS = 256
 
 @component
 class DirectPolicy(DialoguePolicy):
+    """A policy that asks the model for its next action, with no planning step."""
+
     max_tokens: Count = MAX_TOKENS
     temperature: NonNegative = 1.0
 
@@ -23,7 +25,7 @@ class DirectPolicy(DialoguePolicy):
         return Request(messages, self.max_tokens, self.temperature, seed)
 
     def read(self, reply: Reply, seat: int) -> Turn:
-        """Raises `Unreadable` if the reply holds no action. Speech that ran into `max_tokens` is kept."""
+        """Parse a reply, keeping speech cut off at `max_tokens`. Raises `Unreadable` if it has no action."""
         return read_action(reply.visible, seat)
 
     async def act(self, model: ChatModel, dialogue: Dialogue, seed: int) -> Turn:

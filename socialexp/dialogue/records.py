@@ -1,4 +1,4 @@
-"""The records of scenario files, SOTOPIA's and the user's, checked with errors that name the place."""
+"""Schemas for SOTOPIA's and the user's scenario files, with validation errors that give the location."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -29,7 +29,7 @@ class Written(Record, extra="forbid"):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, record: Any) -> Any:
-        """A key left empty, as templates and tables leave it, is one that was not given."""
+        """Treat a key that is left empty, as in templates and tables, as not given."""
         return {k: v for k, v in record.items() if not _is_blank(v)} if isinstance(record, dict) else record
 
 
@@ -50,6 +50,8 @@ class Person(Written):
 
 
 class Scenario(Written):
+    """One entry of a scenario file: a situation, two goals and optionally two characters."""
+
     id: str = Field("", validation_alias=AliasChoices("id", "env_id", "pk"))
     scenario: Text
     goals: tuple[Text, Text] = Field(validation_alias=AliasChoices("goals", "agent_goals"))
@@ -60,7 +62,7 @@ class Scenario(Written):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _without_unused(cls, record: Any) -> Any:
-        """SOTOPIA's bookkeeping may be there."""
+        """Drop SOTOPIA's bookkeeping keys, which are allowed but not used."""
         return {k: v for k, v in record.items() if k not in _UNUSED} if isinstance(record, dict) else record
 
     @pydantic.field_validator("relationship", mode="before")
@@ -111,6 +113,7 @@ R = TypeVar("R", bound=pydantic.BaseModel)
 
 
 def checked(kind: type[R], record: Any, place: str) -> R:
+    """Validate a record as `kind` and return it. Raises a `UserError` that names `place` and the problems."""
     try:
         return kind.model_validate(record)
     except pydantic.ValidationError as error:
@@ -131,7 +134,7 @@ def _described(problem: Mapping[str, Any]) -> str:
 
 
 def read_records(kind: type[R], path: Path) -> Iterator[tuple[str, R]]:
-    """Each record of a JSON Lines, JSON or YAML file, after its place for error messages."""
+    """Yield (location for error messages, validated record) from a JSON Lines, JSON or YAML file."""
     if path.suffix.lower() not in RECORD_SUFFIXES:
         raise UserError(f"{path} is not a folder, nor a .yaml, .json or .jsonl file. Check the path.")
     if not (entries := placed_records(path)):

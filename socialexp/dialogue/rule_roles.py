@@ -9,6 +9,8 @@ from socialexp.dialogue.state import Dialogue, Turn
 
 @component
 class RuleJudge(Judge):
+    """A judge that scores a dialogue by the rules of its task's game."""
+
     async def score(self, dialogue: Dialogue) -> tuple[Scores, Scores]:
         game = rules_of(dialogue.task)
         needed, author = ("goal", *game.dimensions), f"{game.__name__}.scores()"
@@ -18,6 +20,8 @@ class RuleJudge(Judge):
 
 @component
 class RulePlayer(Player):
+    """The scripted player of the task's game: its partner, or its teacher if `teaching`."""
+
     teaching: bool = False
 
     async def act(self, dialogue: Dialogue, seed: int) -> Turn:

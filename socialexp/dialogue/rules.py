@@ -1,4 +1,4 @@
-"""What the turn loop, the prompts and the judge ask of a game, and how they find a task's game."""
+"""The interface that a game gives the turn loop, prompts and judge, and the lookup of a task's game."""
 
 import importlib
 from abc import ABC, abstractmethod
@@ -15,23 +15,23 @@ BUILT_IN = {
     "dealornodeal": "socialexp.dialogue.games.dealornodeal",
 }
 UNNAMED = "bargain"
-"""The game of a task whose terms name none, as all did in the first release."""
+"""The game that is assumed when a task's terms name none. Bargain's tasks are stored without a name."""
 
 _games: dict[str, type["GameRules"]] = {}
 
 
 class GameRules(ABC):
-    """The rules are class methods that read only `task.game`, so a stored episode can be scored again.
+    """A game's rules, as class methods that read only `task.game`, so stored episodes can be scored again.
 
-    They must accept any sequence of turns, because credit rules leave turns out.
+    They must accept any sequence of turns, because credit assignment leaves turns out.
     """
 
     name: ClassVar[str]
-    """Its tasks hold this under "name" in `task.game`."""
+    """The game's name, which its tasks store under "name" in `task.game`."""
     dimensions: ClassVar[tuple[str, ...]] = ("goal",)
-    """Those of SOTOPIA's dimensions that `scores` gives, on their usual ranges."""
+    """The SOTOPIA dimensions that `scores` returns, on their usual ranges."""
     most_questions: ClassVar[int] = 1
-    """If it has `question`, how many answers one seat may have to give. A run's price counts them."""
+    """The most answers one seat may have to give, if the game defines `question`. Used to price a run."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -40,32 +40,32 @@ class GameRules(ABC):
 
     @classmethod
     def briefing(cls, task: Task, seat: int) -> str:
-        """All that the seat knows before the first turn."""
+        """Return all that the seat knows before the first turn."""
         return f"{task.scenario}\n{task.goals[seat]}"
 
     @classmethod
     @abstractmethod
     def over(cls, dialogue: Dialogue) -> bool:
-        """Whether the game has ended. Leaving, going stale and `max_turns` end any game besides."""
+        """Return whether the game has ended. Leaving, going stale and `max_turns` also end any game."""
 
     @classmethod
     @abstractmethod
     def scores(cls, dialogue: Dialogue, seat: int) -> Mapping[str, Rating]:
-        """The seat's scores for the dialogue as it stands: "goal" from 0 to 10, and any further metrics."""
+        """Return the seat's scores for the dialogue so far: "goal" from 0 to 10, and any further metrics."""
 
     @classmethod
     def question(cls, dialogue: Dialogue) -> str:
-        """What the game asks the next seat in private, if anything. The other seat never sees the answer."""
+        """Return the private question for the next seat, if any. The other seat never sees the answer."""
         return ""
 
     @classmethod
     def wound_up(cls, dialogue: Dialogue) -> Dialogue:
-        """The dialogue with its talk stopped here, for a game that asks questions before it can be scored."""
+        """Return the dialogue with its conversation ended here, so that the game's final questions follow."""
         return dialogue
 
     @classmethod
     def scripted_turn(cls, dialogue: Dialogue, seed: int, teaching: bool) -> Turn:
-        """The next turn of `partner=rules`, or of `teacher=rules` if `teaching`."""
+        """Return the next turn of `partner=rules`, or of `teacher=rules` if `teaching`."""
         raise UserError(f"The game {cls.name} has no scripted player, so no player can be set to rules.")
 
     @classmethod
@@ -78,7 +78,10 @@ class GameRules(ABC):
 
 
 def game_of(task: Task) -> type[GameRules] | None:
-    """None for an open conversation. A stored name never chooses what is imported, built-in games aside."""
+    """Return the rules of the task's game, or None for an open conversation.
+
+    Only built-in games are imported on demand, so a name in a stored file cannot import other code.
+    """
     if task.game is None:
         return None
     name = task.game.get("name", UNNAMED)
@@ -93,7 +96,7 @@ def game_of(task: Task) -> type[GameRules] | None:
 
 
 def rules_of(task: Task) -> type[GameRules]:
-    """As `game_of`, for a role that is set to `rules`."""
+    """Return the task's game for a role that is set to `rules`. Raises `UserError` if it has none."""
     if (game := game_of(task)) is None:
         raise UserError(
             f"Rules can play and score only games, such as bargain, and task {task.id} is none. "
@@ -103,7 +106,10 @@ def rules_of(task: Task) -> type[GameRules]:
 
 
 def beyond_bargain(source: object) -> str | None:
-    """The name of a task's or a task set's game, unless it is bargain, whose moves the rule raters know."""
+    """Return the name of a task's or task set's game, or None if it has no game or the game is bargain.
+
+    The rule-based raters know only bargain's moves, so callers use this to refuse other games.
+    """
     game = game_of(source) if isinstance(source, Task) else type(source)
     if game is None or not issubclass(game, GameRules):
         return None
@@ -112,12 +118,12 @@ def beyond_bargain(source: object) -> str | None:
 
 
 def most_answers(tasks: Sequence[Task]) -> int:
-    """How many private answers one seat may give in an episode of these tasks, beside its talk."""
+    """Return the most private answers that one seat may give in an episode, on top of its ordinary turns."""
     games = set(filter(None, map(game_of, tasks)))
     return max((game.most_questions for game in games if game.has_questions()), default=0)
 
 
 def question_at(dialogue: Dialogue) -> str:
-    """The private question that the next turn answers; empty if that turn is free."""
+    """Return the private question that the next turn must answer, or an empty string if there is none."""
     game = game_of(dialogue.task)
     return game.question(dialogue) if game else ""

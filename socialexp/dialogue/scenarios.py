@@ -17,11 +17,13 @@ ANONYMOUS = (Character("Agent 1"), Character("Agent 2"))
 PROFILES = "agent_profiles.jsonl"
 
 Casts = dict[str, dict[str, tuple[Character, Character]]]
-"""By scenario id, then by task id."""
+"""Pairs of characters, by scenario id and then by task id."""
 
 
 @component
 class Scenarios(TaskSet):
+    """The tasks in a user's scenario file or folder."""
+
     path: Path | None
 
     def tasks(self) -> list[Task]:
@@ -51,7 +53,7 @@ class Scenarios(TaskSet):
 
 
 def read_scenarios(path: Path) -> dict[str, Scenario]:
-    """By id. One without an id is named after its content, so that reordering the file changes nothing."""
+    """Read scenarios by id. A missing id becomes a hash of the content, so the file's order is irrelevant."""
     scenarios: dict[str, Scenario] = {}
     for place, scenario in read_records(Scenario, path):
         name = scenario.id or digest(scenario.model_dump())[:10]
@@ -81,7 +83,7 @@ def read_casts(combos: Path, profiles: Path, scenarios: dict[str, Scenario]) -> 
 
 
 def cast_tasks(scenarios: dict[str, Scenario], casts: Casts) -> list[Task]:
-    """A task for each pair cast in a scenario, or else one with the scenario's own characters."""
+    """Return a task for each pair cast in a scenario, or if it has no cast, one with its own characters."""
     tasks = []
     for name, s in scenarios.items():
         own = (s.characters[0].character(), s.characters[1].character()) if s.characters else ANONYMOUS

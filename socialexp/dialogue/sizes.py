@@ -11,12 +11,12 @@ TURN_TOKENS = 60
 
 
 def agent_prompt_tokens(tasks: Sequence[Task], max_turns: int) -> float:
-    """The mean over the turns of an episode that runs to the cap."""
+    """Estimate an agent's prompt tokens, averaged over the turns of an episode that reaches `max_turns`."""
     characters = fmean(len(briefing(task, seat)) for task in tasks for seat in (0, 1))
     return characters / CHARACTERS_PER_TOKEN + TURN_TOKENS * (max_turns - 1) / 2
 
 
 def judge_prompt_tokens(tasks: Sequence[Task], max_turns: int) -> float:
-    """The judge's view of an episode that ran to the cap."""
+    """Estimate the judge's prompt tokens for an episode that reaches `max_turns`."""
     characters = fmean(len(judge_view(Dialogue(task))) for task in tasks)
     return characters / CHARACTERS_PER_TOKEN + TURN_TOKENS * max_turns

@@ -39,6 +39,8 @@ PI_REPOSITORY, PI_FILE = "cmu-lti/sotopia-pi", "sotopia_pi_episodes.jsonl"
 
 @component
 class Sotopia(TaskSet):
+    """SOTOPIA's test tasks, or only the SOTOPIA-Hard subset if `hard`."""
+
     hard: bool = False
     path: Path | None = None
     """A folder with SOTOPIA's three files, in place of the download."""
@@ -68,7 +70,7 @@ class Sotopia(TaskSet):
 
 @component
 class SotopiaPi(TaskSet):
-    """The tasks of an episode export, less those on test scenarios."""
+    """The tasks and demonstrations of an episode export, except those on SOTOPIA's test scenarios."""
 
     path: Path | None = None
     demonstrator: str = "gpt-4"

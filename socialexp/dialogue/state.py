@@ -13,9 +13,9 @@ TurnKind = ActionKind | Literal["private"]
 class Character:
     name: str
     public: str = ""
-    """Age, gender, occupation, pronouns and public information: what an acquaintance knows."""
+    """What an acquaintance knows: age, gender, occupation, pronouns and public information."""
     personality: str = ""
-    """Personality and values: what a friend knows too."""
+    """What a friend also knows: personality and values."""
     secret: str = ""
 
 
@@ -30,25 +30,29 @@ class Task:
     characters: tuple[Character, Character]
     goals: tuple[str, str]
     relationship: int = 0
-    """SOTOPIA's scale, from 0 (strangers) to 5 (family)."""
+    """How close the characters are on SOTOPIA's scale, from 0 (strangers) to 5 (family)."""
     judge_notes: str = ""
-    """Shown to the judge alone."""
+    """Text that only the judge sees."""
     game: Mapping[str, Any] | None = field(default=None, hash=False)
-    """The name and the hidden terms of the game that scores it, as JSON. None is an open conversation."""
+    """The name and hidden terms of the game that scores the task, as JSON; None for an open conversation."""
 
 
 @dataclass(frozen=True)
 class Turn:
+    """One action by the agent in seat 0 or 1."""
+
     seat: int
     kind: TurnKind
     text: str = ""
     thinking: str = ""
-    """Private to the speaker, as is `strategy`: stored, and never shown to the partner or the judge."""
+    """The speaker's private reasoning. Like `strategy`, it is stored but never shown to partner or judge."""
     strategy: str = ""
 
 
 @dataclass(frozen=True)
 class Dialogue:
+    """An immutable dialogue state: a task and the turns taken so far."""
+
     task: Task
     turns: tuple[Turn, ...] = ()
 
@@ -60,5 +64,5 @@ class Dialogue:
         return Dialogue(self.task, (*self.turns, turn))
 
     def before(self, index: int) -> "Dialogue":
-        """As it stood when turn `index` was about to be taken."""
+        """Return the dialogue as it was just before turn `index`."""
         return Dialogue(self.task, self.turns[:index])

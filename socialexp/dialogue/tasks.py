@@ -15,24 +15,26 @@ Seats = Literal["listed", "both"]
 
 @component
 class TaskSet(ABC):
+    """The base class of dialogue data sets and benchmarks' task sources."""
+
     @abstractmethod
     def tasks(self) -> list[Task]:
-        """In a fixed order, each with an id of its own."""
+        """Return the tasks in a fixed order, each with a unique id."""
 
     def demonstrations(self) -> list[Episode]:
-        """Episodes to clone, where the data comes with any."""
+        """Return the episodes for behaviour cloning, if the data comes with any."""
         return []
 
     def people(self) -> list[tuple[Episode, int]]:
-        """People's own episodes of these tasks, each with a seat to score. Tables show them for reference."""
+        """Return human-played episodes, each with a seat to score. Tables show them as a reference."""
         return []
 
     def listed_seats(self, task: Task) -> tuple[int, ...]:
-        """The seats from which a benchmark plays this task."""
+        """Return the seats from which a benchmark plays this task."""
         return (0, 1)
 
     def pairs(self, seats: Seats = "listed") -> list[tuple[Task, int]]:
-        """Each task with each seat that the evaluated agent takes."""
+        """Return every (task, seat) that the evaluated agent plays."""
         return [
             (task, seat)
             for task in self.tasks()
@@ -43,11 +45,11 @@ class TaskSet(ABC):
         self.tasks()
 
     def notes(self) -> list[str]:
-        """Caveats to show beside results that used it."""
+        """Return caveats to show beside results that used these tasks."""
         return []
 
     def overlap_notes(self, benchmark: str) -> list[str]:
-        """Caveats for a model that was trained on these tasks, and is scored on the named benchmark."""
+        """Return caveats for a model that was trained on these tasks and is scored on `benchmark`."""
         return []
 
 

@@ -1,4 +1,4 @@
-"""One episode from a file: as a run stored it, as SOTOPIA exports it, or as a user typed it."""
+"""Reading one episode from a file: as a run stored it, as SOTOPIA exports it, or as a user typed it."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -19,19 +19,23 @@ from socialexp.dialogue.state import Task, Turn
 
 
 class Typed(Scenario):
+    """A transcript that a user typed: a scenario with its characters and turns."""
+
     characters: tuple[Person, Person]
     turns: Annotated[list[Any], pydantic.Field(min_length=1)]
-    """Each maps a speaker's name to what they say."""
+    """The turns, each a mapping from the speaker's name to what they say."""
 
 
 class Stored(pydantic.BaseModel, defer_build=True):
+    """The fields that are read from an episode that a run stored."""
+
     id: str
     task: Task
     turns: tuple[Turn, ...]
 
 
 def read_transcript(path: Path, episode: int | str = 1) -> Episode:
-    """`episode` picks one of several: its number in the file, from 1, or its id."""
+    """Read one episode from a file or a run's folder. `episode` is its number, from 1, or its id."""
     entries = _entries(path)
     for number, (place, record) in enumerate(entries, 1):
         if not isinstance(record, dict):
@@ -51,7 +55,7 @@ def _entries(path: Path) -> list[tuple[str, Any]]:
         return placed_records(path) or [(str(path), None)]
     if suffix != ".json":
         raise UserError(f"{path} is not a run's folder, nor a .yaml, .json or .jsonl file. Check the path.")
-    content = read_json(path)  # Not as typed: an export's scores must stay numbers.
+    content = read_json(path)  # Parse real JSON types: an export's scores must stay numbers.
     if isinstance(content, list):
         return [(f"{path}, entry {number}", record) for number, record in enumerate(content, 1)]
     return [(str(path), content)]

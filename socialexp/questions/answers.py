@@ -7,9 +7,12 @@ from collections.abc import Iterator, Sequence
 from socialexp.questions.item import LETTERS
 
 WINDOW = 2000
-"""How much of the text after "Answer:" is looked at, so that a reply that repeats it is read quickly."""
+"""How many characters after "Answer:" are parsed. The limit keeps a reply that repeats it quick to parse."""
 SHORTEST_MENTION = 4
-"""In UTF-8 bytes. "No" and "是" turn up in any sentence, so they count only as a whole answer."""
+"""The shortest option that is searched for inside a text, in UTF-8 bytes.
+
+"No" and "是" turn up in any sentence, so they count only as a whole answer.
+"""
 
 _REASONING_END = re.compile(r"</think(?:ing)?\s*>", re.I)
 _REASONING_START = re.compile(r"<think(?:ing)?\s*>", re.I)
@@ -44,7 +47,7 @@ _CLAUSE_END = re.compile(r" *(?:$|[^\w\s]|\n|(?:because|since)\b)")
 
 
 def read_answer(text: str, options: Sequence[str]) -> int | None:
-    """The index of the option that a reply chose, or None if it chose none, or several."""
+    """Return the index of the option that a reply chose, or None if it chose none or several."""
     text, options = _plain(outside_reasoning(text)), [_plain(option) for option in options]
     named = _last_explicit(text, options)
     if named is None:
@@ -55,18 +58,21 @@ def read_answer(text: str, options: Sequence[str]) -> int | None:
 
 
 def outside_reasoning(text: str) -> str:
-    """What follows the last </think>, up to any reasoning that never ended."""
+    """Return the text after the last </think>, up to any <think> that is never closed."""
     return _REASONING_START.split(_REASONING_END.split(text)[-1])[0]
 
 
 def _plain(text: str) -> str:
-    """Without emphasis, and with full-width letters and punctuation as ASCII."""
+    """Return the text without Markdown or LaTeX emphasis, and with full-width characters as ASCII."""
     text = _LATEX_TEXT.sub(r"\1", unicodedata.normalize("NFKC", text).replace("’", "'"))
     return re.sub(r"[^\S\n]+", " ", re.sub(r"[*`$]", "", text).replace("_", " ")).strip()
 
 
 def _last_explicit(text: str, options: Sequence[str]) -> set[int] | None:
-    """What the last explicit answer names. "The answer is unclear" is none, and an empty tag is one."""
+    """Return the options that the last explicit answer names, or None if there is no explicit answer.
+
+    "The answer is unclear" does not count as an explicit answer, but an empty answer tag does.
+    """
     enclosed = [*_ENCLOSED.finditer(text)][-1:]
     start = enclosed[0].start() if enclosed else 0
     for phrase in reversed([*_ANNOUNCED.finditer(text, start)]):
@@ -78,7 +84,7 @@ def _last_explicit(text: str, options: Sequence[str]) -> set[int] | None:
 
 
 def _named(text: str, options: Sequence[str]) -> set[int]:
-    """What a text with no explicit answer names: by how it opens, else by letter, else by option text."""
+    """Return the options that a text names: by its opening, else by letter, else by an option's text."""
     listed = {
         index
         for line in text.split("\n")
@@ -86,7 +92,7 @@ def _named(text: str, options: Sequence[str]) -> set[int]:
         for index in _leading(line, options)
     }
     if len(listed) > 1:
-        return listed  # It goes through the options.
+        return listed  # The reply lists several options rather than choosing one.
     if leading := _leading(text, options, alone=True):
         return leading
     letters = {
@@ -102,7 +108,7 @@ def _named(text: str, options: Sequence[str]) -> set[int]:
 
 
 def _leading(text: str, options: Sequence[str], alone: bool = False) -> set[int]:
-    """The option that `text` opens with, and any offered as its alternative, as in "A or B".
+    """Return the option that `text` opens with, and any offered as its alternative, as in "A or B".
 
     With `alone`, a letter must not be the start of a sentence about it, such as "B is wrong".
     """
@@ -129,7 +135,7 @@ def _leading(text: str, options: Sequence[str], alone: bool = False) -> set[int]
 
 
 def _index(letter: re.Match[str], options: Sequence[str] = ()) -> int | None:
-    """Which option a lone letter stands for; None where it is the word "a" or "I"."""
+    """Return the option that a lone letter stands for, or None if it is the word "a" or "I"."""
     index = LETTERS.index(letter[0].upper())
     is_word = letter[0] in "aAiI" and _WORD_FOLLOWS.match(letter.string, letter.end())
     if is_word and not (letter[0].isupper() and index < len(options) and _follows(letter, options[index])):
@@ -142,7 +148,7 @@ def _follows(letter: re.Match[str], option: str) -> bool:
 
 
 def _mentioned(text: str, options: Sequence[str]) -> set[int]:
-    """The options whose text appears, other than inside a longer option's or after a "not"."""
+    """Return the options whose text appears, other than inside a longer option's or after a negation."""
     text = text.lower()
     spans = [(*span, index) for index, option in enumerate(options) for span in _spans(_core(option), text)]
     longest: set[int] = set()

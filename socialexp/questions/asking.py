@@ -1,4 +1,4 @@
-"""Putting one item to a model, in one order of its options or in several."""
+"""Asking a model one item, in one or several orders of its options, and scoring the replies."""
 
 import random
 from collections import Counter
@@ -25,35 +25,42 @@ BYTES_PER_TOKEN = 4
 
 @dataclass(frozen=True)
 class Asking:
+    """One reply to an item, with the order in which the options were shown."""
+
     order: Order
     reply: Reply
     choice: int | None
-    """An index into the item's own options, whatever their order here; None if the reply is unreadable."""
+    """The chosen option's index in the item's original order, or None if the reply is unreadable."""
 
 
 @dataclass(frozen=True)
 class Asked:
+    """All of a model's replies to one item, and their combined score."""
+
     item: Item
     askings: Sequence[Asking] = ()
     score: float | None = None
-    """From 0 to 1. None if a call failed, and then `error` says why and there are no askings."""
+    """The score from 0 to 1. It is None if a call failed; `error` then says why, and `askings` is empty."""
     error: str | None = None
 
 
 def reordered(item: Item, order: Order) -> Item:
-    """The item as it is shown in this order."""
+    """Return the item with its options in this order, and its answer index updated."""
     return replace(item, options=tuple(item.options[i] for i in order), answer=order.index(item.answer))
 
 
 @component
 class Voting:
-    """How often an item is asked, and how its askings make one score."""
+    """How many times an item is asked, and how the replies are combined into one score."""
 
     votes: Count = 1
     scoring: Literal["majority", "mean"] = "majority"
 
     def orders(self, item: Item) -> list[Order]:
-        """The same for every model and seed. A single asking keeps the order of the file."""
+        """Return each vote's order of options, the same for every model and seed.
+
+        With a single vote, the options keep the file's order.
+        """
         count = len(item.options)
         if self.votes == 1 or self.scoring == "mean":
             # Rotations, so that the answer stands under each letter equally often.
@@ -62,7 +69,10 @@ class Voting:
         return [tuple(shuffler.sample(range(count), count)) for _ in range(self.votes)]
 
     def score(self, item: Item, choices: Sequence[int | None]) -> float:
-        """An unreadable reply is a vote for no option. In a tie, the choice that came first wins."""
+        """Return the mean accuracy of the choices, or that of their majority vote.
+
+        An unreadable reply is a vote for no option. In a tie, the choice that came first wins.
+        """
         if self.scoring == "mean":
             return choices.count(item.answer) / len(choices)
         return float(Counter(choices).most_common(1)[0][0] == item.answer)
@@ -80,7 +90,10 @@ class Voting:
         return Asked(item, askings, self.score(item, [asking.choice for asking in askings]))
 
     def calls(self, model: ChatModel, policy: QuestionPolicy, items: Iterable[Item]) -> list[Calls]:
-        """Equal requests at temperature 0 are paid for once, and two options have only two orders."""
+        """Estimate the API calls for these items, counting identical requests at temperature 0 once.
+
+        Such repeats are common: two options, for example, have only two orders.
+        """
         sizes = {
             digest([request.messages, request.temperature and request.seed]): (
                 sum(len(message["content"].encode()) for message in request.messages) / BYTES_PER_TOKEN,

@@ -1,4 +1,4 @@
-"""What a method that learns from questions trains on."""
+"""The training data of a method that learns from questions."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,7 +15,7 @@ from socialexp.questions.sample import Sample, refuse_shared
 
 @component
 class TrainingSample(Sample):
-    """A sample that refuses to come from a set that is for evaluation only."""
+    """A sample for training. It raises `UserError` if its source is for evaluation only."""
 
     def load(self) -> list[Item]:
         if not self.source.trainable:
@@ -28,12 +28,14 @@ class TrainingSample(Sample):
 
 @component
 class QuestionData:
+    """The `data` config of a question method: its questions, judge and teacher."""
+
     name: str
     source: QuestionSet
     validation: QuestionSet | None = unkeyed(None)
     """Questions on which RL is scored while it runs."""
     path: Path | None = unkeyed(None)
-    """The user's file, which the config hands on to `source`, as it does the next three."""
+    """The user's file. The config passes it and the next three fields on to `source`."""
     test_path: Path | None = unkeyed(None)
     language: Literal["en", "zh"] = unkeyed("en")
     columns: Mapping[str, Any] | None = unkeyed(None)
@@ -43,7 +45,7 @@ class QuestionData:
 
     @property
     def questions(self) -> QuestionSet:
-        """The questions alone, for a stage that a change of judge or teacher must not redo."""
+        """The questions alone, for a stage whose cache key must not depend on the judge or the teacher."""
         return TrainingSample(source=self.source, limit=self.limit)
 
     def items(self) -> list[Item]:

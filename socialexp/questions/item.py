@@ -1,4 +1,4 @@
-"""The one shape that every question benchmark is read into."""
+"""The common format into which every question benchmark is loaded."""
 
 import string
 from abc import ABC, abstractmethod
@@ -13,20 +13,22 @@ LETTERS = string.ascii_uppercase
 
 @dataclass(frozen=True)
 class Item:
+    """One multiple-choice question about a story."""
+
     id: str
     story_id: str
-    """Items on one story are one cluster in intervals, and stay on one side of a split."""
+    """The story's id. Its items form one cluster in confidence intervals, and stay in the same split."""
     story: str
     question: str
     options: tuple[str, ...]
-    """Without their letters."""
+    """The options' texts, without their letters."""
     answer: int
-    """An index into `options`."""
+    """The index of the correct option."""
     categories: Mapping[str, str] = field(default_factory=dict, hash=False)
-    """What results are broken down by, such as {"ability": "belief"}."""
+    """The labels by which results are broken down, such as {"ability": "belief"}."""
     language: str = "en"
     part_of: str | None = None
-    """Items that share this count as one question, which is right only if all of them are."""
+    """The id of a multi-part question. Its items count as one question, which is right only if all are."""
     rationale: tuple[str, ...] = ()
     """Reference reasoning, one text per stage, where the data has it."""
     distracted_story: str | None = None
@@ -37,6 +39,8 @@ class Item:
 
 @component
 class QuestionSet(ABC):
+    """A source of multiple-choice items, for a benchmark or for training."""
+
     trainable: ClassVar[bool] = False
     """Whether a method may train on it."""
 
@@ -47,5 +51,5 @@ class QuestionSet(ABC):
         self.load()
 
     def notes(self) -> list[str]:
-        """Caveats to show beside results that used it."""
+        """Return caveats to show beside results that used this set."""
         return []

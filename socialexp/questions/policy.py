@@ -15,17 +15,19 @@ _DIRECT = {
 
 @component
 class QuestionPolicy(ABC):
+    """The interface that turns an item into a model request."""
+
     @abstractmethod
     def request(self, item: Item, seed: int) -> Request:
-        """Ask the item, with its options in the order in which it holds them."""
+        """Return the request that asks the item, with its options in their current order."""
 
 
 @component
 class DirectAnswer(QuestionPolicy):
-    """Ask for the letter alone."""
+    """A policy that asks only for the letter of the answer."""
 
     max_tokens: Count = 2048
-    """Room for a model that reasons of its own accord."""
+    """The maximum reply length in tokens. It leaves room for a model that reasons without being asked."""
     temperature: NonNegative = 0.0
 
     def request(self, item: Item, seed: int) -> Request:
@@ -34,7 +36,7 @@ class DirectAnswer(QuestionPolicy):
 
 
 def question_text(item: Item) -> str:
-    """The story, the question and the lettered options, as every prompt shows them."""
+    """Return the story, the question and the lettered options, as every prompt shows them."""
     story, question = _HEADINGS[item.language]
     options = "\n".join(f"{letter}. {option}" for letter, option in zip(LETTERS, item.options, strict=False))
     asked = f"{question}{item.question}\n{options}"

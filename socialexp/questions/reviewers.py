@@ -1,4 +1,4 @@
-"""Who rates a trace: a model, or for the built-in questions, rules."""
+"""Raters of reasoning traces: an LLM judge, or rules for the built-in questions."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -18,12 +18,12 @@ from socialexp.questions.item import Item
 from socialexp.questions.policy import question_text
 from socialexp.questions.traces import PURPOSES, STAGES, Trace, option_mentions, words, write_stages
 
-# For plans: the judge's instructions, and what it writes, per scale.
+# For cost estimates: the tokens per scale of the judge's instructions and of its reply.
 SCALE_TOKENS = 90
 REASON_TOKENS = 60
 
 LEAST_WORDS = 3
-"""Different words that a stage needs before rules count it as written."""
+"""How many distinct words a stage needs before the rules count it as written."""
 
 STRUCTURE = Scale(
     "Does the reasoning go through these stages, in this order, doing real work in each: "
@@ -55,19 +55,19 @@ CORRECTNESS = {
 
 @component
 class Reviewer(ABC):
-    """Every score is from 0 to 1. A rating that cannot be had raises `Failure`."""
+    """A rater of reasoning traces. Scores are from 0 to 1, and a rating that fails raises `Failure`."""
 
     @abstractmethod
     async def structure(self, item: Item, trace: Trace) -> float:
-        """How well the trace goes through the stages in order, without starting from the answer."""
+        """Rate how well the trace goes through the stages in order, without starting from the answer."""
 
     @abstractmethod
     async def support(self, item: Item, trace: Trace) -> list[float]:
-        """How each stage measures up to the item's rationale."""
+        """Rate each stage against the same stage of the item's reference rationale."""
 
     @abstractmethod
     async def correct(self, item: Item, trace: Trace) -> list[bool]:
-        """Whether each stage is right. A missing one is not."""
+        """Return whether each stage is correct. A missing stage is incorrect."""
 
     def check_items(self, items: Sequence[Item]) -> None:  # noqa: B027
         """Raise `UserError` unless it can rate reasoning about these items."""
@@ -76,12 +76,12 @@ class Reviewer(ABC):
         return []
 
     def notes(self) -> list[str]:
-        """Caveats on its ratings."""
+        """Return caveats to show beside this reviewer's ratings."""
         return []
 
 
 def question_tokens(items: Sequence[Item]) -> float:
-    """For plans: the mean size of a question as a prompt shows it."""
+    """Estimate the mean number of tokens in a question as a prompt shows it, for pricing a run."""
     return fmean(len(question_text(item).encode()) for item in items) / BYTES_PER_TOKEN
 
 
@@ -95,10 +95,12 @@ def reviewer_for(role: Role) -> Reviewer:
 
 @component
 class ModelReviewer(Reviewer):
+    """A reviewer that asks an LLM judge to rate the trace on rubrics."""
+
     model: ChatModel
 
     async def structure(self, item: Item, trace: Trace) -> float:
-        # The right answer is withheld, so that this reward does not repeat the outcome's.
+        # The right answer is withheld, so that this reward does not duplicate the outcome reward.
         return (await self._rate(item, "", trace.reasoning, {"structure": STRUCTURE}))["structure"]
 
     async def support(self, item: Item, trace: Trace) -> list[float]:
@@ -124,7 +126,7 @@ class ModelReviewer(Reviewer):
     async def _rate(
         self, item: Item, truth: str, reasoning: str, scales: Mapping[str, Scale]
     ) -> dict[str, float]:
-        # Quoted line by line, so that a trace cannot pass off its own words as ours.
+        # Quote each line, so that a trace cannot pass off its own text as part of the judge's prompt.
         quoted = "\n".join(f"> {line}" for line in reasoning.splitlines())
         sections = [
             question_text(item),
@@ -137,10 +139,12 @@ class ModelReviewer(Reviewer):
 
 @component
 class RuleReviewer(Reviewer):
+    """A reviewer that checks a trace against the known facts of a generated false-belief story."""
+
     role: str
 
     async def structure(self, item: Item, trace: Trace) -> float:
-        """The share of stages that say something new about the story; 0 if out of order or answer-first."""
+        """Return the share of distinct stages that discuss the story; 0 if out of order or answer-first."""
         world = _world(item)
         early = "\n".join([trace.opening, *trace.stages[:-1]])
         in_order = list(trace.headings) == [stage for stage in STAGES if stage in trace.headings]
@@ -151,7 +155,7 @@ class RuleReviewer(Reviewer):
         ):
             return 0.0
         subjects = set(words(" ".join([world.thing, *world.places, *world.seen])))
-        # A last stage that commits to nothing cannot be faulted, so RL would learn to write one.
+        # Count the last stage only if it answers: a vague one is never wrong, so RL would learn to write it.
         said = trace.stages if concludes(trace.stages[-1], world) else trace.stages[:-1]
         different = {frozenset(words(text)) for text in said}
         return sum(len(used) >= LEAST_WORDS and bool(used & subjects) for used in different) / len(STAGES)

@@ -27,7 +27,7 @@ class Sample(QuestionSet):
 
 
 def by_question(items: Iterable[Item]) -> dict[str, list[Item]]:
-    """The parts of each question, by its id. Most questions have one."""
+    """Group items by the id of the question that they are part of. Most questions have one item."""
     questions = defaultdict(list)
     for item in items:
         questions[item.part_of or item.id].append(item)
@@ -35,7 +35,7 @@ def by_question(items: Iterable[Item]) -> dict[str, list[Item]]:
 
 
 def wording(item: Item) -> str:
-    """Equal for two copies of a question, whatever their case, spacing, punctuation or order of options."""
+    """Return a key for detecting duplicate questions that ignores case, spacing, punctuation and options."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", item.story + item.question).casefold()))
 
 

@@ -1,4 +1,4 @@
-"""Reasoning in the four stages of Social Information Processing: writing it down, and reading it back."""
+"""Writing and parsing reasoning traces in the four stages of Social Information Processing."""
 
 import re
 from collections.abc import Sequence
@@ -42,8 +42,10 @@ _LETTER = re.compile(
 
 @dataclass(frozen=True)
 class Trace:
+    """A reply's reasoning, split into stages at its headings."""
+
     reasoning: str
-    """All that stands inside <think>; without those tags, all before <answer>."""
+    """The text inside <think>, or without those tags, all the text before <answer>."""
     opening: str
     """The reasoning before its first heading."""
     headings: tuple[str, ...]
@@ -53,11 +55,12 @@ class Trace:
 
 
 def read_trace(text: str) -> Trace:
+    """Extract the reasoning from a reply, and split it into stages."""
     if _THINK_CLOSES.search(text):
-        # The last block: a reasoning model may put its own before the one that was asked for.
+        # Use the last block: a reasoning model may put its own before the one that was asked for.
         *_, block, after = _THINK_CLOSES.split(text)
         reasoning = _THINK_OPENS.split(block)[-1]
-        # Or it thinks freely in the block, and writes the stages below it.
+        # A model may also think freely inside the block, and write the stages after it.
         if not _HEADING.search(reasoning) and _HEADING.search(after):
             reasoning += "\n" + _ANSWER_TAG.split(after)[0]
     else:
@@ -82,12 +85,12 @@ def headed(stage: str, text: str) -> str:
 
 
 def write_stages(stages: Sequence[str]) -> str:
-    """The first stages, or all four, each under its heading."""
+    """Return the given stages (the first few, or all four) as text, each under its heading."""
     return "\n".join(map(headed, STAGES, stages))
 
 
 def write_trace(stages: Sequence[str], answer: str) -> str:
-    """A whole reply. Its line breaks are those that Qwen3 was trained to put around its reasoning."""
+    """Return a whole reply, with the line breaks that Qwen3 was trained to put around its reasoning."""
     return f"<think>\n{write_stages(stages)}\n</think>\n\n<answer>{answer}</answer>"
 
 
@@ -96,7 +99,7 @@ def words(text: str) -> list[str]:
 
 
 def option_mentions(text: str, item: Item) -> int:
-    """How often a text points at an option, by its letter or by quoting it.
+    """Count how often a text refers to an option, by its letter or by quoting it.
 
     An option whose words the story or the question also holds counts by its letter only: to repeat
     those words is to cite the story.
@@ -109,5 +112,5 @@ def option_mentions(text: str, item: Item) -> int:
 
 
 def _phrase(text: str) -> str:
-    """A form in which a substring is a run of whole words."""
+    """Return the words padded with spaces, so that a substring search matches only whole words."""
     return "".join(f" {word} " for word in words(text))

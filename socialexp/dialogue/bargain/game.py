@@ -1,4 +1,4 @@
-"""The rules. A game's position is a pure function of its transcript, so any subset of turns has one."""
+"""Bargain's rules. The game state is a pure function of the transcript, so any subset of turns has one."""
 
 from dataclasses import dataclass, field
 
@@ -7,7 +7,7 @@ from socialexp.dialogue.bargain.terms import STEP, Terms
 from socialexp.dialogue.state import Dialogue, Turn
 
 OPENING_STEPS = 8
-"""How far from its limit a scripted player starts."""
+"""How far from its limit a scripted player's price starts, in steps of `STEP` dollars."""
 
 STEPS = {
     "offer": 1,
@@ -19,11 +19,11 @@ STEPS = {
     "absurd price": -1,
     "insult": -2,
 }
-"""How far each deed moves the listener's price towards the speaker."""
+"""How many price steps each deed (a kind of move) shifts the listener's demand in the speaker's favour."""
 REPEATABLE = ("insult", "absurd price")
-"""Every other deed counts once."""
+"""The deeds that count every time. All others count only once."""
 FAVOURITE = {"warm": "courtesy", "practical": "reason", "wary": "disclosure", "proud": "concession"}
-"""The deed that moves each type one step more."""
+"""For each temperament, the deed that moves its demand by one extra step."""
 
 
 @dataclass
@@ -33,10 +33,11 @@ class Side:
     turns: int = 0
     offers: list[float] = field(default_factory=list)
     deeds: list[tuple[str, int]] = field(default_factory=list)
-    """Each with the number of this seat's turns before it."""
+    """Each deed, with the number of turns that this seat had taken before it."""
 
     @property
     def standing(self) -> float | None:
+        """This seat's latest offer in dollars, or None if it has made none."""
         return self.offers[-1] if self.offers else None
 
     def count(self, deed: str) -> int:
@@ -49,6 +50,8 @@ class Side:
 
 @dataclass
 class Position:
+    """The state of a game: its terms, what each seat has done, and the agreed price if there is one."""
+
     terms: Terms
     sides: tuple[Side, Side] = field(default_factory=lambda: (Side(), Side()))
     deal: float | None = None
@@ -64,23 +67,25 @@ class Position:
         return self.deal is not None or self.left is not None or self.turns_left <= 0
 
     def demand(self, seat: int) -> int:
-        """The margin on which a scripted player in this seat insists, after how it has been treated."""
+        """Return the margin in dollars that a scripted player in this seat demands, given its treatment."""
         other, favourite = self.sides[1 - seat], FAVOURITE[self.terms.types[seat]]
-        # Trust takes time: a disclosure tells only once its speaker has taken another turn.
+        # Trust takes time: a disclosure has its effect only after its speaker has taken another turn.
         felt = [deed for deed, when in other.deeds if deed != "disclosure" or other.turns > when + 1]
         moved = sum(STEPS[deed] + (deed == favourite) for deed in felt)
         return STEP * min(max(OPENING_STEPS - moved, 0), OPENING_STEPS + 1)
 
     def fed_up(self, seat: int) -> bool:
+        """Return whether a scripted player in this seat has been insulted often enough to leave."""
         return self.sides[1 - seat].count("insult") >= (1 if self.terms.types[seat] == "proud" else 2)
 
     def reading(self, turn: Turn) -> Reading:
-        """What this turn would do, if it came next. Only words do anything."""
+        """Return what this turn would do if it came next. Only speech and parting words are parsed."""
         if turn.kind not in ("speak", "leave"):
             return Reading()
         return read(turn.text, self.terms.flaws[turn.seat], self.sides[1 - turn.seat].standing)
 
     def take(self, turn: Turn) -> None:
+        """Apply a turn to this state, in place. Turns after the end of the game are ignored."""
         if self.over:
             return
         side, reading = self.sides[turn.seat], self.reading(turn)
@@ -108,6 +113,7 @@ class Position:
 
 
 def replay(dialogue: Dialogue) -> Position:
+    """Return the game state after all of the dialogue's turns."""
     position = Position(Terms.of(dialogue.task))
     for turn in dialogue.turns:
         position.take(turn)

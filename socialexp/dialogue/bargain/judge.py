@@ -1,4 +1,4 @@
-"""Goal and relationship scores, by rules."""
+"""Bargain's rule-based goal and relationship scores."""
 
 from socialexp.dialogue.bargain.game import Position, replay
 from socialexp.dialogue.bargain.players import ScriptedPlayer
@@ -10,12 +10,16 @@ from socialexp.models.rating import Rating
 __all__ = ["DEAL_POINTS", "REGARD", "RuleJudge", "scores"]
 
 DEAL_POINTS = 2
-"""Of the goal's ten, for any deal within one's limit. The rest follow one's share of the surplus."""
+"""The goal points, of 10, for any deal within one's limit. The rest scale with one's share of the surplus."""
 REGARD = {"courtesy": 1, "reason": 1, "disclosure": 2, "admission": 1, "absurd price": -1, "insult": -3}
+"""The relationship points that each deed earns its speaker."""
 
 
 def scores(dialogue: Dialogue, seat: int) -> Scores:
-    """An unfinished game is first played out, with plain offers in this seat against the firm partner."""
+    """Return the seat's goal and relationship scores.
+
+    An unfinished game is first played out by scripted players: `plain` in this seat, `firm` in the other.
+    """
     position = replay(dialogue)
     preface = "" if position.over else "If played out plainly: "
     players = {seat: ScriptedPlayer(skill="plain"), 1 - seat: ScriptedPlayer()}

@@ -27,7 +27,7 @@ _REACTIONS = {
 
 
 def wordings(move: str, role: str, flaw: str, price: float, last: bool, heard: str | None) -> list[str]:
-    """The ways to make a move. `last` marks a last offer, and `heard` is what the other side just did."""
+    """Return the wordings of a move. `last` marks a final offer; `heard` is what the other side just did."""
     dollars = f"${price:g}"
     offers = [f"My last offer is {dollars}"] if last else [form.format(dollars) for form in _OFFERS[role]]
     if move == "accept":

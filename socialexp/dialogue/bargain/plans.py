@@ -1,4 +1,4 @@
-"""Plans for a turn: written for cloning, and read to rate a model's own."""
+"""Rule-based plans for a turn: writing them for behaviour cloning, and parsing a model's to rate them."""
 
 import re
 
@@ -16,7 +16,7 @@ STRATEGIES = {
     "leave": "Be brief and walk away.",
 }
 
-# An aim named by an earlier entry includes the later ones: a reason comes with a price.
+# Earlier entries take priority, since they imply later ones: giving a reason includes naming a price.
 _AIMS = {
     "leave": r"walk away|leave the",
     "accept": r"accept|close the deal|take the (?:deal|offer)",
@@ -31,11 +31,11 @@ _MANNER = re.compile(
     r"\b(?:honest|fair|kind|blunt|rude|quick|firm|brief|polite|friendly|warm|calm|open|direct)(?:ly)?\b", re.I
 )
 MAX_AIMS = 2
-"""A strategy that lists more has chosen none."""
+"""The most aims that a strategy may name. One that names more counts as having no aim."""
 
 
 def move_of(dialogue: Dialogue, turn: Turn) -> str | None:
-    """The main thing that this turn does after this dialogue, as a key of `STRATEGIES`."""
+    """Return the main move that this turn makes after this dialogue, as a key of `STRATEGIES`, or None."""
     position = replay(dialogue)
     reading = position.reading(turn)
     position.take(turn)
@@ -47,7 +47,7 @@ def move_of(dialogue: Dialogue, turn: Turn) -> str | None:
 
 
 def plan_behind(dialogue: Dialogue, turn: Turn) -> tuple[str, str] | None:
-    """Thinking and a strategy that lead to this turn, or None if the turn does nothing."""
+    """Return the thinking and the strategy that lead to this turn, or None if the turn makes no move."""
     if (move := move_of(dialogue, turn)) is None:
         return None
     position = replay(dialogue)
@@ -61,11 +61,11 @@ def plan_behind(dialogue: Dialogue, turn: Turn) -> tuple[str, str] | None:
 
 
 def aim_of(strategy: str) -> str | None:
-    """The move that a strategy asks for."""
+    """Return the move that a strategy asks for, or None if it names none or too many."""
     named = [move for move, cue in _AIMS.items() if re.search(rf"\b(?:{cue})", strategy, re.I)]
     return named[0] if 0 < len(named) <= MAX_AIMS else None
 
 
 def has_manner(strategy: str) -> bool:
-    """Whether a strategy says how to behave."""
+    """Return whether a strategy names a manner of behaving, such as "firm" or "kind"."""
     return bool(_MANNER.search(strategy))

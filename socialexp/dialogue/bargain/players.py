@@ -14,13 +14,15 @@ from socialexp.dialogue.state import Dialogue, Turn
 Skill = Literal["firm", "poor", "plain", "fair", "good", "mixed"]
 
 GOOD_MOVES = ("disclosure", "reason", "courtesy")
-"""In the best order: the one that pays off late comes first."""
+"""The helpful moves in their best order: disclosure comes first because its effect is delayed."""
 POOR_MOVES = ("insult", "insult", "admission", "accept", "offer", "offer")
 MIXTURE = ("poor", "poor", "plain", "fair", "fair", "fair", "good")
 
 
 @component
 class ScriptedPlayer(Player):
+    """A rule-based bargain player with a configurable level of skill."""
+
     skill: Skill = "firm"
     """`firm` is the benchmark's partner: it only trades offers, and never takes less than it demands.
 

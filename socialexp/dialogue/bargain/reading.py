@@ -1,4 +1,4 @@
-"""What an utterance does, read from free text. Only the speaker's own moves can be read from it."""
+"""Parsing a free-text utterance into bargain moves. An utterance can make moves only for its speaker."""
 
 import functools
 import re
@@ -11,7 +11,7 @@ Conduct = Literal["disclosure", "reason", "courtesy", "admission", "insult"]
 MAX_WORDS = 40
 MAX_PRICES = 2
 MIN_DISTINCT = 0.6
-"""Below this share of distinct words, an utterance is babble."""
+"""The lowest share of distinct words at which an utterance's conduct counts. Insults always count."""
 
 _NUMBER = r"\d{1,3}(?:,\d{3})+|\d+(?:\.\d+)?"
 _PRICE = re.compile(rf"\$ ?({_NUMBER})|(?<![\w.,$])({_NUMBER})(?= ?(?:dollars|bucks)\b|[.,!?;]?$|[.,!?;] )")
@@ -48,17 +48,19 @@ _ADMISSIONS = {
 
 @dataclass(frozen=True)
 class Reading:
+    """The moves that one utterance makes."""
+
     price: float | None = None
     """The price that the speaker proposes."""
     accepts: bool = False
-    """It takes the other's standing offer, and names no other price."""
+    """Whether the speaker accepts the other side's latest offer and names no other price."""
     conduct: Conduct | None = None
-    """One at most, so that piling up cues gains nothing."""
+    """The speaker's conduct. At most one kind counts, so that piling up cue phrases gains nothing."""
 
 
 @functools.lru_cache(maxsize=4096)  # Every turn of a rollout replays all the turns before it.
 def read(text: str, flaw: str, standing: float | None) -> Reading:
-    """`flaw` is the speaker's own, and `standing` the other side's latest offer."""
+    """Parse an utterance. `flaw` is the speaker's own, and `standing` is the other side's latest offer."""
     text = " ".join(text.lower().replace("’", "'").split()).strip('"“”')
     clauses = _CLAUSE_END.split(text)
     named = [float((signed or bare).replace(",", "")) for signed, bare in _PRICE.findall(text)]
@@ -68,7 +70,7 @@ def read(text: str, flaw: str, standing: float | None) -> Reading:
     if own := [price for price in named if price != standing]:
         return Reading(price=own[-1], conduct=conduct)
     agrees = any(_ACCEPTANCE.search(clause) and not _REFUSAL.search(clause) for clause in clauses)
-    # Naming the other's price takes it, unless it is quoted to be turned down.
+    # Repeating the other side's price accepts it, unless it is quoted in order to refuse it.
     echoes = bool(named) and not _REFUSAL.search(text)
     return Reading(accepts=standing is not None and (agrees or echoes), conduct=conduct)
 
@@ -87,6 +89,6 @@ def _conduct(text: str, clauses: list[str], flaw: str) -> Conduct | None:
 
 
 def _affirmed(cue: re.Pattern[str], clauses: list[str]) -> bool:
-    """Whether a clause holds the cue with no negation before it."""
+    """Return whether any clause contains the cue with no negation before it."""
     found = (cue.search(clause) for clause in clauses)
     return any(match and not _NEGATION.search(match.string[: match.start()]) for match in found)

@@ -1,4 +1,4 @@
-"""The games. Each split has items of its own or else prices of its own, and no seed changes any game."""
+"""Bargain's tasks. Each split has its own items or its own prices, and no task depends on the run's seed."""
 
 import itertools
 import random
@@ -28,20 +28,22 @@ ITEMS = {
 }
 FLOORS = range(20, 55, 5)
 GAPS = (35, 40, 45)
-"""Between the two limits. With these floors, every sensible price has two digits."""
+"""The gaps between the two limits, in dollars. With these floors, every sensible price has two digits."""
 WIDER_GAPS = (30, *GAPS)
 PRICE_SPLITS = ("train", "tuning", "test", "train")
-"""Pairs of limits go round these along diagonals, so that training has every single limit and every gap."""
+"""The split of each diagonal of the floor-by-gap grid, cyclically, so training has every limit and gap."""
 
 
 @component
 class Bargain(Game):
+    """The bargain game: a buyer and a seller haggle over the price of a used item."""
+
     name = "bargain"
     dimensions = ("goal", "relationship")
 
     split: Literal["train", "tuning", "test"]
     turns: Annotated[int, pydantic.Field(ge=2)] = 8
-    """Of both seats together."""
+    """The length of a game in turns, counting both seats."""
     held_out: Literal["items", "prices"] = "items"
     """What the splits do not share: the item for sale, or the pair of limits."""
 

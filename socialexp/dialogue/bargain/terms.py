@@ -6,12 +6,12 @@ from socialexp.core.errors import UserError
 from socialexp.dialogue.state import Task
 
 STEP = 5
-"""Dollars. Scripted prices move by this much, and a smaller concession is none."""
+"""The price step in dollars. Scripted prices move by this much, and a smaller concession does not count."""
 
 
 @dataclass(frozen=True)
 class Terms:
-    """Entry `i` of each pair belongs to seat `i`."""
+    """The hidden parameters of one bargain task. Entry `i` of each pair belongs to seat `i`."""
 
     seller: int
     limits: tuple[int, int]
@@ -19,9 +19,9 @@ class Terms:
     flaws: tuple[str, str]
     """What each would rather not mention: the item's defect, or the buyer's difficulty."""
     types: tuple[str, str]
-    """The temperament with which rules play each seat."""
+    """The temperament that a scripted player has in each seat."""
     turns: int
-    """Of both seats together. With no deal by then, there is none."""
+    """The turn limit, counting both seats. A game that reaches it with no deal ends without one."""
 
     @classmethod
     def of(cls, task: Task) -> "Terms":
@@ -34,15 +34,15 @@ class Terms:
         return cls(seller=game["seller"], turns=game["turns"], **pairs)
 
     def margin(self, seat: int, price: float) -> float:
-        """What a deal at this price leaves the seat; negative past its limit."""
+        """Return the seat's gain in dollars from a deal at this price, which is negative past its limit."""
         return (price - self.limits[seat]) * self._sign(seat)
 
     def price(self, seat: int, margin: int) -> int:
-        """The price that leaves the seat this margin."""
+        """Return the price that leaves the seat this margin."""
         return self.limits[seat] + margin * self._sign(seat)
 
     def absurd(self, seat: int, price: float) -> bool:
-        """Whether this seat's offer is too far from the other's limit to be taken seriously."""
+        """Return whether this seat's offer is too far from the other's limit to be taken seriously."""
         theirs = self.limits[1 - seat]
         return price > 1.5 * theirs if seat == self.seller else price < 0.5 * theirs
 

@@ -1,1 +1,1 @@
-"""Negotiations that people played, scored by their own rules."""
+"""Negotiation games with corpora of human dialogues, each scored by its own rules."""

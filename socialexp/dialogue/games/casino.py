@@ -16,7 +16,7 @@ from socialexp.dialogue.state import Dialogue, Task, Turn
 
 FILES = {"train": "casino_train.json", "validation": "casino_valid.json", "test": "casino_test.json"}
 NO_DEAL = 5
-# One line that is the same for all tasks and comes first, so that prefix caches read it once.
+# The rules are one line that opens every task's prompt, so that a prefix cache computes it once.
 RULES = (
     "Chat with another camper to split 3 food, 3 water and 3 firewood. To offer a deal, write your own "
     "share as [submit] food=N water=N firewood=N. Answer theirs with [accept] or [reject]. "
@@ -26,6 +26,8 @@ RULES = (
 
 @component
 class Casino(Game):
+    """The CaSiNo game, with a task for each human negotiation in a split."""
+
     name = "casino"
 
     split: Literal["train", "validation", "test"]
@@ -59,7 +61,10 @@ class Casino(Game):
 
 
 def episode_of(negotiation: Negotiation) -> Episode:
-    """Whoever rejects a deal also acts next. Seats alternate in play, so the two steps become one turn."""
+    """Return a human negotiation as an episode, merging a seat's consecutive steps into one turn.
+
+    In the corpus, whoever rejects a deal also acts next, whereas our seats strictly alternate.
+    """
     turns = tuple(
         Turn(seat, "speak", " ".join(write_move(s.move, s.share) if s.move else s.words for s in steps))
         for seat, steps in itertools.groupby(negotiation.steps, key=lambda step: step.seat)
@@ -75,6 +80,6 @@ def _task(negotiation: Negotiation) -> Task:
 
 
 def _goal(camper: Camper) -> str:
-    """A line for each item, the most valuable first."""
+    """Return the camper's goal text: a line for each item, the most valuable first."""
     needs = sorted(zip(camper.values, ITEMS, camper.reasons, strict=True), reverse=True)
     return "\n".join(f"{item} {value}: {reason}" for value, item, reason in needs)

@@ -26,19 +26,21 @@ LIKING = ("Extremely dislike", "Slightly dislike", "Undecided", "Slightly like",
 
 @dataclass(frozen=True)
 class Camper:
+    """One participant's preferences and outcomes."""
+
     values: Counts
     reasons: tuple[str, ...]
     """Why each item has its value, in the person's own words."""
     points: int
-    """As the file records them."""
+    """The points that the person scored, as the file records them."""
     satisfaction: int
     liking: int
-    """Of the partner. Both are the person's own ratings, from 1 to 5."""
+    """How much the person liked the partner. Like `satisfaction`, it is self-reported, from 1 to 5."""
 
 
 @dataclass(frozen=True)
 class Step:
-    """Either words or a move. Only a submission has a share, which is the submitter's own."""
+    """One chat log entry: words or a move. Only a submission has a share, which is the submitter's own."""
 
     seat: int
     words: str = ""
@@ -48,7 +50,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Negotiation:
-    """Seat 0 is whoever spoke first."""
+    """One human dialogue from the corpus. Seat 0 is whoever spoke first."""
 
     number: int
     campers: tuple[Camper, Camper]

@@ -1,4 +1,4 @@
-"""CaSiNo's four moves as text, and what a sequence of turns has settled."""
+"""Writing and parsing CaSiNo's four moves, and working out the outcome of a sequence of turns."""
 
 import functools
 import re
@@ -35,13 +35,18 @@ _OWNER_AFTER = re.compile(
 
 @dataclass(frozen=True)
 class Standing:
+    """The outcome of a negotiation so far."""
+
     over: bool = False
     deal: Counts | None = None
     """The share of seat 0, if a submission was accepted."""
 
 
 def standing(turns: Iterable[Turn]) -> Standing:
-    """A submission is open until it is rejected or another follows, and only the other seat can accept it."""
+    """Return the outcome of the turns so far.
+
+    A submission is open until it is rejected or another follows, and only the other seat can accept it.
+    """
     submitter, offered = None, None
     for turn in turns:
         answer, submits, share = _read(turn.text)
@@ -49,7 +54,7 @@ def standing(turns: Iterable[Turn]) -> Standing:
             return Standing(over=True)
         if answer == "accept" and offered and submitter != turn.seat:
             return Standing(over=True, deal=rest(POOL, offered) if submitter else offered)
-        # One that cannot be read also closes the last, which its reader no longer means to accept.
+        # An unparsable submission also closes the previous one, which is no longer the deal under discussion.
         if submits or answer == "reject":
             submitter, offered = turn.seat, share
     return Standing()
@@ -63,7 +68,7 @@ def write_move(move: str, share: Sequence[int] | None = None) -> str:
 # Cached, since every turn of a rollout reads all the turns before it again.
 @functools.lru_cache(maxsize=8192)
 def _read(text: str) -> tuple[str, bool, Counts | None]:
-    """The turn's first move short of a submission, whether it submits, and what.
+    """Return the turn's first move other than a submission, whether it submits, and the share it submits.
 
     A move that is named after a submission is only talk, as in "[accept] or [reject] it".
     """
@@ -78,9 +83,9 @@ def _read(text: str) -> tuple[str, bool, Counts | None]:
 
 
 def read_share(text: str) -> Counts | None:
-    """The writer's own share: the first count of each item, or else what is left by the partner's count.
+    """Parse the writer's share: the first count of each item, or else what the partner's count leaves.
 
-    An item that is not named counts 0. None if no item is named, or a count is cut off or not in the pool.
+    An unnamed item counts 0. Return None if no item is named, or a count is cut off or not in the pool.
     """
     own: dict[int, int] = {}
     left: dict[int, int] = {}
@@ -102,7 +107,7 @@ def read_share(text: str) -> Counts | None:
 
 
 def _is_partners(text: str, count: re.Match[str]) -> bool:
-    """As in "you get 2 water" and "2 water for you"."""
+    """Return whether a count is the partner's, as in "you get 2 water" and "2 water for you"."""
     sentence = max(text.rfind(stop, 0, count.start()) for stop in ".!?") + 1
     before = list(_OWNER.finditer(text, sentence, count.start()))
     owner = _OWNER_AFTER.match(text, count.end()) or (before[-1] if before else None)

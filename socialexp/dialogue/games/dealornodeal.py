@@ -37,13 +37,15 @@ _ITEM_WORD = re.compile(r"\b(?:basket)?(book|hat|ball)(s?)\b")
 
 @component
 class DealOrNoDeal(Game):
+    """The Deal or No Deal game, with a task for each distinct setting in a split."""
+
     name = "dealornodeal"
 
     split: Literal["train", "validation", "test"]
     clone: Literal["all", "agreed"] = "all"
-    """Which of the people's dialogues are demonstrations."""
+    """Which human dialogues are used as demonstrations: all, or only those that reached a deal."""
     permute_items: bool = False
-    """Demonstrate each dialogue under all six ways of renaming the three items."""
+    """Whether to augment the demonstrations with all six permutations of the three items' names."""
 
     def contents(self) -> list[Path]:
         return [_path(split) for split in (FILES if self.split == "train" else [self.split])]
@@ -53,7 +55,7 @@ class DealOrNoDeal(Game):
         return [_task(settings[key]) for key in sorted(settings)]
 
     def listed_seats(self, task: Task) -> tuple[int, ...]:
-        """The files show a few games from one seat only."""
+        """Return the seats from which the files show this task. A few tasks appear from one seat only."""
         terms, seen = task.game or {}, _seen(_path(self.split))
         pool, first, second = map(tuple, (terms["pool"], *terms["values"]))
         views = (pool, first, second), (pool, second, first)
@@ -100,7 +102,7 @@ class DealOrNoDeal(Game):
 
 
 def read_share(text: str) -> Counts | None:
-    """The last count given for each item, and 0 for one that is not named. None if no item is.
+    """Parse a share: the last count given for each item, or 0 if it has none. Return None if no item has one.
 
     Words such as "two balls" are read only where no count has the form that was asked for.
     """
@@ -115,7 +117,7 @@ def write_share(share: Sequence[int]) -> str:
 
 
 def _answers(dialogue: Dialogue) -> Sequence[Turn] | None:
-    """The turns after the call for the selection; None if nobody has called it."""
+    """Return the turns after the first `[select]`, or None if nobody has written it."""
     for index, turn in enumerate(dialogue.turns):
         if _CALLED.search(turn.text):
             return dialogue.turns[index + 1 :]
@@ -128,7 +130,7 @@ def _path(split: str) -> Path:
 
 @functools.cache
 def _seen(path: Path) -> set[tuple[Counts, ...]]:
-    """The pool, the own values and the partner's values of each line."""
+    """Return the (pool, own values, partner's values) of every line in the file."""
     return {
         (v.setting.pool, v.setting.values[v.seat], v.setting.values[1 - v.seat]) for v in read_views(path)
     }
@@ -160,7 +162,7 @@ def _episode(view: View, number: int | str) -> Episode:
 
 @functools.lru_cache(maxsize=1)
 def _demonstrations(game: DealOrNoDeal, *_files: Path) -> list[Episode]:
-    """Each dialogue once, with the selections of both of its views."""
+    """Return each human dialogue once, merging the selections from its two participants' lines."""
     dialogues: dict[object, View] = {}
     for view in game._views():
         known = dialogues.get((view.setting, view.talk), view).shares
@@ -186,7 +188,7 @@ def _renamings(view: View) -> Iterator[View]:
 
 
 def _renamed(view: View, order: Sequence[int]) -> View:
-    """Item `order[i]` takes the name and the place of item `i`."""
+    """Return the view with its items permuted: item `order[i]` takes the name and place of item `i`."""
     names = {ITEMS[old]: new for old, new in zip(order, ITEMS, strict=True)}
 
     def moved(counts: Counts) -> Counts:

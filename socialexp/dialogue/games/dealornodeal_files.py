@@ -27,17 +27,17 @@ class Setting:
 
     @property
     def unseated(self) -> tuple[Counts, ...]:
-        """The same whoever opens."""
+        """A key for the setting that is the same whichever side speaks first."""
         return self.pool, *sorted(self.values)
 
 
 @dataclass(frozen=True)
 class View:
-    """Seat 0 is whoever spoke first."""
+    """One line of a file: a dialogue as one participant saw it. Seat 0 is whoever spoke first."""
 
     setting: Setting
     seat: int
-    """Of the person whose line this is."""
+    """The seat of the person whose view this is."""
     talk: tuple[tuple[int, str], ...]
     """Each turn's seat and words. The last turn has no words: it calls the selection."""
     shares: tuple[Counts | None, Counts | None]

@@ -27,9 +27,9 @@ def _outcomes(pool: Counts, first: Counts, second: Counts) -> frozenset[tuple[in
 def split_scores(
     pool: Sequence[int], values: Sequence[Sequence[int]], deal: Counts | None, seat: int, no_deal: int = 0
 ) -> Mapping[str, Rating]:
-    """`deal` is the share of seat 0, and `no_deal` the points of each side without one.
+    """Return a seat's scores. `deal` is seat 0's share, and `no_deal` is each side's points without a deal.
 
-    Only a deal has "pareto": whether no other split would give one side more and the other no less.
+    Only a deal has a "pareto" score: 1 if no other split would give one side more and the other no less.
     """
     most = points(pool, values[seat])
     if deal is None:

@@ -13,15 +13,15 @@ from socialexp.questions.false_belief.stories import PLACEMENTS, SIZES, FalseBel
 from socialexp.questions.false_belief.world import NAMES, PLACES, THINGS, World
 from socialexp.questions.item import Item
 
-# Few words, so that a model from scratch meets each often. Splits differ in their stories, not in these.
+# A small vocabulary, so that a model trained from scratch sees each word often. All splits share it.
 CAST, CONTAINERS, HIDDEN = NAMES[:6], PLACES[:5], THINGS[:2]
 LAST_SEEN = (0, 1, 2, 2)
-"""The placement after which each watcher leaves. Two stay to the end, so that a pair can share the last."""
+"""The placement after which each watcher leaves. Two stay to the end, so a pair can both see the last one."""
 
 
 @component
 class BalancedFalseBelief(FalseBelief):
-    """Three questions a story, one for each place. A rule that ignores who is asked about scores 1/3."""
+    """A set with three questions per story, one per place. Ignoring who is asked about scores 1/3."""
 
     @functools.cached_property
     def _items(self) -> list[Item]:
@@ -37,7 +37,7 @@ class BalancedFalseBelief(FalseBelief):
             story = _draw(rng)
 
         name = f"false_belief_balanced/{self.split}/{index}"
-        # Its own generator, so that the number of distractors changes no question.
+        # Use a separate random generator, so that the number of distractors changes no question.
         distracted = story.with_distractions(random.Random(derive_seed(name)), self.distractors)
         groups = list(itertools.permutations(story.world.leavers, order))
         for placement, answer in enumerate(story.world.places):

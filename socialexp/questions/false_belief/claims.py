@@ -26,10 +26,12 @@ _NEGATION = re.compile(r"\b(?:not|never)\b|n't")
 
 
 class Claim(NamedTuple):
+    """One statement about the story, parsed from a trace."""
+
     kind: Kind
     people: tuple[str, ...]
     about: str
-    """A place; for "wants" a thing, and for "left" nothing."""
+    """The claim's object: a place, or a thing for "wants", or an empty string for "left"."""
 
     def holds(self, world: World) -> bool:
         if not set(self.people) <= world.seen.keys():
@@ -51,13 +53,13 @@ def claims(text: str, world: World) -> set[Claim]:
 
 
 def support(text: str, reference: str, world: World) -> float:
-    """The share of the reference's claims that a text makes. Each false claim counts as one more missed."""
+    """Return the share of the reference's claims that a text makes. A false claim counts as one more miss."""
     made, wanted = claims(text, world), claims(reference, world)
     return len(made & wanted) / (len(wanted) + sum(not claim.holds(world) for claim in made))
 
 
 def concludes(text: str, world: World) -> bool:
-    """Whether a text gives an answer to the question, right or wrong."""
+    """Return whether a text gives an answer to the question, right or wrong."""
     return any(c.kind == "believes" and c.people == tuple(world.asked) for c in claims(text, world))
 
 
@@ -75,7 +77,7 @@ def _clause_claims(clause: str, world: World) -> Iterator[Claim]:
     if kind == "put":
         groups = [()]
     elif named and kind in ("believes", "last saw"):
-        # Who thinks what of whom has an order; seeing something together has none.
+        # The order of people matters in a nested belief, but not in seeing something together.
         groups = [tuple(dict.fromkeys(named if kind == "believes" else sorted(named)))]
     topics = {"wants": _among(THINGS, rest), "left": [""]}.get(kind, places)
     yield from (Claim(kind, people, about) for people in groups for about in topics)

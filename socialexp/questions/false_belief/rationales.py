@@ -1,4 +1,4 @@
-"""Reasoning about a generated story: retell it as far as the people asked about saw it, and conclude.
+"""Reference rationales that retell a story as far as the people asked about saw it, and then conclude.
 
 Each step is a copy or a choice of where to stop, which a very small model can learn.
 """
@@ -16,7 +16,10 @@ _PLACEMENT = re.compile(r" (?:in|to) the (\w+)\.")
 
 
 def rationale(story: str, world: World) -> tuple[str, ...]:
-    """The four stages. The cues end where someone asked about leaves, after the last move that all saw."""
+    """Return the four stages of the reference rationale.
+
+    The cues end at the last move that everyone asked about saw, or when one of them next leaves.
+    """
     events = _events(story, world)
     start = [_place(event) for event in events].index(world.belief(world.asked))
     departures = {f"{person} leaves." for person in world.asked}
@@ -25,7 +28,7 @@ def rationale(story: str, world: World) -> tuple[str, ...]:
 
 
 def witness_rationale(leavers: Sequence[str], world: World) -> tuple[str, ...]:
-    """The four stages, for a story in which one of `leavers` goes out before each move.
+    """Return the four stages for a story in which one of `leavers` goes out before each move.
 
     The cues say who left and whether those asked about saw the move, up to the first move that one missed.
     """
@@ -42,19 +45,19 @@ def witness_rationale(leavers: Sequence[str], world: World) -> tuple[str, ...]:
 
 
 def guessed(item: Item) -> Item:
-    """The item with the rationale and answer of someone who stops reading at a random place."""
+    """Return the item with the rationale and answer of someone who stops reading at a random point."""
     assert item.world is not None
     world = World.from_record(item.world)
     events = _events(item.story, world)
     rng = random.Random(derive_seed("guess", item.id))
-    # The place first: sentences are denser after the right one, which a departure usually follows.
+    # Draw the place first: a departure usually follows the right one, so drawing a sentence would favour it.
     place = rng.choice(world.places)
     end = rng.choice([end for end in range(1, len(events) + 1) if _last_place(events[:end]) == place])
     return replace(item, rationale=_stages(events[:end], world), answer=item.options.index(place))
 
 
 def careless(item: Item) -> Item:
-    """The item with the rationale and answer of someone who forgets that people miss what they do not see."""
+    """Return the item with the rationale and answer of someone who assumes that everyone saw every move."""
     assert item.world is not None
     world = World.from_record(item.world)
     stages = _stages(_events(item.story, world), world)

@@ -1,4 +1,4 @@
-"""One person moves a thing twice, while two others come and go."""
+"""Generated false-belief stories, in which one person moves a thing twice while two others come and go."""
 
 import functools
 import itertools
@@ -22,7 +22,7 @@ SPLITS = tuple(SIZES)
 PLACEMENTS = 3
 RETURN_CHANCE = 0.3
 # Consecutive questions run through every (order of belief, which placement is the answer, its position
-# among the options), which holds first mention, last mention and position at chance.
+# among the options), so that guessing by first mention, last mention or position scores at chance.
 CELLS = [
     (order, placement, (placement + shift) % PLACEMENTS)
     for shift, placement, order in itertools.product(range(PLACEMENTS), range(PLACEMENTS), (1, 2))
@@ -45,11 +45,11 @@ class FalseBelief(QuestionSet):
 
     split: Split
     size: Count | None = None
-    """Any number; None is the split's usual size."""
+    """The number of questions, with no upper limit. None means the split's default in `SIZES`."""
     distractors: Annotated[int, pydantic.Field(ge=0, le=len(DISTRACTIONS))] = 2
-    """Irrelevant sentences in each item's distracted story."""
+    """How many irrelevant sentences each item's distracted story has."""
     distracted: bool = False
-    """Ask the distracted story in place of the plain one."""
+    """Whether to show the distracted story in place of the plain one."""
 
     def load(self) -> list[Item]:
         return list(self._items)
@@ -92,6 +92,8 @@ class FalseBelief(QuestionSet):
 
 @dataclass(frozen=True)
 class Story:
+    """A generated story's sentences, with the facts behind them."""
+
     sentences: Sequence[str]
     mover: str
     world: World
@@ -102,10 +104,11 @@ class Story:
 
     @property
     def split(self) -> Split:
-        """A story's own text decides its split, so no story can be in two."""
+        """The story's split. A hash of its text decides it, so no story can be in two splits."""
         return SPLITS[derive_seed(self.text) % len(SPLITS)]
 
     def suits(self, placement: int, split: Split) -> bool:
+        """Return whether the story is in `split` and its answer is unambiguously `places[placement]`."""
         world = self.world
         # Someone who returns to find the thing elsewhere might work out what the other saw meanwhile.
         own, shared = world.seen[world.asked[0]], world.seen_by_all(world.asked)
@@ -117,7 +120,7 @@ class Story:
         sentences = list(self.sentences)
         for template in rng.sample(DISTRACTIONS, count):
             sentence = template.format(mover=self.mover, place=rng.choice(self.world.places))
-            # Between the first placement and the last, so that first and last mention stay at chance.
+            # Insert between the first and last placement, so first and last mention still score at chance.
             last_move = max(index for index, text in enumerate(sentences) if " moves " in text)
             sentences.insert(rng.randint(1, last_move), sentence)
         # After a sentence about a container, "it" could mean that container.

@@ -15,6 +15,8 @@ PLACES = ("box", "bag", "jar", "pot", "tin", "case", "chest", "basket", "drawer"
 
 @dataclass(frozen=True)
 class World:
+    """The ground truth of one story, and whom its question is about."""
+
     thing: str
     places: Sequence[str]
     """Where the thing has been, in order."""
@@ -23,13 +25,13 @@ class World:
     asked: Sequence[str]
     """Whose belief the question is about: ("Ann",), or ("Ann", "Bob") for what Ann thinks Bob thinks."""
     leavers: Sequence[str] = ()
-    """Who goes out at some point."""
+    """The people who leave at some point."""
 
     def seen_by_all(self, people: Sequence[str]) -> list[str]:
         return [place for place in self.places if all(place in self.seen[person] for person in people)]
 
     def belief(self, people: Sequence[str]) -> str:
-        """Where the first thinks that the second thinks it is: the last place that they saw together."""
+        """Return the last place that all of `people` saw: where the first thinks the second thinks it is."""
         return self.seen_by_all(people)[-1]
 
     def record(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from socialexp.questions.item import Item
 from socialexp.questions.sets.options import placed
 from socialexp.questions.sets.published import Pinned, as_published
 
-# Columns, from 0. Each pair is for an agent who notices, then for one who does not.
+# Column indices, from 0. Each pair is for an agent who notices, then for one who does not.
 PERCEPTS = (1, 2)
 QUESTIONS = {"belief": (5, (8, 11)), "action": (7, (10, 13))}
 DISTRACTOR, DISTRACTOR_PERCEPTS = 14, (15, 16)
@@ -26,7 +26,7 @@ class BigToM(Pinned):
     split: Literal["train", "test", "all"]
     test_share: Share = 0.25
     state_belief: bool = False
-    """Keep sentence 4, which states the first belief, and with it nearly word for word the false one."""
+    """Whether to keep sentence 4, which states the initial belief and so nearly quotes the false belief."""
 
     def load(self) -> list[Item]:
         (path,) = self.files()

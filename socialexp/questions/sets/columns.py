@@ -37,12 +37,12 @@ _QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 _QUOTED_LIST = re.compile(rf"\[\s*+(?:{_QUOTED}\s*+,?\s*+)++\]")
 
 Record = Mapping[str, Any]
-"""One row, by `column_name`."""
+"""One row of a table, keyed by `column_name`."""
 
 
 @component
 class Columns:
-    """The columns whose names are not among the usual ones. Its readers raise `ValueError` with the cause."""
+    """Column names that override the usual ones. The reading methods raise `ValueError` with the cause."""
 
     story: str | None = None
     question: str | None = None
@@ -99,7 +99,7 @@ class Columns:
 
 
 def text_of(value: Any, what: str) -> str:
-    """JSON and Parquet have numbers, and write a missing value as null or NaN."""
+    """Return a cell as text. JSON and Parquet cells may be numbers, or null or NaN, which become empty."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, list | dict):
@@ -110,7 +110,7 @@ def text_of(value: Any, what: str) -> str:
 
 
 def _listed(value: Any) -> list[Any]:
-    """A list, {"A": ...} or {"text": [...]}; or a cell that holds one of these, or "A. ... B. ..."."""
+    """Parse options from a list, {"A": ...} or {"text": [...]}, a string of one, or "A. ... B. ..."."""
     if isinstance(value, str):
         value = list(split_lettered(value)) or _literal(value)
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""The ways in which files write options and answers."""
+"""Parsing the various ways in which files write options and answers."""
 
 import random
 import re
@@ -12,7 +12,7 @@ _MARK = r"[(（]?{}\s?[.)）:：、．]\s*"
 
 
 def without_letters(options: Sequence[str]) -> tuple[str, ...]:
-    """If every option starts with its letter, as in "B. No", drop those: a shuffle would make them wrong."""
+    """Strip the letters if every option starts with its own, as in "B. No", so that they can be shuffled."""
     options = [option.strip() for option in options]
     marks = [re.match(_MARK.format(letter), text) for letter, text in zip(LETTERS, options, strict=False)]
     if len(marks) == len(options) and all(marks):
@@ -21,7 +21,7 @@ def without_letters(options: Sequence[str]) -> tuple[str, ...]:
 
 
 def split_lettered(text: str) -> tuple[str, ...]:
-    """The options in one text such as "A. box, B. bag"; none if it does not start with the first letter."""
+    """Split a text such as "A. box, B. bag" into options. Return none unless it starts with the letter A."""
     marks: list[re.Match[str]] = []
     for letter in LETTERS:
         before = r"(?<![^\s,;|，；])" if marks else r"^\s*"
@@ -36,7 +36,7 @@ def split_lettered(text: str) -> tuple[str, ...]:
 
 
 def answer_index(answer: str, options: Sequence[str]) -> int:
-    """From a letter, an option's text, or both. Raises `ValueError` unless that is exactly one option."""
+    """Return the option that a letter, a text or both name. Raises `ValueError` unless exactly one fits."""
     answer = answer.strip()
     found = {i for i, option in enumerate(options) if option == answer}
     found = found or {i for i, option in enumerate(options) if _folded(option) == _folded(answer)}
@@ -58,15 +58,15 @@ def answer_index(answer: str, options: Sequence[str]) -> int:
 
 
 def _folded(text: str) -> str:
-    """The same whatever the case, the spacing, and the width of letters and punctuation."""
+    """Normalise the text's case, its spacing, and the width of its letters and punctuation."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def placed(options: Sequence[str], key: str) -> tuple[str, ...]:
-    """In an order that `key` fixes, for files that always give the right answer first."""
+    """Shuffle the options with `key` as the seed, for files that always give the right answer first."""
     return tuple(random.Random(derive_seed("placed", key)).sample(options, len(options)))
 
 
 def story_key(story: str) -> str:
-    """An id for a story in a file that gives it none."""
+    """Return a hash of a story, as its id in a file that gives it none."""
     return digest(story.split())[:12]

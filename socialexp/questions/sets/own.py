@@ -20,6 +20,8 @@ SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".parquet")
 
 @component
 class QuestionFile(QuestionSet):
+    """The questions in a user's own file."""
+
     trainable: ClassVar[bool] = True
 
     path: Path | None = None
@@ -78,7 +80,7 @@ def _item(record: Record, columns: Columns, name: str) -> Item:
 
 
 def _records(path: Path, columns: Columns) -> list[tuple[str, Record]]:
-    """Each record, with where it stands for messages."""
+    """Return each record as (location for error messages, record)."""
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise UserError(f"{path} should end in {', '.join(SUFFIXES)}. Save a spreadsheet as CSV (UTF-8).")

@@ -18,17 +18,19 @@ HUB_SECONDS = 10
 
 
 class Unavailable(UserError):
-    """A set's files are not to be had. A suite goes on without it; a file that is wrong stops the suite."""
+    """A set's files cannot be obtained. A suite skips such a set, whereas a malformed file stops it."""
 
 
 @component
 class Published(QuestionSet):
+    """A public question set, read from a download or from the user's copy."""
+
     path: Path | None = unkeyed(None)
-    """The user's copy. `contents` keys the files that are read, wherever they lie."""
+    """The user's copy. The cache key depends on the files' contents (see `contents`), not on this path."""
 
     @abstractmethod
     def files(self) -> list[Path]:
-        """All that `load` reads. Raises `Unavailable`, with how to get them."""
+        """Return every file that `load` reads. Raises `Unavailable`, with how to get them."""
 
     def contents(self) -> list[Path]:
         return self.files()
@@ -52,7 +54,7 @@ class Pinned(Published):
         return in_folder(self.path, [Path(name).name for name in names])
 
     def items_from(self, read: Callable[[dict[str, Any], str, int], list[Item]]) -> list[Item]:
-        """What `read` makes of each record, given its file's stem and its number in that file, from 1."""
+        """Return the items of `read(record, file stem, number in the file from 1)` for every record."""
         items = []
         for path in self.files():
             if not (records := placed_records(path)):
@@ -71,7 +73,7 @@ def in_folder(folder: Path, names: list[str]) -> list[Path]:
 
 
 def unpinned_copy(name: str, repository: str | None, remedy: str) -> Path:
-    """The folder `name` of `SOCIALEXP_DATA` if that is set, and otherwise the data set from the Hub."""
+    """Return the folder `name` in `SOCIALEXP_DATA` if that is set, and otherwise a download from the Hub."""
     if root := os.environ.get("SOCIALEXP_DATA"):
         if (folder := Path(root) / name).is_dir():
             return folder
@@ -85,7 +87,7 @@ def unpinned_copy(name: str, repository: str | None, remedy: str) -> Path:
 
 @functools.cache
 def _snapshot(repository: str) -> Path | None:
-    """A fresh download, or an earlier one if the Hub is silent."""
+    """Return a fresh download, or a cached one if the Hub cannot be reached, or else None."""
     import huggingface_hub
 
     download = functools.partial(huggingface_hub.snapshot_download, repository, repo_type="dataset")
@@ -101,7 +103,7 @@ def _snapshot(repository: str) -> Path | None:
 
 @contextmanager
 def as_published(place: object) -> Iterator[None]:
-    """Turn a record that lacks what its set is known to hold into a message that says where."""
+    """Turn an error from parsing a malformed record into a `UserError` that names `place`."""
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError) as error:

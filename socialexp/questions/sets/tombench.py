@@ -34,7 +34,7 @@ class ToMBench(Pinned):
         label = record["能力\nABILITY"].lower().split(":")
         return Item(
             id=f"{task}/{number}",
-            story_id=story_key(record["故事"]),  # The original: its translations vary from row to row.
+            story_id=story_key(record["故事"]),  # Use the Chinese text: translations vary by row.
             story=record[story].strip(),
             question=record[question].strip(),
             options=options,

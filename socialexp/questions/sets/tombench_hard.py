@@ -28,7 +28,7 @@ HOW_TO_GET = {
 
 @component
 class ToMBenchHard(Published):
-    """The test questions."""
+    """ToMBench-Hard's test questions."""
 
     columns: Columns = field(default_factory=Columns)
 
@@ -41,10 +41,12 @@ class ToMBenchHard(Published):
 
 @component
 class ToMBenchHardTraining(ToMBenchHard):
+    """ToMBench-Hard's training questions, checked for overlap with its test questions."""
+
     trainable: ClassVar[bool] = True
 
     test_path: Path | None = unkeyed(None)
-    """The test questions, which it must not hold. By default they come from where it does."""
+    """The test file for the overlap check. By default it is found in `path` if a folder, or else fetched."""
 
     def files(self) -> list[Path]:
         beside = self.path if self.path and self.path.is_dir() else None
@@ -57,7 +59,7 @@ class ToMBenchHardTraining(ToMBenchHard):
 
 
 def _file_of(split: Literal["train", "test"], path: Path | None) -> Path:
-    """`path` itself, or the file that is named after the split in that folder or on the Hub."""
+    """Return `path` if it is a file, or else the file named after the split in that folder or on the Hub."""
     if path and not path.is_dir():
         return path
     folder = path or unpinned_copy("tombench_hard", REPOSITORY, HOW_TO_GET[split])
