@@ -57,11 +57,11 @@ def _main() -> int:
     if args.hydra_help or args.cfg or args.info or args.shell_completion:
         if args.cfg:
             with search_path(args.config_dir):
-                expand(args.overrides, args.multirun)  # For its advice on a wrong key.
+                expand(args.overrides, args.multirun)  # Called only for its advice on a wrong key.
         _hand_to_hydra([*args.overrides, *flags])
         return 0
 
-    from socialexp.command import read_command  # Not at the top, so that --help stays quick.
+    from socialexp.command import read_command  # Imported late, so that --help stays quick.
 
     with search_path(args.config_dir):
         command = read_command(args.overrides, args.multirun)
@@ -78,7 +78,7 @@ def _hand_to_hydra(arguments: Sequence[str]) -> None:
 
 
 def run_job(config: DictConfig) -> None:
-    """What Hydra's launcher calls for each job, here or on a cluster's nodes."""
+    """Run one job. Hydra's launcher calls this, here or on a cluster's nodes."""
     from socialexp.cluster.launch import launch
     from socialexp.config.job import job_of
     from socialexp.tasks.execute import Exit
@@ -92,6 +92,6 @@ def run_job(config: DictConfig) -> None:
     status = launch(job_of(config, node, run_dir, sweep, number))  # type: ignore[arg-type]
     if submits(node):
         return  # The command that submitted it waits for a result, and reads the outcome from job.json.
-    # A failed job leaves the rest of its sweep running. Whatever stopped it on purpose stops them too.
+    # A failed or over-budget job leaves the rest of its sweep running. A signal or Ctrl-C stops the sweep.
     if status != Exit.DONE and not (in_sweep and status in (Exit.FAILED, Exit.OVER_BUDGET)):
         sys.exit(int(status))

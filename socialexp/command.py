@@ -25,15 +25,17 @@ from socialexp.tasks.run import Run
 
 @dataclass(frozen=True)
 class Command:
+    """The jobs of one command line, composed and built but not yet run."""
+
     overrides: list[str]
-    """What Hydra is given: the user's, with the folder settled."""
+    """The overrides that Hydra is given: the user's, with `run_dir` made absolute and sweep mode set."""
     jobs: list[Job]
     tasks: list[Task]
     folder: Path
     is_sweep: bool
     submits: bool
     earlier: dict[Path, int] = field(default_factory=dict)
-    """The records that earlier commands left in the jobs' folders."""
+    """The modification time (ns) of each job.json that earlier commands left in the jobs' folders."""
 
     @cached_property
     def settings(self) -> list[Settings]:
@@ -48,7 +50,7 @@ class Command:
             print_plan([task.planned for task in self.tasks if isinstance(task, Plan)])
 
     def check(self) -> None:
-        """Say at once which jobs cannot work. If none can, start nothing."""
+        """Warn at once about each job that cannot work. If none can, raise the first job's error."""
         problems = []
         for job, how, task in zip(self.jobs, self.settings, self.tasks, strict=True):
             with runtime_of(how).active() as runtime:
@@ -66,7 +68,7 @@ class Command:
             console.print(f"Warning: the job {name} will fail: {problem}")
 
     def run(self, launch_jobs: Callable[[], None]) -> Exit:
-        """`launch_jobs` may end the program, with the status of a job."""
+        """Launch the jobs, wait for them and conclude. `launch_jobs` may exit with a job's status."""
         self.begin()
         try:
             with self._waiting_for_slurm():
@@ -96,7 +98,10 @@ class Command:
             raise
 
     def wait_for_slurm(self) -> None:
-        """submitit stops waiting at a job that SLURM ended, though others go on and it may be requeued."""
+        """Wait for the submitted jobs to leave SLURM, and mark any still recorded as running as failed.
+
+        submitit stops waiting at a job that SLURM ended, though others go on and it may be requeued.
+        """
         if self.submits and self._finished() < len(self.jobs):
             slurm.wait_for([path.name for path in self.folder.glob(".slurm/*")])
             for job in self.jobs:
@@ -105,11 +110,12 @@ class Command:
                 )
 
     def _finished(self) -> int:
-        """The jobs that this command has finished. One that still waits may have an earlier one's record."""
+        """Count the jobs that this command has finished. A queued job's older job.json does not count."""
         records = _records(self.jobs).items() - self.earlier.items()
         return sum(load_json(record)["status"] == "done" for record, _ in records)
 
     def conclude(self) -> Exit:
+        """Return the command's status, after writing a sweep's table and ending a completed `force`."""
         if not leads():
             return Exit.DONE
         if (done := self._finished()) == len(self.jobs):
@@ -124,7 +130,7 @@ class Command:
         return Exit.DONE
 
     def _clean_hydras_record(self) -> None:
-        """It holds the command line as it was typed."""
+        """Remove secrets from Hydra's multirun.yaml, which holds the command line as it was typed."""
         if (hydras := self.folder / "multirun.yaml").exists():
             text = read_text(hydras)
             for job in self.jobs:
@@ -140,7 +146,7 @@ class Command:
 
 
 def _records(jobs: Sequence[Job]) -> dict[Path, int]:
-    """The job.json of each job that has one, and when it was written."""
+    """Return the modification time in nanoseconds of each job.json that exists, by its path."""
     paths = (Path(job.run_dir) / JOB for job in jobs)
     return {path: path.stat().st_mtime_ns for path in paths if path.exists()}
 

@@ -23,7 +23,7 @@ def under_torchrun() -> bool:
 
 
 def leads() -> bool:
-    """Whether this is the first of the copies of the command that torchrun or srun started."""
+    """Return whether this is the first of the copies of the command that torchrun or srun started."""
     return os.environ.get("RANK" if under_torchrun() else "SLURM_PROCID", "0") == "0"
 
 
@@ -42,6 +42,7 @@ def check_layout(trainer: Trainer) -> None:
 
 
 def launch(job: Job) -> Exit:
+    """Run a job, in this process or as child ranks, and requeue it if SLURM's warning stopped it."""
     trainer = build_settings(job.config).trainer
     try:
         check_layout(trainer)
@@ -62,5 +63,5 @@ def launch(job: Job) -> Exit:
     if warned and status != Exit.DONE and slurm.job_id():
         if index == 0:
             slurm.requeue()
-        sys.exit(0)  # Not a return: submitit would take that for the job's result.
+        sys.exit(0)  # Do not return, since submitit would record that as the job's result.
     return status

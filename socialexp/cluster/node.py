@@ -25,21 +25,23 @@ from socialexp.tasks.execute import Exit, on_stop_signals
 
 MEETING_SECONDS = 600
 GRACE_SECONDS = 60
-"""For the other ranks to store their calls in flight once one rank has ended early."""
+"""How long the other ranks get to store their in-flight calls after one rank has ended early."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Node:
+    """One machine of a job, with the address of the job's first rank."""
+
     index: int
     trainer: Trainer
     board: Path
-    """A folder that the job's nodes share, for the first rank's address and for word of a failure."""
+    """A folder that the job's nodes share, for the first rank's address and notice of an early end."""
     host: str = "127.0.0.1"
     port: int = 0
 
 
 def meet(node: Node) -> Node:
-    """Agree on the first rank's address. Its port is a free one, so that jobs can share a machine."""
+    """Return the node with the first rank's address. The port is a free one, so jobs can share a host."""
     address = node.board / "address.json"
     if node.index == 0:
         host = os.environ.get("MASTER_ADDR", socket.gethostname()) if node.trainer.nodes > 1 else node.host
@@ -56,7 +58,7 @@ def meet(node: Node) -> Node:
 
 
 def run_node(job: Job, node: Node) -> tuple[Exit, bool]:
-    """How the ranks ended, and whether SLURM's warning of preemption or of the time limit came."""
+    """Run this node's ranks. Return their status, and whether SLURM warned of preemption or time limit."""
     ranks = [_start_rank(job, node, local) for local in range(node.trainer.processes)]
     received: set[int] = set()
 
@@ -94,7 +96,7 @@ def _start_rank(job: Job, node: Node, local_rank: int) -> subprocess.Popen[str]:
         text=True,
         env={name: str(value) for name, value in env.items()},
     )
-    # As data through a pipe: no shell and no second parse can touch a quote or a comma.
+    # The job goes as JSON through a pipe, so that no shell or override parser can alter a quote or a comma.
     print(json.dumps(dataclasses.asdict(job)), file=rank.stdin, flush=True)
     return rank
 
@@ -117,7 +119,7 @@ def _watch(ranks: list[subprocess.Popen[str]], node: Node, run_dir: Path) -> Exi
 
 
 def _account_for(code: int, rank: int, run_dir: Path) -> Exit:
-    """A rank that was killed could not say so itself."""
+    """Turn a rank's exit code into a status, and record the cause if the rank died without doing so."""
     if code in list(Exit):
         return Exit(code)
     how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"

@@ -6,7 +6,10 @@ from datetime import timedelta
 from socialexp.core.ranks import Ranks
 
 PATIENCE = timedelta(days=7)
-"""One rank may wait hours for another's episodes. The launcher ends the job if a rank dies."""
+"""The timeout of collective operations.
+
+One rank may wait hours for another's episodes. The launcher ends the job if a rank dies.
+"""
 
 
 def join() -> Ranks:

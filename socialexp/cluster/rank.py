@@ -1,4 +1,4 @@
-"""One rank of a job, as `node.py` starts it."""
+"""The entry point of one rank of a job, which `node.py` starts as a child process."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from socialexp.tasks.execute import Exit, execute
 
 
 def _exit_with_parent() -> None:
-    """An orphan would hold its GPU and the job's locks for ever."""
+    """Exit once the parent closes stdin. An orphan would hold its GPU and the job's locks for ever."""
     os.read(sys.stdin.fileno(), 1)
     os._exit(Exit.FAILED)
 

@@ -1,4 +1,4 @@
-"""What SLURM tells a job about itself, and asking it for another turn."""
+"""Reading a job's SLURM environment, waiting for jobs, and requeueing."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ from socialexp.core.progress import console
 
 POLL_SECONDS = 15
 POLLS_UNANSWERED = 40
-"""In a row, before giving up. A busy controller lets some time out."""
+"""How many `squeue` calls in a row may fail before giving up. A busy controller lets some time out."""
 
 
 def job_id() -> str | None:
@@ -19,7 +19,7 @@ def job_id() -> str | None:
 
 
 def step_layout() -> tuple[int, int]:
-    """The nodes and tasks that srun started this command on."""
+    """Return the numbers of nodes and of tasks that srun started this command on."""
     return int(os.environ.get("SLURM_STEP_NUM_NODES", 1)), int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
 
 
@@ -28,7 +28,7 @@ def node_index() -> int:
 
 
 def attempt() -> str:
-    """A name that a job's nodes share, and that is new each time the job starts."""
+    """Return a name that a job's nodes share, and that is new each time the job starts."""
     if step_layout()[0] == 1:
         return uuid.uuid4().hex
     names = ("SLURM_JOB_ID", "SLURM_RESTART_COUNT", "SLURM_STEP_ID")
@@ -36,7 +36,7 @@ def attempt() -> str:
 
 
 def wait_for(jobs: Collection[str]) -> None:
-    """Until none of these jobs, or elements of an array, is queued or running."""
+    """Wait until none of these jobs, or elements of a job array, is queued or running."""
     listing = ["squeue", "--me", "--array", "--noheader", "--format=%i"]
     unanswered = 0
     while jobs:

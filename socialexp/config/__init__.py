@@ -1,1 +1,1 @@
-"""From Hydra's composed config to checked objects."""
+"""Turning Hydra's composed config into validated objects."""

@@ -1,4 +1,4 @@
-"""From a resolved config to checked objects. A class's annotations are the schema of its node."""
+"""Building validated objects from a resolved config. A class's annotations are the schema of its node."""
 
 import re
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ ROLES = ("model", "partner", "judge", "train_partner", "train_judge", "teacher")
 
 
 class Task(Protocol):
-    """What `task=` selects."""
+    """The interface of the objects that `task=` selects."""
 
     def check(self) -> None: ...
 
@@ -45,7 +45,7 @@ def build_settings(config: Mapping[str, Any]) -> Settings:
 
 
 def build_task(config: Mapping[str, Any]) -> Task:
-    # What others refer to goes first, so that an error names the key that the user typed.
+    # Build the nodes that others refer to first, so that an error names the key that the user typed.
     for key in (*ROLES, "policy", "data", "benchmark", "method"):
         if key in config:
             build(config, key)
@@ -53,6 +53,7 @@ def build_task(config: Mapping[str, Any]) -> Task:
 
 
 def build(config: Mapping[str, Any], key: str) -> Any:
+    """Instantiate the node `config[key]`, turning validation and import errors into `UserError`."""
     try:
         return instantiate({key: config[key]}, _convert_="all")[key]
     except InstantiationException as error:
@@ -69,7 +70,7 @@ def build(config: Mapping[str, Any], key: str) -> Any:
 
 def _complaint(error: pydantic.ValidationError, where: str) -> str:
     problem = error.errors()[0]
-    # A union adds its members' names to the location. They are no config keys.
+    # A union adds its members' names to the location. They are not config keys.
     path = [str(part) for part in problem["loc"] if re.fullmatch(r"[a-z_0-9]+", str(part))]
     key = ".".join(filter(None, [where, *path]))
     if problem["type"] == "unexpected_keyword_argument":

@@ -1,4 +1,4 @@
-"""From overrides to composed configs, with Hydra's complaints turned into short advice."""
+"""Composing configs from overrides, with Hydra's errors turned into short advice."""
 
 import difflib
 import re
@@ -26,7 +26,7 @@ OmegaConf.register_new_resolver("folder_name", folder_name, replace=True)
 
 @contextmanager
 def search_path(config_dir: str | None = None) -> Iterator[None]:
-    """Compose from our configs and, as with `--config-dir`, from the user's."""
+    """Initialise Hydra with our configs and, as `--config-dir` does, with the user's."""
     if config_dir and not Path(config_dir).is_dir():
         raise UserError(f"--config-dir {config_dir} is not a folder.")
     with hydra.initialize_config_module("socialexp.conf", version_base="1.3", job_name="socialexp"):
@@ -39,7 +39,7 @@ def search_path(config_dir: str | None = None) -> Iterator[None]:
 
 
 def compose(overrides: Sequence[str]) -> DictConfig:
-    """One job's config, with Hydra's own node."""
+    """Return one job's config, including its `hydra` node."""
     try:
         return hydra.compose("config", list(overrides), return_hydra_config=True)
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
@@ -47,7 +47,7 @@ def compose(overrides: Sequence[str]) -> DictConfig:
 
 
 def expand(overrides: Sequence[str], multirun: bool) -> tuple[list[DictConfig], bool]:
-    """The config of each job of a command, as Hydra's sweeper will make them, and whether it is a sweep."""
+    """Return each job's config, as Hydra's sweeper will make it, and whether the command is a sweep."""
     from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 
     given = _parse(overrides)
@@ -65,7 +65,7 @@ def expand(overrides: Sequence[str], multirun: bool) -> tuple[list[DictConfig], 
 
 
 def submits(node: Any) -> bool:
-    """Whether Hydra's node has the jobs run on other machines than the command."""
+    """Return whether this `hydra` node submits the jobs to SLURM instead of running them here."""
     return node.launcher._target_.endswith("SlurmLauncher")
 
 

@@ -9,12 +9,12 @@ from socialexp.core.files import load_json, write_json
 from socialexp.core.progress import console
 
 VARIABLE = "SOCIALEXP_COMMAND_ID"
-"""SLURM passes it on too."""
+"""The environment variable that holds the id. SLURM passes it on to the jobs."""
 MARK = ".unfinished.json"
 
 
 def begin(folder: Path, forced: Sequence[object]) -> None:
-    """Take up the id of an unfinished command that forced the same stages, or else a new one."""
+    """Set the command's id: that of an unfinished command that forced the same stages, or else a new one."""
     mark = folder / MARK
     if mark.exists() and load_json(mark).get("force", forced) == forced:
         console.print(f"Resuming: what force has redone stays. To redo it again, delete {mark}.")
@@ -24,6 +24,7 @@ def begin(folder: Path, forced: Sequence[object]) -> None:
 
 
 def end(folder: Path) -> None:
+    """Mark the command as finished, so that the next `force` redoes its stages."""
     (folder / MARK).unlink(missing_ok=True)
 
 

@@ -13,7 +13,7 @@ LISTED = (
 
 
 def options(group: str) -> list[str]:
-    """A group's options, the user's own among them. Names that start with `_` are shared parts."""
+    """Return a group's options, including the user's own. Shared parts, named `_...`, are left out."""
     loader = GlobalHydra.instance().config_loader()
     names = loader.get_group_options(group)
     for folder in loader.get_group_options(group, results_filter=ObjectType.GROUP):

@@ -20,8 +20,10 @@ from socialexp.core.secrets import SHORTEST_KEY, is_variable_name, secrets_in, w
 
 @dataclass(frozen=True)
 class Job:
+    """One job's config, overrides and run folder."""
+
     config: dict[str, Any]
-    """Resolved."""
+    """The config, with every interpolation resolved."""
     overrides: list[str]
     choices: dict[str, str | None]
     """The option chosen in each group."""
@@ -29,10 +31,10 @@ class Job:
     sweep: str | None = None
     """The name of the sweep that it belongs to."""
     number: int = 0
-    """Its place in that sweep, which is its row's place in the table."""
+    """Its index in that sweep, which orders the rows of the table."""
 
     def description(self) -> dict[str, Any]:
-        """What tells this job from others, in job.json and results.json."""
+        """Return what identifies this job in job.json and results.json."""
         labels = {key: self.choices.get(key) for key in ("method", "variant", "policy", "data", "benchmark")}
         labels["model"] = self.config["model"]["name"]
         if "data" not in self.config["method"]:
@@ -47,6 +49,7 @@ class Job:
         }
 
     def without_secrets(self, text: str) -> str:
+        """Return the text with this job's API keys, and the credentials in any URL, removed."""
         for name in {"OPENAI_API_KEY", "WANDB_API_KEY", "HF_TOKEN", *_values(self.config, "api_key_env")}:
             if len(secret := os.environ.get(name, "")) >= SHORTEST_KEY:
                 text = text.replace(secret, f"<{name}>")
@@ -64,6 +67,7 @@ class Job:
 def job_of(
     config: DictConfig, hydra: DictConfig, run_dir: Path, sweep: str | None = None, number: int = 0
 ) -> Job:
+    """Resolve a composed config into a job. A trained run under `method=none` defaults to its own policy."""
     overrides, choices = list(hydra.overrides.task), dict(hydra.runtime.choices)
     resolved = _resolve(config)
     open_choice = choices["method"] == "none" and "policy" not in map(key_of, overrides)
@@ -86,11 +90,15 @@ def _resolve(config: DictConfig) -> dict[str, Any]:
 
 
 def _trained_policy(run: Path, overrides: list[str]) -> tuple[str, dict[str, Any]] | None:
-    """A trained run is evaluated through the policy that it was trained with."""
+    """Return the name of the policy that `run` was trained with, and the config resolved with that policy.
+
+    Return None if `run` is not a run folder.
+    """
     if not ((run / "job.json").is_file() and (run / "config.yaml").is_file()):
         return None
     name = load_json(run / "job.json")["labels"]["policy"]
-    if not re.fullmatch(r"\w[\w/-]*", str(name)):  # A path would lead Hydra to a file of the sender's.
+    # Refuse a path, with which a run from someone else could make Hydra load a file of theirs.
+    if not re.fullmatch(r"\w[\w/-]*", str(name)):
         raise UserError(f"{run / 'job.json'} names no policy. Choose one, as in policy=direct.")
     config = compose([*overrides, f"policy={name}"])
     stored = yaml.safe_load(read_text(run / "config.yaml"))["policy"]
@@ -102,7 +110,10 @@ def _trained_policy(run: Path, overrides: list[str]) -> tuple[str, dict[str, Any
 
 
 def _plain_values(node: Any, key: str) -> Iterator[tuple[str, Any]]:
-    """Never a `_target_` or an interpolation: a run that someone sent must not choose what code runs."""
+    """Yield the node's scalar values by dotted key.
+
+    `_target_` and interpolations are skipped: a run from someone else must not choose what code runs.
+    """
     if isinstance(node, dict):
         for name, value in node.items():
             if str(name).isidentifier() and not name.startswith("_"):

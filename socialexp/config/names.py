@@ -1,4 +1,4 @@
-"""Folder names that follow from a command, so that running it again finds the same folder."""
+"""Folder names derived from a command's overrides, so that running it again finds the same folder."""
 
 import re
 from collections.abc import Iterable
@@ -16,11 +16,12 @@ def key_of(override: str) -> str:
 
 
 def settings(overrides: Iterable[str]) -> list[str]:
-    """The overrides that decide what a job computes."""
+    """Return the overrides that decide what a job computes."""
     return [item for item in overrides if re.split(r"[./]", key_of(item))[0] not in OPERATIONAL]
 
 
 def folder_name(overrides: Iterable[str]) -> str:
+    """Return a readable name for a job's folder, ending in a hash of its settings."""
     chosen = settings(overrides)
     values = {key_of(item): item.partition("=")[2] for item in chosen}
     words = [f"seed{values[key]}" if key == "seed" else values[key] for key in _NAMED if key in values]

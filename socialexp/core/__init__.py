@@ -1,1 +1,1 @@
-"""What every layer stands on: components, cached stages, files, ranks and the running job."""
+"""The base of every other layer: components, cached stages, files, ranks and the running job."""

@@ -1,4 +1,4 @@
-"""Configured objects: light, immutable, and checked against their own annotations."""
+"""Components: lightweight, immutable objects built from config and validated by their annotations."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping
@@ -20,9 +20,9 @@ _CONFIG = pydantic.ConfigDict(
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(dataclasses.field,))
 def component(cls: type[T]) -> type[T]:
-    """Make a class that config can build. Its fields are its schema, and part of any stage's key.
+    """Make a class that the config can build. Its fields are its schema, and part of any stage's key.
 
-    Building one must be cheap: no weights, files or network. Two optional methods have a meaning:
+    Building one must be cheap: no weights, files or network. It may define two optional methods:
 
     - `check()` raises `UserError` if the object could not work here. It runs before any stage does.
     - `contents()` returns whatever else decides its results, such as the digest of the files it reads.
@@ -37,7 +37,7 @@ def unkeyed(default: T) -> T:
 
 
 def parts(value: Any) -> Iterator[Any]:
-    """The dataclass instances that `value` holds directly, or in lists and mappings."""
+    """Yield the dataclass instances that `value` holds directly, or in lists and mappings."""
     if dataclasses.is_dataclass(value):
         held = [getattr(value, field.name) for field in dataclasses.fields(value)]
     elif isinstance(value, Mapping):

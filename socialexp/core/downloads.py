@@ -10,12 +10,12 @@ from socialexp.core.files import read_json
 
 @functools.cache
 def manifest() -> dict[str, dict[str, str]]:
-    """The address, SHA-256, licence and allowed use of each file, by its name under `SOCIALEXP_DATA`."""
+    """Return each file's address, SHA-256, licence and allowed use, by its name under `SOCIALEXP_DATA`."""
     return read_json(Path(__file__).with_name("downloads.json"))
 
 
 def data_file(name: str) -> Path:
-    """The local path of a public file such as "sotopia/agent_profiles.jsonl"."""
+    """Return the local path of a public file such as "sotopia/agent_profiles.jsonl", fetched if needed."""
     if folder := os.environ.get("SOCIALEXP_DATA"):
         path = Path(folder) / name
         if not path.is_file():

@@ -1,4 +1,4 @@
-"""The entries of a YAML, JSON or JSON Lines file that someone typed, each with its place."""
+"""Reading the entries of a hand-written YAML, JSON or JSON Lines file, each with its place in the file."""
 
 import json
 import re
@@ -47,13 +47,13 @@ def _numbered_yaml(path: Path) -> list[tuple[int, Any]]:
 
 
 def placed_records(path: Path) -> list[tuple[str, Any]]:
-    """The entries of a file with one of `RECORD_SUFFIXES`, each after its place for error messages.
+    """Return (place, entry) pairs from a file with one of `RECORD_SUFFIXES`; the place is for error messages.
 
-    They are read as typed: 1.10 is the text "1.10", and a key that is there twice is refused.
+    Entries are read as typed: 1.10 is the text "1.10", and a duplicate key is refused.
     """
     suffix = path.suffix.lower()
     if suffix in (".jsonl", ".ndjson"):
         return [(f"{path}, line {line}", record) for line, record in numbered_jsonl(path, _JSON_AS_TYPED)]
     entries = _numbered_json(path) if suffix == ".json" else _numbered_yaml(path)
-    # A whole list may stand on one line.
+    # Give the entry's number too, since a whole list may be on one line.
     return [(f"{path}, line {line}, entry {n}", entry) for n, (line, entry) in enumerate(entries, 1)]

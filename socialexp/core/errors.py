@@ -1,4 +1,4 @@
-"""The three ways in which work ends short of a result."""
+"""The three ways in which work can end without a result."""
 
 
 class UserError(Exception):
@@ -18,7 +18,10 @@ class Unreadable(Failure):
 
 
 def full_disk(error: BaseException) -> str | None:
-    """What to say if this error is a full disk. By its text, since safetensors raises no `OSError`."""
+    """Return advice for the user if the error means a full disk, and otherwise None.
+
+    It goes by the error's text, since safetensors raises no `OSError`.
+    """
     if "No space left on device" in str(error) or "Disk quota exceeded" in str(error):
         return f"The disk is full ({error}). Free some space, and run the same command."
     return None

@@ -1,4 +1,4 @@
-"""Reading users' files with errors that name the place, and writing ours so that none is ever half there."""
+"""Reading users' files with errors that name the line, and writing our own files atomically."""
 
 import json
 import os
@@ -39,13 +39,14 @@ _JSON = json.JSONDecoder()
 
 
 def parse_json(text: str, path: Path, line: int, decoder: json.JSONDecoder = _JSON, hint: str = "") -> Any:
+    """Parse text that starts at `line` of `path`. A `UserError` names the line of any mistake."""
     try:
         return decoder.decode(text)
     except json.JSONDecodeError as error:
         raise UserError(f"{path}, line {line + error.lineno - 1}: not JSON ({error.msg}).{hint}") from None
     except RecursionError:
         raise UserError(f"{path}, line {line}: nested too deeply.") from None
-    except ValueError as error:  # A key twice, or an integer of thousands of digits.
+    except ValueError as error:  # A duplicate key, or an integer of thousands of digits.
         raise UserError(f"{path}, line {line}: {str(error).partition(';')[0]}.") from None
 
 
@@ -54,8 +55,8 @@ def read_json(path: Path) -> Any:
 
 
 def numbered_jsonl(path: Path, decoder: json.JSONDecoder = _JSON) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each record with its line number, for error messages."""
-    # Not splitlines(): it also breaks at U+2028, which JSON strings may hold.
+    """Yield each record with its line number, for error messages."""
+    # Do not use splitlines(): it also breaks at U+2028, which JSON strings may hold.
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if (line := line.removeprefix("\ufeff")).strip():  # Joined files keep each one's byte-order mark.
             record = parse_json(line, path, number, decoder, _ONE_A_LINE)
@@ -69,7 +70,7 @@ def read_jsonl(path: Path) -> list[dict[str, Any]]:
 
 
 def read_yaml(path: Path) -> Any:
-    """Every scalar comes back as text, so that a typed `no` or `1.10` stays what it was."""
+    """Read YAML with every scalar as text, so that `no` or `1.10` stays as it was typed."""
     return parse_yaml(read_text(path, MAX_YAML_BYTES), path)[1]
 
 
@@ -103,25 +104,25 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, record: Mapping[str, Any]) -> None:
-    """Store one record, stamped with the format."""
+    """Store one record, stamped with the format version."""
     stamped = {"format": FORMAT, **record}
     write_text(path, json.dumps(stamped, ensure_ascii=False, allow_nan=False, indent=1) + "\n")
 
 
 def write_jsonl(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
-    """Store one record a line, each stamped with the format."""
+    """Store one record per line, each stamped with the format version."""
     with atomic(path) as file:
         for record in records:
             file.write(json.dumps({"format": FORMAT, **record}, ensure_ascii=False, allow_nan=False) + "\n")
 
 
 def load_json(path: Path) -> dict[str, Any]:
-    """What `write_json` stored."""
+    """Read a record that `write_json` stored, checking and removing its format version."""
     return _unstamp(read_json(path), path)
 
 
 def load_jsonl(path: Path) -> list[dict[str, Any]]:
-    """What `write_jsonl` stored."""
+    """Read the records that `write_jsonl` stored, checking and removing their format version."""
     return [_unstamp(record, path) for record in read_jsonl(path)]
 
 

@@ -14,24 +14,27 @@ T = TypeVar("T")
 
 
 def digest(value: Any) -> str:
-    """Of anything that JSON can hold."""
+    """Return the SHA-256 hex digest of any JSON-serialisable value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def derive_seed(*parts: str | int) -> int:
-    """A seed for one purpose, such as `derive_seed(seed, "rollout", 3)`; 31 bits, which any server takes."""
+    """Return a seed for one purpose, as in `derive_seed(seed, "rollout", 3)`.
+
+    It has 31 bits, which any server accepts.
+    """
     return int(digest(parts)[:8], 16) >> 1
 
 
 def seeded_sample(items: Sequence[T], limit: int | None, seed: int) -> list[T]:
-    """At most `limit` items, in their order. A larger limit keeps what a smaller one chose."""
+    """Sample at most `limit` items, keeping their order. A larger limit keeps what a smaller one chose."""
     order = list(range(len(items)))
     random.Random(seed).shuffle(order)
     return [items[index] for index in sorted(order[:limit])]
 
 
 def path_digest(path: Path) -> str:
-    """Of a file's bytes, or of the files in a folder. Where they lie does not count."""
+    """Return a digest of a file's bytes, or of a folder's non-hidden files, wherever they are stored."""
     if path.is_dir():
         inside = [child for child in path.iterdir() if not child.name.startswith(".")]
         return digest({child.name: path_digest(child) for child in inside})

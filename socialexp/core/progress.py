@@ -17,14 +17,14 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 
 def say(message: str) -> None:
-    """Tell the user, once for all ranks."""
+    """Print a message from the main rank only, so that it appears once."""
     if runtime.current().ranks.is_main:
         console.print(message)
 
 
 @contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[], None]]:
-    """Show how far the work is and the time left. Call what it yields after each unit."""
+    """Show the progress and the time left. Call the yielded function after each unit of work."""
     if console.is_terminal and runtime.current().ranks.is_main:
         with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console) as bar:
             task = bar.add_task(title, total=total, completed=done)

@@ -14,17 +14,20 @@ class Trainer:
     """How a job is spread over hardware. It changes no result, so it is in no stage's key."""
 
     zero_stage: Literal[0, 2, 3] = 0
-    """0 trains without DeepSpeed."""
+    """The DeepSpeed ZeRO stage. 0 trains without DeepSpeed."""
     offload: bool = False
-    """Keep the optimizer's state, and under stage 3 the parameters, in CPU memory."""
+    """Whether to keep the optimizer's state, and under stage 3 the parameters, in CPU memory."""
     nodes: Count = 1
     processes: Count = 1
-    """On each node; one per GPU."""
+    """How many processes run on each node, one per GPU."""
 
 
 @dataclass(frozen=True)
 class Ranks:
-    """This process among the job's. Every rank must call `gather`, `broadcast` and `barrier` alike."""
+    """This process's place among a job's ranks.
+
+    `gather`, `broadcast` and `barrier` are collectives: every rank must call them in the same order.
+    """
 
     rank: int = 0
     size: int = 1
@@ -37,11 +40,11 @@ class Ranks:
         return self.rank == 0
 
     def share(self, items: Sequence[T]) -> Sequence[T]:
-        """This rank's part. The parts hold every item exactly once."""
+        """Return this rank's shard of the items. The shards hold every item exactly once."""
         return items[self.rank :: self.size]
 
     def gather(self, value: T) -> list[T]:
-        """Every rank's value, in rank order, on every rank."""
+        """Return every rank's value, in rank order, on every rank (an all-gather)."""
         if self.size == 1:
             return [value]
         import torch.distributed
@@ -51,7 +54,7 @@ class Ranks:
         return values
 
     def broadcast(self, value: T) -> T:
-        """The main rank's value."""
+        """Return the main rank's value on every rank."""
         return self.gather(value if self.is_main else None)[0]  # type: ignore[return-value]
 
     def barrier(self) -> None:

@@ -1,4 +1,4 @@
-"""The running job: what configured objects need that is not part of their results."""
+"""The state of the running job: what components need at run time that does not affect their results."""
 
 import asyncio
 import gc
@@ -18,14 +18,14 @@ from socialexp.core.usage import Usage
 T = TypeVar("T")
 
 MetricSink = Callable[[str, int, Mapping[str, float]], None]
-"""Receives a stage's name, a step, and that step's metrics."""
+"""A callback that receives a stage's name, a step, and that step's metrics."""
 
 _current: ContextVar["Runtime"] = ContextVar("runtime")
 
 
 @dataclass
 class Runtime:
-    """Models and stages work inside `with Runtime(cache_dir).active():`."""
+    """The state of the running job. Models and stages work inside `with Runtime(cache_dir).active():`."""
 
     cache_dir: Path
     trainer: Trainer = field(default_factory=Trainer)
@@ -34,13 +34,13 @@ class Runtime:
     """Dollars that this job may spend, divided evenly among its ranks."""
     max_failure_rate: float = 0.5
     command_id: str | None = None
-    """Shared by the jobs of a sweep and the attempts of a requeued job, so that `force` acts once for all."""
+    """An id shared by a sweep's jobs and a requeued job's attempts, so that `force` acts once for all."""
     submitting: bool = False
-    """The job is checked here and will run on other machines, so this one's hardware says nothing."""
+    """Whether the job is only checked here and will run elsewhere, so that local hardware is irrelevant."""
     sinks: list[MetricSink] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     stop_reason: str | None = None
-    """Set from a signal handler to end the work at the next safe point."""
+    """Why the work must end at the next safe point. A signal handler sets it."""
     stage_name: str = ""
     in_flight: dict[str, asyncio.Task[Any]] = field(default_factory=dict)
     """Model calls under way, by their key in the reply cache."""
@@ -55,13 +55,13 @@ class Runtime:
             _current.reset(token)
 
     def shared(self, key: Hashable, create: Callable[[], T]) -> T:
-        """One heavy thing (loaded weights, an HTTP client) per key, kept until the stage ends."""
+        """Return the key's resource (weights, an HTTP client), created once and kept until the stage ends."""
         if key not in self._resources:
             self._resources[key] = create()
         return self._resources[key]
 
     async def release(self) -> None:
-        """Let calls that are paid for reach the cache, then close whatever `shared` opened."""
+        """Wait for in-flight calls to reach the reply cache, then close whatever `shared` opened."""
         reason, self.stop_reason = self.stop_reason, "The stage has ended."
         await asyncio.gather(*self.in_flight.values(), return_exceptions=True)
         if self.stop_reason == "The stage has ended.":
@@ -71,7 +71,8 @@ class Runtime:
             close = getattr(self._resources.popitem()[1], "close", None)
             if close and inspect.isawaitable(closing := close()):
                 await closing
-        # Modules hold cycles, and the next stage needs their memory. So does NCCL, outside torch's pool.
+        # Torch modules hold reference cycles, and the next stage needs their memory.
+        # NCCL needs it too, and allocates outside torch's pool.
         if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
             gc.collect()
             torch.cuda.empty_cache()
@@ -86,14 +87,14 @@ class Runtime:
             raise Stopped(f"The budget of ${self.budget:g} is spent.")
 
     def total_usage(self) -> Usage:
-        """Of all ranks. Each must call it."""
+        """Return the usage summed over all ranks. Every rank must call this."""
         total = Usage()
         for theirs in self.ranks.gather(self.usage.record()):
             total.add(theirs)
         return total
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
-        """Record a point on the running stage's curves. Only the main rank's count."""
+        """Record a point on the running stage's curves. Only the main rank's calls have an effect."""
         if self.ranks.is_main:
             for sink in self.sinks:
                 sink(self.stage_name, step, metrics)

@@ -14,25 +14,25 @@ from socialexp.core.files import atomic, read_text
 
 DELIMITERS = ",;\t"
 HEADER_WITHIN = 50
-"""Rows; what stands above the header is a title."""
+"""How many rows are searched for the header. Rows above the header are taken for a title."""
 MAX_BYTES = 512 * 1024**2
 MAX_CELL = 16 * 1024**2
 MAX_COLUMNS = 20_000
-"""Excel, which may save its empty columns, has 16,384."""
+"""This is above Excel's 16,384 columns, since Excel may save its empty ones too."""
 
 # A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe stands before it.
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
 
 
 def column_name(header: str) -> str:
-    """The same for "Option A", " option-a " and "OPTION_A"."""
+    """Normalise a heading, so that "Option A", " option-a " and "OPTION_A" all give "option_a"."""
     return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", header).casefold()))
 
 
 def read_sheet(
     path: Path, is_header: Callable[[Sequence[str]], bool], expected: str
 ) -> list[tuple[int, dict[str, str]]]:
-    """Each filled row by `column_name`, with the line on which it starts.
+    """Return each non-empty row's starting line, and its cells keyed by `column_name`.
 
     The header is the first row whose names `is_header` accepts, and it decides the delimiter.
     `expected` describes such a row, for the message if there is none.
@@ -42,7 +42,7 @@ def read_sheet(
     if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise UserError(f"{path}, line {header_line}: two columns are called {twice[0]!r}. Rename one.")
     records = []
-    # Blanked, not cut: a title need not be CSV, and lines keep their numbers.
+    # Blank the lines above the header: a title need not be valid CSV, and the line numbers must stay.
     body = "\n" * (header_line - 1) + text.split("\n", header_line - 1)[-1]
     for line, cells in islice(_rows(body, path, delimiter), 1, None):
         if any(cells[len(header) :]):
@@ -57,7 +57,7 @@ def read_sheet(
 
 
 def sheet_rows(path: Path, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that hold anything, each with the line on which it starts."""
+    """Yield each non-empty row's starting line and its cells."""
     return _rows(read_text(path, MAX_BYTES), path, delimiter)
 
 
@@ -96,7 +96,7 @@ def _find_header(
 
 
 def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Numbers stay numbers, None is an empty cell, and text stays text when a spreadsheet opens the file."""
+    """Write a CSV file. Numbers stay numbers, None is an empty cell, and text is never run as a formula."""
     with atomic(path) as file:
         file.write("\ufeff")  # Without a byte-order mark, Excel does not take the file for UTF-8.
         writer = csv.writer(file)

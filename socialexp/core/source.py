@@ -1,4 +1,4 @@
-"""The code that a configured object runs, so that editing a prompt or a reward redoes what used it."""
+"""Hashing the code that a component runs, so that editing a prompt or a reward redoes the stages using it."""
 
 import ast
 import functools
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from socialexp.core.hashing import digest
 
-# Engines decide how fast a result comes, not what it is. Improving one must not void users' caches.
+# Engines decide how fast a result comes, not what it is. Improving one must not invalidate users' caches.
 ENGINES = ("socialexp.core", "socialexp.models", "socialexp.training")
 
 Name = tuple[str, str]  # A module, and a name at its top level.
@@ -24,9 +24,10 @@ class _Definition:
 
 @functools.cache
 def source_digest(cls: type) -> str:
-    """Of a class and all that it names at module level, followed through its own package and ours.
+    """Return a digest of a class's code and of every module-level definition that it refers to.
 
-    Comments, docstrings, layout, and definitions that it never names do not count.
+    References are followed through the class's own package and ours, except for `ENGINES`. Comments,
+    docstrings, layout, and definitions that it never names do not count.
     """
     packages = {"socialexp", cls.__module__.partition(".")[0]}
     found: dict[Name, str] = {}
@@ -45,7 +46,7 @@ def source_digest(cls: type) -> str:
 def _definitions(module: str) -> dict[str, _Definition]:
     try:
         tree = ast.parse(inspect.getsource(sys.modules[module]))
-    except (KeyError, OSError, TypeError):  # Typed at a prompt: there is no source to follow.
+    except (KeyError, OSError, TypeError):  # Code typed at a prompt has no source to follow.
         return {}
     definitions: dict[str, _Definition] = {}
     for node in tree.body:

@@ -23,11 +23,11 @@ from socialexp.core.work import stop_together
 CURVES = "curves.jsonl"
 FORCED_BY = ".forced.json"
 VISIBLE_WITHIN = 180
-"""Seconds."""
+"""Seconds to wait for a stage that another node built to become visible on this one."""
 
 
 def pending(stages: Sequence[Stage], force: Collection[str] = ()) -> list[Stage]:
-    """The stages that `build` would run, in order."""
+    """Return the stages that `build` would run, in order."""
     redone = _forced(stages, force)
     return [stage for stage in in_order(stages) if not _stands(stage, stage.key in redone)]
 
@@ -42,7 +42,7 @@ def _begun_by_this_command(folder: Path) -> bool:
 
 
 def _forced(stages: Sequence[Stage], force: Collection[str]) -> set[str]:
-    """The keys of the named stages, and of all that were made from them."""
+    """Return the keys of the stages named in `force`, and of all stages that depend on them."""
     chain = in_order(stages)
     names = list(dict.fromkeys(stage.name for stage in chain))
     if unknown := sorted(set(force) - set(names)):
@@ -82,7 +82,7 @@ def build(stages: Sequence[Stage], force: Collection[str] = ()) -> None:
 
 
 def _wait_until_visible(stage: Stage) -> None:
-    """NFS remembers for a while that a file was missing, so another node may see a new stage late."""
+    """Wait until this node sees the stage. NFS caches that a file was missing, so it may appear late."""
     deadline = time.monotonic() + VISIBLE_WITHIN
     while not stage.done:
         if time.monotonic() > deadline:
@@ -92,7 +92,7 @@ def _wait_until_visible(stage: Stage) -> None:
 
 @contextmanager
 def _locked(stage: Stage) -> Iterator[None]:
-    """Hold the stage for this job. The system frees the lock if the job dies."""
+    """Lock the stage for this job. The operating system frees the lock if the job dies."""
     if not runtime.current().ranks.is_main:
         yield
         return
@@ -186,12 +186,12 @@ def _curves_into(path: Path, stage_name: str) -> Iterator[None]:
 
 
 def record(stage: Stage) -> dict[str, Any]:
-    """A finished stage's name, key, seconds, usage, figures and inputs."""
+    """Return a finished stage's name, key, seconds, usage, figures and inputs."""
     return load_json(stage.folder / RECORD)
 
 
 def curves(stage: Stage) -> dict[int, dict[str, float]]:
-    """A finished stage's metrics by step. A step repeated after a resume counts once."""
+    """Return a finished stage's metrics by step. A step repeated after a resume counts once."""
     path = stage.folder / CURVES
     points: dict[int, dict[str, float]] = {}
     for line in path.read_text(encoding="utf-8").splitlines() if path.exists() else ():

@@ -1,4 +1,4 @@
-"""YAML with every scalar as text, no key twice, and bounded size."""
+"""A strict YAML parser: every scalar is text, duplicate keys are refused, and size and depth are limited."""
 
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ class _Loader(yaml.BaseLoader):
         super().__init__(text)
         self._depth = 0
         self._extents: dict[yaml.Node, tuple[int, int]] = {}
-        """Size and height with aliases written out, which a few lines can take to billions."""
+        """Each node's size and height with aliases expanded, to catch a "billion laughs" file."""
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
         mark = self.peek_event().start_mark
@@ -42,7 +42,10 @@ class _Loader(yaml.BaseLoader):
         return self._extents[node]
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """PyYAML keeps the last of two equal keys, so a forgotten dash would silently drop a list entry."""
+        """Refuse duplicate keys, and apply a `<<` merge.
+
+        PyYAML keeps the last of two equal keys, so a forgotten dash would silently drop a list entry.
+        """
         mapping, seen = super().construct_mapping(node, deep), set()
         for key, _ in node.value:
             if key.value in seen:
@@ -53,12 +56,12 @@ class _Loader(yaml.BaseLoader):
 
 class _RecordLoader(_Loader):
     def construct_scalar(self, node: Any) -> Any:
-        """A bare `null` is how programs write a missing value: it must not become someone's secret."""
+        """Read a bare `null` or `~` as empty, so that a missing value cannot become a character's secret."""
         return "" if node.style is None and node.value in ("null", "~") else super().construct_scalar(node)
 
 
 def parse_yaml(text: str, path: Path, empty_nulls: bool = False) -> tuple[yaml.Node | None, Any]:
-    """The root node, which knows the lines, and the content."""
+    """Return the root node, which holds the line numbers, and the parsed content."""
     kind = _RecordLoader if empty_nulls else _Loader
     try:
         root = (loader := kind(text)).get_single_node()

@@ -26,21 +26,23 @@ class Calls:
     model: str
     count: int
     prompt_tokens: float
-    """Per call, as is `completion_tokens`."""
+    """The expected tokens per call, as is `completion_tokens`."""
     completion_tokens: float
     price: Price | None
 
 
 @dataclass
 class Tally:
+    """The calls, tokens and dollars that one role has used."""
+
     calls: int = 0
-    """Replies that the model produced, readable or not."""
+    """How many replies the model produced, readable or not."""
     cached: int = 0
-    """Requests answered from the reply cache."""
+    """How many requests were answered from the reply cache."""
     answered: int = 0
-    """Other requests that ended in a readable reply."""
+    """How many uncached requests ended in a readable reply."""
     failed: int = 0
-    """Requests given up on."""
+    """How many requests were given up on."""
     prompt_tokens: int = 0
     completion_tokens: int = 0
     dollars: float = 0.0

@@ -15,7 +15,7 @@ AT_ONCE = 256
 
 
 async def together(work: Iterable[Awaitable[R]]) -> list[R]:
-    """`asyncio.gather`, except that the first error cancels the rest."""
+    """Await all the work like `asyncio.gather`, except that the first error cancels the rest."""
     tasks = [asyncio.ensure_future(item) for item in work]
     try:
         return await asyncio.gather(*tasks)

@@ -1,4 +1,4 @@
-"""How well two sets of ratings agree, with 95% intervals that take whole clusters as the unit."""
+"""Agreement between two sets of ratings, with 95% intervals from a jackknife over clusters."""
 
 import itertools
 import math
@@ -21,7 +21,7 @@ class Item:
 
 
 def agreement(items: Sequence[Item]) -> dict[str, Estimate | None]:
-    """Pearson correlations: with the people's mean, with one person, and between two people.
+    """Return three Pearson correlations: machine with mean rating, machine with one rater, and two raters.
 
     A mean is less noisy than one rating, so only the last two can be compared with each other.
     """
@@ -34,9 +34,10 @@ def agreement(items: Sequence[Item]) -> dict[str, Estimate | None]:
 
 
 def correlation(items: Iterable[tuple[Hashable, Sequence[Pair]]]) -> Estimate | None:
-    """Over the pairs of all items, each item given with its cluster. None if either side never varies.
+    """Return Pearson's r over the pairs of all (cluster, pairs) items, or None if a side is constant.
 
-    The interval is a jackknife of Fisher's z over clusters. With a dozen or so, a bootstrap is too narrow.
+    The interval is a leave-one-cluster-out jackknife of Fisher's z. With only a dozen or so clusters, a
+    bootstrap interval is too narrow.
     """
     from scipy.special import stdtrit
 

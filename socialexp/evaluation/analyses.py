@@ -1,4 +1,4 @@
-"""The Social-R1 paper's studies of reasoning, for any model. One that finds nothing to study gives None."""
+"""The Social-R1 paper's analyses of reasoning, for any model. Each returns None if it has no data."""
 
 import dataclasses
 import re
@@ -31,7 +31,10 @@ _SENTENCE_END = re.compile(r"[.!?][\"'”’]?(?=\s)|[。！？]”?")
 
 @component
 class OptionMentions(Analysis):
-    """Mentions in each stage, over the traces that have it. Early ones show an answer chosen beforehand."""
+    """Counts how often each reasoning stage mentions the options, over the traces that have that stage.
+
+    Mentions in early stages suggest that the answer was chosen before the reasoning.
+    """
 
     async def run(self, evaluation: QuestionEvaluation, asked: Sequence[Asked]) -> dict[str, Estimate] | None:
         return _estimates(
@@ -45,10 +48,10 @@ class OptionMentions(Analysis):
 
 @component
 class StageAccuracy(Analysis):
-    """How often each stage is right, in each item's first asking. A missing stage is wrong."""
+    """Measures how often each reasoning stage is right in an item's first reply. A missing one is wrong."""
 
     judge: Role | None
-    """None: rules where the questions are generated, and no analysis elsewhere."""
+    """Who grades the stages. With None, rules grade generated questions and other sets are skipped."""
 
     async def run(self, evaluation: QuestionEvaluation, asked: Sequence[Asked]) -> dict[str, Estimate] | None:
         reviewer = self._reviewer([one.item for one in asked])
@@ -58,7 +61,7 @@ class StageAccuracy(Analysis):
 
         async def rate(pair: tuple[Asked, Trace]) -> tuple[Item, dict[str, float]]:
             one, trace = pair
-            # The trace's letters are those of the order in which it saw the options.
+            # The letters in the trace refer to the options in the order that the model saw.
             shown = reordered(one.item, one.askings[0].order)
             try:
                 return one.item, dict(zip(STAGES, await reviewer.correct(shown, trace), strict=True))
@@ -87,10 +90,10 @@ class StageAccuracy(Analysis):
 
 @component
 class Distractors(Analysis):
-    """Each item's accuracy and tokens of reply with irrelevant events in its story, minus those without."""
+    """Measures the paired change in accuracy and reply tokens when a story gains irrelevant events."""
 
     writer: Role | None
-    """A model here writes distractors for the stories that come with none. Otherwise those are left out."""
+    """The model that writes distractors for stories that have none. Without a model, those are skipped."""
 
     async def run(self, evaluation: QuestionEvaluation, asked: Sequence[Asked]) -> dict[str, Estimate] | None:
         async def change(plain: Asked) -> tuple[Item, dict[str, float]]:

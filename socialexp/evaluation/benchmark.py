@@ -1,4 +1,4 @@
-"""What a benchmark is to the rest of a run."""
+"""The interface that every benchmark implements."""
 
 from abc import ABC, abstractmethod
 from typing import Any, Self
@@ -21,11 +21,13 @@ class Policy:
 
 @component
 class Benchmark(ABC):
+    """A set of test items with a way to score a model on them."""
+
     name: str
 
     @abstractmethod
     def evaluation(self, model: ChatModel, policy: Policy, seed: int) -> Stage:
-        """The stage that scores a model.
+        """Return the stage that scores a model.
 
         It exports `episodes.jsonl` or `answers.jsonl`, with a row for every planned item that holds at
         least "id" (the same for every model and seed), "cluster", "metrics" and "error" (None, or the
@@ -37,11 +39,11 @@ class Benchmark(ABC):
         """
 
     def beside(self, start: ChatModel, policy: Policy) -> Self:
-        """Itself, holding the model as RL found it if that has a part to play."""
+        """Return this benchmark with `start`, the model before RL, in any role that is set to `clone`."""
         return self
 
     def overlap_notes(self, data: Any) -> list[str]:
-        """Caveats on scoring here a model that was trained on this data."""
+        """Return the caveats of using this benchmark on a model that was trained on `data`."""
         return []
 
     def refuse_overlap(self, data: Any) -> None:  # noqa: B027

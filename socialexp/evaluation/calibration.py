@@ -1,4 +1,4 @@
-"""A judge against people who rated the same episodes, and finding that comparison again for a report."""
+"""Comparing a judge with people who rated the same episodes, and storing the result for reports."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -27,12 +27,14 @@ FILE = "calibration.jsonl"
 
 @component
 class JudgeCalibration(Stage):
+    """The stage that has a judge score human-rated SOTOPIA episodes, and measures agreement and bias."""
+
     name = "calibration"
     exports = (FILE,)
 
     judge: ModelJudge
     limit: Count | None = None
-    """Of episodes."""
+    """The most episodes to judge."""
 
     def contents(self) -> list[Path]:
         return episode_rating_files()
@@ -91,12 +93,12 @@ def _compared(rows: Sequence[Mapping[str, Any]], name: Dimension) -> dict[str, A
 
 
 def remember(stage: JudgeCalibration) -> None:
-    """File a finished calibration under its judge, where `calibration_of` finds it without the data."""
+    """Store a finished calibration under its judge, so that `calibration_of` finds it without the data."""
     write_json(_shelf(stage.judge) / f"{stage.key}.json", store.record(stage)["figures"])
 
 
 def calibration_of(judge: Role) -> dict[str, Any] | None:
-    """The calibration on most episodes of this very judge (model, settings and prompts), if there is one."""
+    """Return the largest stored calibration of this exact judge (model, settings and prompts), or None."""
     if not isinstance(judge, ChatModel):
         return None
     found = [load_json(path) for path in sorted(_shelf(ModelJudge(model=judge)).glob("[!.]*.json"))]

@@ -1,4 +1,4 @@
-"""A judge against what CaSiNo's negotiators said of their own satisfaction, and of their partner."""
+"""Comparing a judge with CaSiNo's negotiators' own ratings of their satisfaction and of their partner."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -41,14 +41,14 @@ SCALES = {
 
 @component
 class CasinoCalibration(Stage):
-    """One call for each test dialogue predicts both ratings of both people."""
+    """The stage that has a judge predict both ratings of both people, in one call per test dialogue."""
 
     name = "calibration"
     exports = (FILE,)
 
     judge: ChatModel
     limit: Count | None = None
-    """Of dialogues."""
+    """The most dialogues to judge."""
 
     @property
     def source(self) -> Casino:

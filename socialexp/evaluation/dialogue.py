@@ -43,7 +43,7 @@ class Match:
     id: str
     task: Task
     seats: tuple[int, ...]
-    """Those that are scored."""
+    """The seats that the evaluated model plays and is scored in."""
 
     def path(self, folder: Path) -> Path:
         return folder / f"{digest(self.id)[:20]}.json"
@@ -51,19 +51,21 @@ class Match:
 
 @component
 class DialogueBenchmark(Benchmark):
+    """A set of dialogue tasks, with the partner that the model talks to and the judge that scores it."""
+
     source: TaskSet
     partner: Role
     judge: Role
     path: Path | None = unkeyed(None)
-    """Config passes it on to `source`."""
+    """The user's own file of tasks. The config passes it on to `source`."""
     limit: Count | None = None
     sample_seed: int = 0
-    """Picks the `limit` episodes, so that every model and run seed plays the same ones."""
+    """The seed that picks the `limit` episodes, so that every model and run seed plays the same ones."""
     seats: Seats = "listed"
     max_turns: Count = 20
     stale: Stale = "second_agent_passes"
     max_tokens: Count = MAX_TOKENS
-    """Of a turn by the partner."""
+    """The most tokens that the partner may generate in one turn."""
     repeats: Count = 1
     """How often each task and seat is played. More episodes narrow the intervals of a model that samples."""
 
@@ -79,7 +81,7 @@ class DialogueBenchmark(Benchmark):
         return replace(self, partner=with_clone(self.partner, clone))
 
     def matches(self) -> list[Match]:
-        """In self-play, one episode serves all of a task's seats."""
+        """Return the episodes to play. In self-play, one episode serves all of a task's seats."""
         pairs = self.source.pairs(self.seats)
         if self.self_play:
             seats: dict[Task, tuple[int, ...]] = {}
@@ -92,6 +94,7 @@ class DialogueBenchmark(Benchmark):
         return chosen + [replace(m, id=f"{m.id}/{again}") for again in range(1, self.repeats) for m in chosen]
 
     def protocol(self) -> dict[str, Any]:
+        """Return the settings that must be equal for two runs' scores to be comparable."""
         return {
             "benchmark": self.name,
             "tasks": digest([digest(asdict(match)) for match in self.matches()])[:12],
@@ -105,7 +108,7 @@ class DialogueBenchmark(Benchmark):
         }
 
     def people(self) -> dict[str, Estimate]:
-        """What people scored on the whole split. Empty unless the game's rules judge the model too."""
+        """Return the human players' scores on the whole split. It is empty unless the judge is the rules."""
         rows = []
         for episode, seat in self.source.people() if isinstance(self.judge, Rules) else ():
             first, second = (rules_of(episode.task).scores(episode.dialogue, side) for side in (0, 1))
@@ -127,6 +130,8 @@ class DialogueBenchmark(Benchmark):
 
 @component
 class DialogueEvaluation(Stage):
+    """The stage that plays and judges a benchmark's episodes with one model."""
+
     name: ClassVar[str] = "evaluation"
     exports: ClassVar[tuple[str, ...]] = ("episodes.jsonl", "sotopia_episodes.jsonl")
 
@@ -142,7 +147,7 @@ class DialogueEvaluation(Stage):
         rules = EndRules(max_turns=benchmark.max_turns, stale=benchmark.stale)
 
         async def play(match: Match) -> dict[str, Any]:
-            """The transcript goes to disk at once, so that memory does not grow with the benchmark."""
+            """Play one episode and write it to disk at once, so that transcripts do not fill memory."""
             players = [agent if seat in match.seats else partner for seat in (0, 1)]
             seed = derive_seed(self.seed, match.id)
             row = _row(match, await run_episode(match.id, match.task, players, judge, rules, seed), rules)
@@ -230,7 +235,7 @@ def _row(match: Match, episode: Episode, rules: EndRules) -> dict[str, Any]:
 
 
 def episode_metrics(episode: Episode, seats: tuple[int, ...]) -> dict[str, float]:
-    """Means over the scored seats. An episode in which they never spoke has no reply length."""
+    """Return an episode's metrics, averaged over `seats`. "reply_words" is absent if they never spoke."""
     if episode.scores is None:
         return {}
     scores = [with_overall(episode.scores[seat]) for seat in seats]

@@ -35,22 +35,27 @@ class Analysis(ABC):
 
     @abstractmethod
     async def run(self, evaluation: "QuestionEvaluation", asked: Sequence[Asked]) -> Any:
-        """JSON for `figures["analyses"]`, or None. Every rank calls this, with all items, failed or not."""
+        """Return JSON for `figures["analyses"]`, or None.
+
+        Every rank calls this with all items, including those that failed.
+        """
 
     def calls(self, evaluation: "QuestionEvaluation", items: Sequence[Item]) -> list[Calls]:
-        """An upper bound on the API calls that it adds."""
+        """Return an upper bound on the API calls that the analysis adds."""
         return []
 
     def check_items(self, items: Sequence[Item]) -> None:  # noqa: B027
-        """Raise `UserError` if it cannot be done on these items. This runs before any stage does."""
+        """Raise `UserError` if the analysis cannot run on these items. This runs before any stage does."""
 
     def notes(self) -> list[str]:
-        """Caveats to show beside what it found."""
+        """Return the caveats to show beside the analysis's results."""
         return []
 
 
 @component
 class QuestionEvaluation(Stage):
+    """The stage that asks one model a set of questions, scores the answers and runs the analyses."""
+
     name: ClassVar[str] = "evaluation"
     exports: ClassVar[tuple[str, ...]] = (ANSWERS,)
 
@@ -63,7 +68,7 @@ class QuestionEvaluation(Stage):
     analyses: Mapping[str, Analysis] = dataclasses.field(default_factory=dict)
 
     async def ask(self, item: Item) -> Asked:
-        """Put an item to the model by this benchmark's rule. Its id decides the orders of its options."""
+        """Ask the model one item under the benchmark's voting rule. The item's id seeds the option orders."""
         return await self.voting.ask(self.model, self.policy, item, self.seed)
 
     def check(self) -> None:
@@ -111,9 +116,11 @@ class QuestionEvaluation(Stage):
 
 @component
 class QuestionBenchmark(Benchmark):
+    """A set of multiple-choice questions, with the voting rule that scores them."""
+
     source: QuestionSet
     path: Path | None = unkeyed(None)
-    """The user's copy, which the config hands on to `source`, as it does `language` and `columns`."""
+    """The user's copy of the data. The config passes it, `language` and `columns` on to `source`."""
     language: Literal["en", "zh"] = unkeyed("en")
     columns: Mapping[str, Any] | None = unkeyed(None)
     limit: Count | None = None
@@ -138,7 +145,7 @@ class QuestionBenchmark(Benchmark):
 
 
 def _row(name: str, parts: Sequence[Asked]) -> dict[str, Any]:
-    """One question: right only as far as all of its parts are, and failed if a call for any of them did."""
+    """Return one question's row. Its accuracy is the product of its parts', and it fails if any part did."""
     first = parts[0].item
     error = next((part.error for part in parts if part.score is None), None)
     askings = [asking for part in parts for asking in part.askings]
@@ -173,7 +180,7 @@ def _part(asked: Asked) -> dict[str, Any]:
 
 
 def count_rows(rows: Sequence[Mapping[str, Any]]) -> dict[str, int]:
-    """In questions. The unparsed are among the scored: those with at least one unreadable reply."""
+    """Count the questions by outcome. "unparsed" counts the scored ones with an unreadable reply."""
     scored = [row for row in rows if row["error"] is None]
     unparsed = sum(row["metrics"]["unparsed"] > 0 for row in scored)
     return {
@@ -185,7 +192,7 @@ def count_rows(rows: Sequence[Mapping[str, Any]]) -> dict[str, int]:
 
 
 def _breakdowns(rows: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, dict[str, Estimate]]]:
-    """Accuracy by each value of each category, as {"ability": {"belief": {"accuracy": ...}}}."""
+    """Return the accuracy for each value of each category, as {"ability": {"belief": {"accuracy": ...}}}."""
     groups: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         for category, value in row["categories"].items() if row["error"] is None else ():

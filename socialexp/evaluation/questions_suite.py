@@ -21,17 +21,19 @@ from socialexp.questions.sets.published import Unavailable
 
 @component
 class SuiteEvaluation(Stage):
+    """The stage that pools the evaluations of a suite's sets and reports their macro-averaged accuracy."""
+
     name: ClassVar[str] = "suite"
     exports: ClassVar[tuple[str, ...]] = (ANSWERS,)
 
     benchmark: str
     evaluations: Mapping[str, QuestionEvaluation]
     missing: Mapping[str, str]
-    """Why each of the other sets was not to be had."""
+    """The reason why each missing set is unavailable, by the set's name."""
 
     async def build(self, folder: Path) -> dict[str, Any]:
         figures = {name: store.record(stage)["figures"] for name, stage in self.evaluations.items()}
-        # Another name keeps a mean over some sets out of any column that holds the mean over all.
+        # A mean over only some sets gets its own name, so that no table mixes it with the full mean.
         mean = f"mean_of_{len(figures)}" if self.missing else "mean"
         rows = pooled_rows({n: load_jsonl(s.folder / ANSWERS) for n, s in self.evaluations.items()}, mean)
         if runtime.current().ranks.is_main:
@@ -75,10 +77,11 @@ class SuiteEvaluation(Stage):
 
 
 def pooled_rows(by_set: Mapping[str, Sequence[Mapping[str, Any]]], mean: str) -> list[dict[str, Any]]:
-    """All sets' rows, each with its accuracy under its set's name, and its pull on the mean under `mean`.
+    """Return all sets' rows, each with its accuracy under its set's name and a pseudo-value under `mean`.
 
-    The pull is the mean itself plus the row's weighted distance from its set's accuracy. These values
-    average to the mean of the sets and vary as it does, so intervals and pairing need no special case.
+    The pseudo-value (`pull`) is the macro-average plus the row's weighted distance from its set's accuracy.
+    These values average to the macro-average and have its sampling variance, so intervals and paired
+    differences need no special case.
     """
     scores = {n: [r["metrics"]["accuracy"] for r in rows if r["metrics"]] for n, rows in by_set.items()}
     accuracy = {name: fmean(values) for name, values in scores.items()}
@@ -100,10 +103,12 @@ def pooled_rows(by_set: Mapping[str, Sequence[Mapping[str, Any]]], mean: str) ->
 
 @component
 class Suite(Benchmark):
+    """A benchmark made of several question benchmarks."""
+
     sets: Mapping[str, QuestionBenchmark | None]
-    """A set that is None is left out, and named as missing."""
+    """The benchmarks by name. One that is None is left out, and reported as missing."""
     limit: Count | None = unkeyed(None)
-    """The config hands this on to each set."""
+    """The most questions to take from each set. The config passes it on to them."""
 
     def evaluation(self, model: ChatModel, policy: Policy, seed: int) -> SuiteEvaluation:
         evaluations = {name: one.evaluation(model, policy, seed) for name, one in self._available().items()}
@@ -124,7 +129,7 @@ class Suite(Benchmark):
         missing = {name: "It was left out." for name, benchmark in self.sets.items() if benchmark is None}
         for name, benchmark in self.sets.items():
             try:
-                describe(benchmark and benchmark.source)  # Fetches its files.
+                describe(benchmark and benchmark.source)  # This fetches the set's files.
             except Unavailable as error:
                 missing[name] = str(error).replace("benchmark.path", f"benchmark.sets.{name}.path")
         return missing

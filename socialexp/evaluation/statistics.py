@@ -1,4 +1,7 @@
-"""Means with 95% intervals that respect clusters (a scenario's episodes, a story's questions) and seeds."""
+"""Means with cluster-robust 95% intervals, which also cover the variation between seeds.
+
+A cluster is a scenario's episodes or a story's questions.
+"""
 
 import math
 from collections import Counter, defaultdict
@@ -15,9 +18,11 @@ TAIL = 0.025
 
 
 class Estimate(TypedDict):
+    """A mean with its 95% interval, over `n` values in `clusters` clusters."""
+
     mean: float
     low: float | None
-    """None with fewer than two clusters, as is `high`."""
+    """The interval's lower end. Both ends are None with fewer than two clusters."""
     high: float | None
     n: int
     clusters: int
@@ -31,14 +36,14 @@ class _Point(NamedTuple):
 
 
 def estimate(values: Sequence[float], clusters: Sequence[Hashable], scale: Bounds | None = None) -> Estimate:
-    """The mean of one run's values. Without a `scale`, values that are all 0 or 1 count as a share."""
+    """Estimate the mean of one run's values. Without a `scale`, values all 0 or 1 count as a proportion."""
     if scale is None and set(values) <= {0, 1}:
         scale = SHARE
     return _estimate([_Point(*pair) for pair in zip(values, clusters, strict=True)], scale)
 
 
 def summarise(rows: Rows, scales: Mapping[str, Bounds] = BOUNDS) -> dict[str, Estimate]:
-    """An estimate per metric, over the rows of an evaluation that have it."""
+    """Return an estimate of each metric, over the rows that have it."""
     observed: dict[str, list[_Point]] = defaultdict(list)
     for row in rows:
         for name, value in row["metrics"].items():
@@ -47,21 +52,21 @@ def summarise(rows: Rows, scales: Mapping[str, Bounds] = BOUNDS) -> dict[str, Es
 
 
 def pooled(by_seed: Mapping[int, Rows], metric: str) -> Estimate | None:
-    """The mean over runs that differ in their seed alone. None if no row has the metric."""
+    """Estimate the mean over runs that differ only in their seed. Return None if no row has the metric."""
     points = _points(by_seed, metric)
     scale = BOUNDS.get(metric, SHARE if {point.value for point in points} <= {0, 1} else None)
     return _estimate(points, scale, _seed_margin(points)) if points else None
 
 
 def paired(ours: Mapping[int, Rows], theirs: Mapping[int, Rows], metric: str) -> Estimate | None:
-    """Ours minus theirs, on the items that both have scored. None if there are none."""
+    """Estimate the paired difference, ours minus theirs, on the items that both scored; None if none."""
     first, second = _points(ours, metric), _points(theirs, metric)
     if ours.keys() == theirs.keys():
         other = {(point.seed, point.id): point.value for point in second}
         gaps = [p._replace(value=p.value - other[p.seed, p.id]) for p in first if (p.seed, p.id) in other]
         seed_margin = _seed_margin(gaps)
     else:
-        # Seeds cannot be matched, so each side brings its own variation between them.
+        # The seeds cannot be paired, so each side adds its own between-seed variance.
         minuend, subtrahend = _means(first, "id"), _means(second, "id")
         shared = {point.id: point.cluster for point in first if point.id in subtrahend}
         gaps = [_Point(minuend[item] - subtrahend[item], cluster) for item, cluster in shared.items()]
@@ -91,7 +96,7 @@ def _estimate(points: Sequence[_Point], scale: Bounds | None, seed_margin: float
     sizes = Counter(point.cluster for point in points).values()
     if len(sizes) < 2:
         return {"mean": mean, "low": None, "high": None, "n": len(points), "clusters": len(sizes)}
-    # A few large clusters carry most of the variance, so uneven ones count as fewer.
+    # Large clusters dominate the variance, so unequal sizes lower the effective number of clusters.
     effective = sum(size**2 for size in sizes) ** 2 / sum(size**4 for size in sizes)
     margin = math.hypot(_t(max(effective - 1, 1)) * math.sqrt(_variance(points, "cluster")), seed_margin)
     low, high = mean - margin, mean + margin
@@ -107,11 +112,12 @@ def _estimate(points: Sequence[_Point], scale: Bounds | None, seed_margin: float
 
 
 def _within(scale: Bounds, mean: float, margin: float, clusters: int) -> tuple[float, float]:
-    """Wilson's interval at the effective sample size: it stays on the scale, and leans away from its ends."""
+    """Return the Wilson score interval at the effective sample size, which stays within the scale."""
     bottom, width = scale[0], scale[1] - scale[0]
     share, margin = (mean - bottom) / width, margin / width
     if margin < 1e-9:
-        # No cluster differed. Up to this share of them might have, and by as much as the scale allows.
+        # All clusters have the same mean. The exact (Clopper-Pearson) bound gives the share of clusters
+        # that could still differ, and each could differ by as much as the scale allows.
         unseen = 1 - TAIL ** (1 / clusters)
         low, high = share * (1 - unseen), share + unseen * (1 - share)
     else:
@@ -122,7 +128,7 @@ def _within(scale: Bounds, mean: float, margin: float, clusters: int) -> tuple[f
 
 
 def _seed_margin(points: Sequence[_Point]) -> float:
-    """What variation between seeds adds to a margin, beyond the noise that the clusters show already."""
+    """Return the margin due to between-seed variance, less the noise that the clusters already cover."""
     by_seed, by_cluster = _means(points, "seed"), _means(points, "cluster")
     seeds, clusters = len(by_seed), len(by_cluster)
     if seeds < 2 or clusters < 2:
@@ -138,7 +144,7 @@ def _seed_margin(points: Sequence[_Point]) -> float:
 
 
 def _variance(points: Sequence[_Point], by: str) -> float:
-    """Of the mean, if groups are independent; with Bell and McCaffrey's correction for few groups."""
+    """Return the cluster-robust variance of the mean, with Bell and McCaffrey's small-sample correction."""
     mean, n = fmean(point.value for point in points), len(points)
     groups = _groups(points, by).values()
     return sum((math.fsum(group) - mean * len(group)) ** 2 / (1 - len(group) / n) for group in groups) / n**2

@@ -1,1 +1,1 @@
-"""Run folders as tables, as one web page, and in W&B."""
+"""Reporting run folders as tables, as one web page, and in W&B."""

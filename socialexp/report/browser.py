@@ -1,4 +1,4 @@
-"""Episodes and answers in the one shape that the page's browser and W&B's sample tables show."""
+"""Episodes and answers in a common format, for the page's transcript browser and W&B's sample tables."""
 
 import string
 from collections.abc import Iterator, Mapping
@@ -10,14 +10,14 @@ from socialexp.report.runs import Run
 from socialexp.report.table import Table
 
 PAGE_ITEMS = 3000
-"""Shared evenly among a page's sources, so that a large sweep's page can still be sent."""
+"""How many items a page shows, split evenly among its sources, so that a large sweep's page stays small."""
 SAMPLE_ITEMS = 20
 
 Item = dict[str, Any]
 
 
 def sources(table: Table) -> Iterator[dict[str, Any]]:
-    """Each run's training episodes with their credit, its evaluation, and its evaluation before RL."""
+    """Yield a sample of each run's credited training episodes, evaluation, and evaluation before RL."""
     found = []
     for column in table.columns:
         for name, run in named_runs(table, column):
@@ -32,7 +32,7 @@ def sources(table: Table) -> Iterator[dict[str, Any]]:
 
 
 def samples(run: Run) -> dict[str, list[list[Any]]]:
-    """A few items of each kind as lines of id, score, error, text and the judge's reasons."""
+    """Return W&B tables of a few items of each kind, with id, score, error, text and the judge's reasons."""
     tables = {}
     for kind in ("evaluation", "training"):
         if items := _choose(_items(run, kind), SAMPLE_ITEMS):
@@ -52,7 +52,7 @@ def _as_text(item: Item) -> tuple[str, str]:
 
 
 def _choose(items: list[Item], limit: int) -> list[Item]:
-    """A seeded sample, in which up to half the places are kept for failures."""
+    """Return a seeded sample, with up to half its places reserved for failed items."""
     failed = seeded_sample([item for item in items if item["error"]], limit // 2, 0)
     kept = {id(item) for item in failed}
     kept |= set(seeded_sample([id(item) for item in items if id(item) not in kept], limit - len(kept), 0))
@@ -68,7 +68,7 @@ def _items(run: Run, kind: str) -> list[Item]:
 
 
 def _total_credit(row: Mapping[str, Any]) -> float | None:
-    """Not every rule of credit has the episode itself judged."""
+    """Return the sum of an episode's credit, or None. Not every credit rule scores the episode itself."""
     return sum(entry["value"] for entry in row["credit"]) if row["credit"] else None
 
 
@@ -116,7 +116,7 @@ def _question(row: Mapping[str, Any], score: float | None) -> Item:
     for part in row["parts"]:
         options = part["options"]
         for asking in part["askings"]:
-            # As the model saw them, so that the letters in its reply make sense.
+            # List the options in the order that the model saw, so that the letters in its reply match.
             shown = [
                 f"{letter}. {options[i]}"
                 for letter, i in zip(string.ascii_uppercase, asking["order"], strict=False)

@@ -1,4 +1,4 @@
-"""Where the page's lines and marks go, as percentages of a chart's width and height."""
+"""The geometry of the page's charts: positions as percentages of a chart's width and height."""
 
 import math
 from collections import defaultdict
@@ -15,18 +15,20 @@ LEADING = (
     *("validation/goal", "validation/accuracy", "reward", "gate/goal", "goal_variance"),
     *("kl", "entropy", "completion_tokens", "loss"),
 )
-"""The metrics that start like this come first, in this order."""
+"""The charts of metrics with these prefixes come first, in this order."""
 
 Points = list[tuple[float, float]]
 
 
 @dataclass(frozen=True)
 class Axis:
+    """A linear axis that runs from its first tick to its last."""
+
     ticks: list[float]
 
     @classmethod
     def over(cls, values: Sequence[float]) -> "Axis":
-        """With round ticks that enclose the values."""
+        """Return an axis whose round-numbered ticks enclose the values."""
         low, high = min(values), max(values)
         if math.isclose(low, high, rel_tol=1e-4, abs_tol=1e-12):
             low, high = low - (abs(low) or 1) / 10, high + (abs(high) or 1) / 10
@@ -35,11 +37,14 @@ class Axis:
         return cls([index * step for index in range(math.floor(low / step), math.ceil(high / step) + 1)])
 
     def at(self, value: float) -> float:
+        """Return the value's position, as a percentage of the axis's length."""
         return round(100 * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 1)
 
 
 @dataclass(frozen=True)
 class Line:
+    """One run's curve, as (step, value) points."""
+
     name: str
     colour: int
     points: Points
@@ -47,6 +52,8 @@ class Line:
 
 @dataclass(frozen=True)
 class Chart:
+    """The curves of one metric in one stage."""
+
     metric: str
     lines: list[Line]
     y: Axis
@@ -54,7 +61,7 @@ class Chart:
 
 
 def curves(table: Table) -> dict[str, list[Chart]]:
-    """A line per row and seed."""
+    """Return the charts of the table's training curves, with a line for each row and seed."""
     return grouped(
         (f"{row}, seed {run.seed}", table.rows.index(row), run.records("curves.jsonl"))
         for row, _, cell in table.cells()
@@ -63,7 +70,7 @@ def curves(table: Table) -> dict[str, list[Chart]]:
 
 
 def grouped(runs: Iterable[tuple[str, int, Iterable[Mapping[str, Any]]]]) -> dict[str, list[Chart]]:
-    """A chart per metric in titled groups, the last stage first. A run is a name, a colour and its points."""
+    """Return a chart per metric in titled groups, the last stage first. A run is (name, colour, points)."""
     series: dict[tuple[str, str], dict[tuple[str, int], dict[int, float]]] = defaultdict(dict)
     for name, colour, points in runs:
         for point in points:
@@ -87,7 +94,7 @@ def grouped(runs: Iterable[tuple[str, int, Iterable[Mapping[str, Any]]]]) -> dic
 
 
 def _thinned(points: Sequence[tuple[int, float]]) -> Points:
-    """Long curves as the means of neighbouring steps."""
+    """Downsample a curve to at most `MAX_POINTS` points by averaging neighbouring steps."""
     size = math.ceil(len(points) / MAX_POINTS)
     chunks = (points[start : start + size] for start in range(0, len(points), size))
     return [(chunk[-1][0], fmean(value for _, value in chunk)) for chunk in chunks]
@@ -95,6 +102,8 @@ def _thinned(points: Sequence[tuple[int, float]]) -> Points:
 
 @dataclass(frozen=True)
 class Whisker:
+    """One row's mean and interval in a dot-and-whisker plot."""
+
     row: str
     colour: int
     low: float
@@ -104,7 +113,7 @@ class Whisker:
 
 
 def whiskers(table: Table, column: Column) -> tuple[Axis, list[Whisker]] | None:
-    """The headline metric of each row, if there are two to compare."""
+    """Return the axis and each row's whisker for the headline metric, or None with fewer than two rows."""
     marks = []
     for colour, row in enumerate(table.rows):
         if row in column.cells and (found := column.cells[row].estimates.get(column.headline)):

@@ -28,6 +28,8 @@ ANALYSES = {
 
 @dataclass(frozen=True)
 class Panel:
+    """A small titled table, whose entries are keyed by row and then by heading."""
+
     title: str
     rows: Mapping[str, Mapping[str, Entry]]
     caption: str = ""
@@ -38,13 +40,14 @@ class Panel:
 
 
 def named_runs(table: Table, column: Column) -> Iterator[tuple[str, Run]]:
+    """Yield the column's finished runs, each named by its row, and by its seed if the row has several."""
     for row in table.rows:
         runs = column.cells[row].runs if row in column.cells else []
         yield from ((f"{row}, seed {run.seed}" if len(runs) > 1 else row, run) for run in runs)
 
 
 def metrics(table: Table) -> list[Panel]:
-    """Every metric of every benchmark, then the headline by category."""
+    """Return each benchmark's panels: one of all its metrics, then the headline metric by category."""
     panels = []
     for column in table.columns:
         everything: dict[str, dict[str, Entry]] = defaultdict(dict)
@@ -82,19 +85,19 @@ def analyses(table: Table) -> list[Panel]:
 
 
 def _kind(analysis: str) -> str:
-    """In a suite, an analysis has its set's name in front."""
+    """Return an analysis's name without the set name that a suite puts in front of it."""
     return analysis.rpartition(" ")[2]
 
 
 def _figure(value: Any, sign: str) -> Entry:
-    """A user's own analysis may hold anything."""
+    """Format one value of an analysis. A user's own analysis may return any JSON."""
     if value is None or (isinstance(value, Mapping) and {"mean", "low", "high"} <= value.keys()):
         return interval(value, sign=sign)
     return Entry(grid.number(value) if isinstance(value, float) else str(value))
 
 
 def gate_shares(table: Table) -> dict[str, float]:
-    """By row, the share of reply groups that the gate gave to the goal reward, over steps and seeds."""
+    """Return each row's share of reply groups that the gate sent to the goal reward, over steps and seeds."""
     shares: dict[str, dict[int, float]] = defaultdict(dict)
     for row, _, cell in table.cells():
         for run in cell.runs:
@@ -105,10 +108,10 @@ def gate_shares(table: Table) -> dict[str, float]:
 
 
 def calibrations(table: Table) -> list[Panel]:
-    """One per judge. It has no rows, and its caption says why, if the judge was not compared with people."""
+    """Return a panel per judge. An uncalibrated judge's panel has no rows, and its caption says why."""
     by_judge: dict[tuple[str, ...], Any] = {}
     for column in table.columns:
-        # Its name, then its settings.
+        # A judge is identified by its name, followed by its settings.
         judge = tuple(value for key, value in column.protocol.items() if key.partition(".")[0] == "judge")
         for run in column.runs if judge else ():
             by_judge[judge] = by_judge.get(judge) or run.results.get("calibration")
@@ -135,7 +138,7 @@ def _calibration(judge: str, found: Mapping[str, Any] | None) -> Panel:
 
 
 def usage(table: Table) -> list[Panel]:
-    """What it took to build the stages. One that several runs share counts once."""
+    """Return panels of the model calls and time that the stages took. A shared stage counts once."""
     runs = [run for column in table.columns for run in column.runs]
     stages = {stage["key"]: stage for run in runs for stage in run.results.get("stages", ())}
     spent, seconds = Usage(), defaultdict(list)

@@ -25,7 +25,7 @@ SHEET_HEADER = (
 
 
 def one_line(text: str) -> str:
-    """Without line breaks, or the control characters that would steer a terminal."""
+    """Return the text without line breaks, or control characters that a terminal would act on."""
     return " ".join("".join(" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in text).split())
 
 
@@ -46,7 +46,7 @@ def print_table(table: Table, console: Console) -> None:
 
 
 def _fitted(table: Table, block: Block, width: int) -> Iterator[Block]:
-    """The block in as many parts as keep its figures from wrapping."""
+    """Split the block into parts narrow enough that its figures do not wrap."""
     names = [block.name, *table.rows, grid.PEOPLE if block.people else ""]
     room = width - min(max(map(len, names)), width // 2)
     part: dict[str, list[Entry]] = {}
@@ -97,7 +97,7 @@ def _escape(text: str) -> str:
 
 
 def sheet(table: Table) -> list[list[Any]]:
-    """A line under `SHEET_HEADER` for every metric of every cell and of the people, unrounded."""
+    """Return an unrounded row under `SHEET_HEADER` for every metric of every cell and of the people."""
     lines = []
     for row, column, cell in table.cells():
         counts = [len(cell.runs), *map(cell.count, ("planned", "failed", "unparsed"))]

@@ -1,4 +1,4 @@
-"""A table laid out as text, the same for the terminal, Markdown, LaTeX and the page."""
+"""The layout of a table as text, shared by the terminal, Markdown, LaTeX and the page."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -23,22 +23,24 @@ LENGTHS = ("reply_words", "reply_tokens", "turns")
 
 @dataclass(frozen=True)
 class Entry:
+    """The text of one table cell."""
+
     main: str = ""
     detail: str = ""
     """A smaller second line."""
     marked: bool = False
-    """A difference whose interval excludes zero."""
+    """Whether it is a difference whose interval excludes zero."""
     alarming: bool = False
 
 
 @dataclass(frozen=True)
 class Block:
-    """One benchmark and protocol: each heading with an entry per row."""
+    """The part of a table for one benchmark and protocol. Each heading has one entry per row."""
 
     name: str
     entries: dict[str, list[Entry]]
     people: dict[str, Entry] = field(default_factory=dict)
-    """The reference row, by heading."""
+    """The human reference row's entries, by heading."""
 
 
 def blocks(table: Table) -> list[Block]:
@@ -46,7 +48,7 @@ def blocks(table: Table) -> list[Block]:
 
 
 def seed_blocks(table: Table) -> list[Block]:
-    """Each seed's own difference from the baseline, for the benchmarks on which several seeds have one."""
+    """Return blocks of each seed's difference from the baseline, for columns where several seeds have one."""
     found = []
     for column in table.columns:
         by_row = [column.cells.get(row, Cell()).seed_differences for row in table.rows]
@@ -57,7 +59,7 @@ def seed_blocks(table: Table) -> list[Block]:
 
 
 def panels(table: Table, headings: int = 9) -> list[list[Block]]:
-    """The blocks, side by side as far as a page's width allows."""
+    """Pack the blocks side by side into panels of up to `headings` columns. A block is never split."""
     packed: list[list[Block]] = []
     for block in blocks(table):
         if not packed or sum(len(b.entries) for b in (*packed[-1], block)) > headings:
@@ -67,7 +69,7 @@ def panels(table: Table, headings: int = 9) -> list[list[Block]]:
 
 
 def lines(table: Table, panel: Sequence[Block]) -> list[tuple[str, list[Entry]]]:
-    """Each row that has anything in these blocks, with its entries from left to right. People come last."""
+    """Return each row that has entries in these blocks, with them from left to right. People come last."""
     columns = [entries for block in panel for entries in block.entries.values()]
     people = [block.people.get(title, Entry()) for block in panel for title in block.entries]
     across = [*zip(table.rows, *columns, strict=True), (PEOPLE, *people)]
@@ -112,6 +114,7 @@ def _digits(value: float, metric: str) -> int:
 
 
 def interval(estimate: Mapping[str, Any] | None, metric: str = "", sign: str = "") -> Entry:
+    """Format an estimate as its mean, with its interval as the second line."""
     if estimate is None or estimate["mean"] is None:
         return Entry()
     form = f"{sign}z.{_digits(estimate['mean'], metric)}f"
@@ -121,6 +124,7 @@ def interval(estimate: Mapping[str, Any] | None, metric: str = "", sign: str = "
 
 
 def change(difference: Estimate | None, metric: str) -> Entry:
+    """Format a difference with its sign, and mark it if its interval excludes zero."""
     entry = interval(difference, metric, "+")
     return Entry(entry.main, entry.detail, marked=difference is not None and excludes_zero(difference))
 
@@ -162,7 +166,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def legend(table: Table) -> list[str]:
-    """How to read the table, in as few sentences as it needs."""
+    """Return the sentences that explain this table, leaving out those that do not apply."""
     cells = [cell for _, _, cell in table.cells()]
     sentences = ["Means with 95% intervals, which cover variation between scenarios or stories."]
     if any(len(cell.runs) > 1 for cell in cells):
@@ -192,7 +196,7 @@ def legend(table: Table) -> list[str]:
 
 
 def caveats(table: Table) -> list[str]:
-    """What the runs say of themselves, and why any job has no result."""
+    """Return the table's notes: the runs' own caveats, and why any job has no result."""
     said_by: dict[str, dict[str, None]] = defaultdict(dict)
     for row, _, cell in table.cells():
         for note in (note for run in cell.runs for note in run.results.get("notes", ())):

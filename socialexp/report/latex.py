@@ -1,4 +1,4 @@
-"""A table to paste into a paper. It needs the packages booktabs and graphicx."""
+"""A LaTeX table to paste into a paper. It needs the packages booktabs and graphicx."""
 
 import re
 
@@ -43,7 +43,7 @@ def _tabular(table: Table, panel: list[Block]) -> list[str]:
         rules.append(rf"\cmidrule(lr){{{first}-{first + width - 1}}}")
         first += width
     return [
-        # Shrunk only if it is wider than the page.
+        # The table is shrunk only if it is wider than the page.
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'c' * (first - 2)}}}",
         r"\toprule",

@@ -1,4 +1,4 @@
-"""The curves of a job while it runs, in its run folder."""
+"""Live training curves, written to a job's run folder while it runs."""
 
 import json
 import time
@@ -13,7 +13,7 @@ from socialexp.report.steps import StepCounter
 
 POINTS, PAGE = "curves.jsonl", "curves.html"
 REFRESH = 10
-"""Seconds."""
+"""Seconds between redraws of the page."""
 
 
 class LiveCurves:
@@ -36,5 +36,5 @@ class LiveCurves:
             self._drawn = time.monotonic()
 
     def finish(self) -> None:
-        """The report of a finished job has the whole curves."""
+        """Delete the live page, since the finished job's report has the complete curves."""
         (self._run_dir / PAGE).unlink(missing_ok=True)

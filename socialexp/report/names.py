@@ -1,4 +1,4 @@
-"""What tells runs apart, and short names made of only what differs."""
+"""The settings (traits) that tell runs apart, and short names built from only those that differ."""
 
 import json
 import re
@@ -12,7 +12,7 @@ Traits = dict[str, str]
 ROW_LABELS = ("variant", "method", "model", "policy", "data")
 MAX_WORDS = 4
 
-# These say how a job ran, or what it measured besides, and change no score.
+# These keys say how a job ran, or what else it measured. They change no score.
 _INERT_ROOTS = {"task", "seed", "run_dir", "cache_dir", "force", "budget", "max_failure_rate", "trainer"}
 _INERT_ROOTS |= {"evaluate_before", "analyses", "wandb", "hydra"}
 _INERT_LEAVES = {"base_url", "api_key_env", "concurrency", "timeout", "retries", "price", "device"}
@@ -22,7 +22,7 @@ _EVALUATION_ROOTS = {"benchmark", "partner", "judge"}
 
 
 def row_traits(runs: Sequence[Run]) -> dict[Run, Traits]:
-    """What each trained or evaluated. Runs that agree in all of it differ in seed or benchmark at most."""
+    """Return the settings that define each run's row. Runs in one row differ only in seed or evaluation."""
     asked = {run: _asked(run) for run in runs}
     # One command can mean two things, if a YAML file was edited between its runs.
     resolved = {run: _resolved(run, "method", "model", "policy") for run in runs if run.config}
@@ -35,7 +35,7 @@ def row_traits(runs: Sequence[Run]) -> dict[Run, Traits]:
 
 
 def protocol_traits(run: Run) -> Traits:
-    """Of a finished run: its protocol, and the settings of the partner and the judge that it names."""
+    """Return a finished run's protocol, with the settings of the partner and the judge that it names."""
     roles = [role for role in ("partner", "judge") if role in run.results["protocol"]]
     return _flat(run.results["protocol"]) | _resolved(run, *roles)
 
@@ -45,7 +45,7 @@ def evaluation_overrides(run: Run) -> Traits:
 
 
 def evaluated_alike(one: Run, other: Run) -> bool:
-    """As far as can be told without results."""
+    """Return whether two runs were evaluated alike, as far as can be told without their results."""
     if one.config and other.config:
         return _resolved(one, "benchmark") == _resolved(other, "benchmark")
     return evaluation_overrides(one) == evaluation_overrides(other)
@@ -86,7 +86,7 @@ def _overrides(run: Run, evaluation: bool) -> Traits:
 
 
 def row_names(rows: Sequence[Traits]) -> list[str]:
-    """A different name for each row: its variant or else its method, then whatever more differs."""
+    """Return a unique name for each row: its variant or else its method, then the settings that differ."""
     leads = [row.get("variant", row["method"]) for row in rows]
     one_family = len({lead.rpartition("/")[0] for lead in leads if "/" in lead}) == 1
     names = []
@@ -94,7 +94,7 @@ def row_names(rows: Sequence[Traits]) -> list[str]:
         peers = [other for other, its_lead in zip(rows, leads, strict=True) if its_lead == lead]
         title = lead.rpartition("/")[2] if one_family else lead
         needed = _differing(peers)
-        # These go with the variant or method, unless they also vary within it.
+        # The variant or method implies these, so they are named only if they also vary within it.
         implied = {"variant", "method", "policy", "data", "experiment", *needed}
         further = [_word(key, row[key]) for key in _differing(rows) if key in row and key not in implied]
         words = [_word(key, row[key]) for key in needed if key in row]
@@ -104,9 +104,9 @@ def row_names(rows: Sequence[Traits]) -> list[str]:
 
 
 def column_name(benchmark: str, protocol: Traits, peers: Sequence[Traits]) -> str:
-    """The benchmark's name, with what sets this protocol apart from its peers."""
+    """Return the benchmark's name, followed by the settings in which this protocol differs from its peers."""
     keys = _differing([protocol, *peers])
-    # Another judge has other settings, and another limit other tasks: the cause is enough.
+    # Name only the cause: a different judge implies different settings, and a different limit other tasks.
     keys = [key for key in keys if key in protocol and key.partition(".")[0] not in set(keys) - {key}]
     keys = [key for key in keys if not re.fullmatch(r"[0-9a-f]{12}", protocol[key])] or keys
     words = ", ".join(f"{key}={protocol[key]}" for key in keys[:MAX_WORDS])
@@ -123,6 +123,7 @@ def _word(key: str, value: str) -> str:
 
 
 def numbered(names: Sequence[str]) -> list[str]:
+    """Return the names with " #1", " #2" and so on appended to those that repeat."""
     return [
         f"{name} #{names[: index + 1].count(name)}" if names.count(name) > 1 else name
         for index, name in enumerate(names)

@@ -1,4 +1,4 @@
-"""report.html: one file that needs no network."""
+"""Rendering report.html, a single file that needs no network."""
 
 import functools
 from collections.abc import Iterator
@@ -27,6 +27,7 @@ def page(table: Table) -> str:
 
 
 def pieces(table: Table) -> Iterator[str]:
+    """Yield the page's HTML in pieces, so that it can be streamed to a file."""
     runs = [run for column in table.columns for run in column.runs]
     return template("report.html").generate(
         title=_title(table),

@@ -1,4 +1,4 @@
-"""What two runs made of the same items, as texts that do not say which run wrote them."""
+"""Two runs' outputs on the same items, as blinded texts that do not reveal which run wrote them."""
 
 import re
 import string
@@ -15,16 +15,18 @@ Row = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Pair:
+    """One item to rate: a question for the rater, its context, and the two runs' texts."""
+
     id: str
     cluster: str
     question: str
     context: str
     texts: tuple[str, str]
-    """In the order of the runs."""
+    """The first run's text, then the second's."""
 
 
 def pairs(first: Run, second: Run, subject: Subject) -> list[Pair]:
-    """The items that both runs completed, also those on which they wrote the same."""
+    """Return the items that both runs completed, including those on which their texts are identical."""
     found = list(_credit(first, second) if subject == "credit" else _evaluated(first, second, subject))
     if not found:
         remedy = (
@@ -55,7 +57,7 @@ def _evaluated(first: Run, second: Run, subject: Subject) -> Iterator[Pair]:
 
 
 def _strategies(row: Row) -> dict[int, str]:
-    """By turn, those of the seat that is rated."""
+    """Return the rated seat's strategies, by turn index."""
     turns = enumerate(row.get("turns", ()))
     return {
         at: turn["strategy"] for at, turn in turns if turn["strategy"] and turn["seat"] == row["seats"][0]
@@ -79,13 +81,13 @@ def _dialogues(rows: tuple[Row, Row], subject: Subject) -> Pair:
 
 
 def _answer(row: Row) -> str:
-    """The first asking, with the options in the order that the reply's letters refer to."""
+    """Return the text of each part's first asking, with the options in the order that the model saw."""
     lines = []
     for part in row["parts"]:
         asking = part["askings"][0]
         shown = zip(string.ascii_uppercase, asking["order"], strict=False)
         lines += [part["question"], *(f"({letter}) {part['options'][index]}" for letter, index in shown)]
-        # Tags say which policy wrote a reply, and nothing of how good it is.
+        # Strip the tags, which reveal the policy that wrote a reply and say nothing of its quality.
         lines += ["Reply: " + re.sub(r"\s*</?(think|answer)>\s*", "\n", asking["reply"], flags=re.I).strip()]
     return "\n".join(lines)
 
@@ -127,5 +129,5 @@ def _transcript(row: Row, lead: Callable[[int], str]) -> str:
 
 
 def _flat(text: str) -> str:
-    """A turn takes one line, so that none can pass for two."""
+    """Collapse the text to one line, so that one turn cannot pass for two."""
     return " ".join(text.split())

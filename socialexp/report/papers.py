@@ -1,7 +1,8 @@
-"""The figures that papers report, and the runs that they may stand beside.
+"""The figures that papers report, and the rules for matching them to runs.
 
 In papers.json, a figure belongs to a row (what was trained) and a setting (how it was evaluated). Each has
-patterns that a run `needs` to match, and others for what the paper `used`, from which a run may depart.
+two sets of patterns: a run must match those under `needs`, and any mismatch with those under `used` is
+reported as a departure from the paper.
 """
 
 import functools
@@ -17,10 +18,12 @@ from socialexp.report.names import ROW_LABELS, Traits
 
 @dataclass(frozen=True)
 class Published:
+    """A paper's figures for one cell of a table."""
+
     metrics: Mapping[str, float]
     source: str
     departures: list[str]
-    """The settings in which the run is not the paper's."""
+    """The settings in which the run differs from the paper's."""
 
 
 @functools.cache
@@ -29,7 +32,7 @@ def catalogue() -> dict[str, Any]:
 
 
 def published(row: Traits, protocol: Traits, headline: str) -> Published | None:
-    """What a paper reports for this method on this benchmark, with this partner and judge."""
+    """Return what a paper reports for this method, benchmark, partner and judge, or None."""
     known = catalogue()
     for figure in known["figures"]:
         its_row, setting = known["rows"][figure["row"]], known["settings"][figure["setting"]]

@@ -1,4 +1,4 @@
-"""From people's choices between two runs to preference rates, and how far the people agree."""
+"""Preference rates and inter-rater agreement, from people's choices between two runs."""
 
 import itertools
 from collections import Counter, defaultdict
@@ -16,7 +16,10 @@ FIRST, TIE, SECOND = 1.0, 0.5, 0.0
 
 
 def preferences(votes: Sequence[Vote], key: Mapping[str, Any]) -> dict[str, Any]:
-    """Intervals are over scenarios or stories, and hold for these raters."""
+    """Return the preference rates and the agreement between raters.
+
+    Intervals are clustered by scenario or story, and treat the raters as fixed.
+    """
     items = key["items"]
 
     def outcome(vote: Vote) -> float:
@@ -54,7 +57,7 @@ def preferences(votes: Sequence[Vote], key: Mapping[str, Any]) -> dict[str, Any]
 
 
 def alpha(units: Sequence[Sequence[float]]) -> float | None:
-    """Krippendorff's alpha for categories, over units rated at least twice. None if all ratings are one."""
+    """Return Krippendorff's nominal alpha over units rated at least twice; None if all ratings are equal."""
     totals = Counter(value for unit in units for value in unit)
     by_chance = totals.total() ** 2 - sum(count**2 for count in totals.values())
     observed = sum(
@@ -64,6 +67,7 @@ def alpha(units: Sequence[Sequence[float]]) -> float | None:
 
 
 def summary(found: Mapping[str, Any]) -> str:
+    """Format the result of `preferences` for the terminal."""
     counts, (first, second) = found["counts"], (run["name"] for run in found["runs"])
     lines = {
         f"Prefer {first}": _percent(found["first"]),

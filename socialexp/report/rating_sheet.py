@@ -1,4 +1,4 @@
-"""A blinded sheet for people to fill in, its key, and reading the filled copies."""
+"""Writing a blinded rating sheet and its key, and reading the copies that raters filled in."""
 
 import random
 from collections.abc import Mapping, Sequence
@@ -20,13 +20,15 @@ _CHOICES |= {"tie": "tie", "same": "tie", "equal": "tie"}
 
 
 class Vote(NamedTuple):
+    """One rater's choice on one item."""
+
     rater: str
     item: str
     choice: Choice
 
 
 def draw(pairs: Sequence[Pair], limit: int | None, seed: int) -> tuple[list[list[str]], dict[str, Any]]:
-    """The sheet's rows, shuffled and with each run as A in half of them; and by item, what they hide."""
+    """Return the sheet's shuffled rows, and each item's entry in the key. Each run is A in half the rows."""
     rng = random.Random(derive_seed(seed, "ratings"))
     chosen = rng.sample(list(pairs), len(pairs))[:limit]
     start = rng.randrange(2)
@@ -35,7 +37,8 @@ def draw(pairs: Sequence[Pair], limit: int | None, seed: int) -> tuple[list[list
     rows, items = [], {}
     for pair, side in zip(chosen, sides, strict=True):
         shown = [pair.question, pair.context, pair.texts[side], pair.texts[1 - side]]
-        # It follows from what is shown, so no other sheet's key fits. No spreadsheet takes it for a number.
+        # The code hashes what is shown, so no other sheet's key fits it.
+        # Its prefix keeps spreadsheets from reading it as a number.
         code = f"item_{digest([pair.id, *shown])[:8]}"
         rows.append([code, *shown, "", ""])
         items[code] = {"id": pair.id, "cluster": pair.cluster, "a": side}
@@ -43,7 +46,10 @@ def draw(pairs: Sequence[Pair], limit: int | None, seed: int) -> tuple[list[list
 
 
 def write(folder: Path, rows: Sequence[Sequence[str]], key: Mapping[str, Any]) -> None:
-    """Never over a sheet that may have been filled in, nor over the key to copies that were sent out."""
+    """Write the sheet and its key, but never overwrite an existing sheet or the key to a different one.
+
+    The sheet may have been filled in, and copies that need the old key may have been sent out.
+    """
     if (folder / KEY).exists() and load_json(folder / KEY)["items"] != key["items"]:
         raise UserError(f"{folder} holds the key to another sheet. Set another run_dir.")
     write_json(folder / KEY, key)
@@ -59,7 +65,10 @@ def read_key(path: Path) -> dict[str, Any]:
 
 
 def read_votes(paths: Sequence[Path], key: Mapping[str, Any]) -> list[Vote]:
-    """A file is one rater's, unless it has a column "Rater". Rows without a choice are skipped."""
+    """Return the votes in the filled sheets, skipping rows without a choice.
+
+    Each file counts as one rater, unless it has a column "Rater".
+    """
     votes: dict[tuple[str, str], Vote] = {}
     for path, owner in _owners(paths).items():
         before = len(votes)
@@ -70,7 +79,8 @@ def read_votes(paths: Sequence[Path], key: Mapping[str, Any]) -> list[Vote]:
                 continue
             item, choice = column_name(row["item"]), _CHOICES.get(column_name(written))
             rater, where = row.get("rater") or owner, f"{path}, line {line}"
-            if names_raters and not row["rater"]:  # As merged cells leave it: one person would count as two.
+            # Merged cells leave Rater empty, and one person would then count as two.
+            if names_raters and not row["rater"]:
                 raise UserError(f"{where}: Rater is empty. Repeat the name in each of their rows.")
             if item not in key["items"]:
                 raise UserError(f"{where}: the key has no {row['item']!r}. Is this a copy of another sheet?")
@@ -89,7 +99,7 @@ def read_votes(paths: Sequence[Path], key: Mapping[str, Any]) -> list[Vote]:
 
 
 def _owners(paths: Sequence[Path]) -> dict[Path, str]:
-    """Each file once, under its own name, or its whole path if two have one name."""
+    """Map each distinct file to its rater's name: the file's stem, or its path if two share a stem."""
     files: dict[Path, Path] = {}
     for path in paths:
         inside = [path]

@@ -15,11 +15,13 @@ ITEM_FILES = ("episodes.jsonl", "answers.jsonl")
 
 @dataclass(frozen=True, eq=False)
 class Run:
+    """A run folder, finished or not, as read from disk."""
+
     folder: Path
     job: dict[str, Any]
-    """Its labels, seed and overrides; and its status and error if it has no results."""
+    """The job's labels, seed and overrides, and its status and error if it has no results."""
     results: dict[str, Any]
-    """Empty unless it finished."""
+    """The content of results.json. It is empty unless the run finished."""
 
     @property
     def seed(self) -> int:
@@ -35,21 +37,22 @@ class Run:
 
     @property
     def episodes_played(self) -> int | None:
-        """The episodes and rollouts that its training stages played. None if none of them says."""
+        """How many episodes and rollouts its training stages played, or None if no stage reports that."""
         figures = [stage.get("figures", {}) for stage in self.results.get("stages", ())]
         played = [found["episodes_played"] for found in figures if "episodes_played" in found]
         return sum(played) if played else None
 
     @property
     def reinforced(self) -> bool:
+        """Whether the run had an RL stage."""
         return any(stage["name"] == "rl" for stage in self.results.get("stages", ()))
 
     def records(self, name: str) -> list[dict[str, Any]]:
-        """The rows of a file that a run may lack, such as "credit.jsonl"."""
+        """Return the rows of an optional file such as "credit.jsonl", or an empty list if it is missing."""
         return load_jsonl(self.folder / name) if (self.folder / name).exists() else []
 
     def items(self, subfolder: str = "") -> list[dict[str, Any]]:
-        """Its episodes or answers, in full."""
+        """Return the run's episodes or answers, with their transcripts."""
         for name in ITEM_FILES:
             if (path := self.folder / subfolder / name).exists():
                 return load_jsonl(path)
@@ -60,7 +63,7 @@ class Run:
 
     @functools.cached_property
     def config(self) -> dict[str, Any]:
-        """As resolved, with every value as text. Empty if the job ended before it wrote one."""
+        """The resolved config, with every value as text. It is empty if the job ended before writing one."""
         return read_yaml(self.folder / "config.yaml") if (self.folder / "config.yaml").exists() else {}
 
     @functools.cached_property
@@ -69,17 +72,17 @@ class Run:
 
     @functools.cached_property
     def scores_before(self) -> list[dict[str, Any]]:
-        """Of the model as RL found it, if that was evaluated."""
+        """The item scores of the model before RL. The list is empty if that model was not evaluated."""
         return _scores(self.items("before")) if self.results.get("before") else []
 
 
 def _scores(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Without the transcripts, so that a large sweep fits in memory."""
+    """Return the items without their transcripts, so that a large sweep fits in memory."""
     return [{key: item[key] for key in ("id", "cluster", "metrics")} for item in items]
 
 
 def find_runs(folders: Sequence[Path]) -> list[Run]:
-    """The runs in and under the folders, each once: in the order given, and a sweep's in its own order."""
+    """Return each run in and under the folders once, in the folders' order and then in sweep order."""
     runs: dict[Path, Run] = {}
     for folder in folders:
         if not folder.is_dir():
@@ -117,5 +120,5 @@ def _place(run: Run) -> tuple[list[Any], int, list[Any]]:
 
 
 def _natural(name: str) -> list[Any]:
-    """So that 2 sorts before 10."""
+    """Return a natural sort key, under which 2 sorts before 10."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]

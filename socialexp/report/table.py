@@ -17,19 +17,19 @@ class Cell:
     """The runs of one row under one protocol."""
 
     runs: list[Run] = field(default_factory=list)
-    """Finished, and one per seed."""
+    """The finished runs, one per seed."""
     unfinished: list[Run] = field(default_factory=list)
     estimates: dict[str, Estimate] = field(default_factory=dict)
     differences: dict[str, Estimate] = field(default_factory=dict)
-    """From the baseline's cell."""
+    """The paired difference from the baseline's cell, by metric."""
     seed_differences: dict[int, Estimate] = field(default_factory=dict)
-    """Of the headline metric, for each seed that the baseline's cell has too."""
+    """The headline metric's difference from the baseline, for each seed that both cells have."""
     gains: dict[str, Estimate] = field(default_factory=dict)
-    """From the model as RL found it."""
+    """The paired difference from the model before RL, by metric."""
     paper: Published | None = None
 
     def count(self, what: str) -> int:
-        """Its "planned", "scored", "failed" or "unparsed" items."""
+        """Return how many items were "planned", "scored", "failed" or "unparsed", summed over the runs."""
         return sum(run.results["counts"].get(what, 0) for run in self.runs)
 
     @property
@@ -39,12 +39,14 @@ class Cell:
 
 @dataclass
 class Column:
+    """The cells of one benchmark under one protocol."""
+
     benchmark: str
     protocol: Traits
     name: str = ""
     headline: str = "score"
     cells: dict[str, Cell] = field(default_factory=dict)
-    """By the row's name."""
+    """The cells, by row name."""
 
     @property
     def runs(self) -> list[Run]:
@@ -52,27 +54,29 @@ class Column:
 
     @property
     def people(self) -> dict[str, Estimate]:
-        """What people scored on the same split. They are no row of the table, and so never its baseline."""
+        """The human players' scores on the same split. They are not a row, and so never the baseline."""
         return next((run.results["people"] for run in self.runs if run.results.get("people")), {})
 
     @property
     def jobs(self) -> list[Run]:
-        """Finished or not."""
+        """All the column's runs, finished or not."""
         return [run for cell in self.cells.values() for run in cell.runs + cell.unfinished]
 
     def episodes(self, cell: Cell) -> float | None:
-        """The mean that one of the cell's runs played in training. None if no run here played any."""
+        """Return the mean training episodes per run of the cell; None if unknown or the column has none."""
         if not any(run.episodes_played for run in self.runs):
             return None
-        # A run that reports none played none, unless it had RL: then it is older than the count.
+        # A run without a count played no episodes, unless it had RL: then it predates the counter.
         known = [run for run in cell.runs if run.episodes_played is not None or not run.reinforced]
         return fmean(run.episodes_played or 0 for run in known) if known else None
 
 
 @dataclass(frozen=True)
 class Table:
+    """The comparison of all runs, with the name of the baseline row."""
+
     traits: dict[str, Traits]
-    """By the row's name."""
+    """The settings that define each row, by row name."""
     columns: list[Column]
     baseline: str
     notes: list[str]
@@ -89,7 +93,7 @@ class Table:
 
 
 def build_table(runs: Sequence[Run], baseline: str | None = None) -> Table:
-    """`baseline` is a row's name, variant or method; by default, the first row."""
+    """Arrange the runs in a table. `baseline` is a row's name, variant or method (default: first row)."""
     traits = names.row_traits(runs)
     distinct = [dict(items) for items in {frozenset(t.items()): t for t in traits.values()}.values()]
     rows = dict(zip(names.row_names(distinct), distinct, strict=True))

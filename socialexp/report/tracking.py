@@ -1,4 +1,4 @@
-"""Sending a job's curves and results to W&B, which may be slow or down without the job noticing."""
+"""Sending a job's curves and results to W&B, so that a slow or failing W&B does not affect the job."""
 
 import os
 import queue
@@ -25,13 +25,15 @@ STATE = "wandb.json"
 
 @component
 class Tracking:
+    """The W&B settings of a job."""
+
     mode: Literal["auto", "online", "offline", "disabled"] = "auto"
-    """auto follows WANDB_MODE; without that, it is online if the user is logged in and otherwise offline."""
+    """The mode "auto" follows WANDB_MODE; without it, it is online if the user is logged in, else offline."""
     project: str = "socialexp"
     entity: str | None = None
     tags: tuple[str, ...] = ()
     timeout: Positive = 60.0
-    """Seconds that W&B gets to open a run, and again to take what is left of it at the end."""
+    """Seconds to wait for W&B to open a run, and again for it to upload what remains at the end."""
 
     @contextmanager
     def start(
@@ -42,7 +44,7 @@ class Tracking:
         job_type: str = "run",
         forced_by: str | None = None,
     ) -> Iterator["Tracker"]:
-        """The W&B run of the job in `run_dir`. Use it on the main rank only.
+        """Open the W&B run of the job in `run_dir`, and yield its tracker. Use it on the main rank only.
 
         A command that redoes stages gives its id as `forced_by`, and gets a new run for its new curves.
         """
@@ -57,13 +59,13 @@ class Tracking:
             tracker.close(failed)
 
     def log_sweep(self, sweep_dir: Path, report: "Report", group: str) -> None:
-        """A sweep's final table, as one more run of its group."""
+        """Log a sweep's final table as one more W&B run in the sweep's group."""
         with self.start(sweep_dir, {}, group, job_type="table") as tracker:
             tracker.log_table(report)
 
 
 class Tracker:
-    """Every call to W&B is made on one thread of its own, so that none can raise or wait in the job's."""
+    """Makes every call to W&B on one background thread, so that none can raise in the job or block it."""
 
     def __init__(self, tracking: Tracking, run_dir: Path, forced_by: str | None = None) -> None:
         self._tracking, self._run_dir, self._forced_by = tracking, run_dir, forced_by
@@ -75,8 +77,8 @@ class Tracker:
         """The stages that have logged, in this attempt or an earlier one."""
 
     def open(self, **description: Any) -> None:
-        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # Or even an offline run calls home.
-        import wandb  # noqa: F401  On this thread, since two that import at once can deadlock.
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # Offline runs would report too.
+        import wandb  # noqa: F401  Imported on this thread, since concurrent imports can deadlock.
 
         self._thread.start()
         self._later(lambda: self._open(description))
@@ -86,7 +88,7 @@ class Tracker:
         self._later(lambda: self._log(stage, step, point))
 
     def log_results(self, report: "Report") -> None:
-        """The summary, a table of samples and the final table, from the report of this job's folder."""
+        """Log the summary, the sample tables and the final table from this job's report."""
         self._later(lambda: self._log_results(report))
         self.log_table(report)
 
@@ -132,7 +134,7 @@ class Tracker:
             stored = {"id": own, "curves": []}
         self._with_curves = set(stored["curves"])
         write_json(state, stored)
-        # Metadata would hold the command line, and with it any key that a URL carries.
+        # Metadata is off because it would hold the command line, and with it any key in a URL.
         settings = {"silent": True, "console": "off", "x_disable_meta": True, "disable_git": True}
         timeouts = {
             "init_timeout": tracking.timeout,
@@ -167,7 +169,7 @@ class Tracker:
             if mode != "online":
                 raise
             console.print(f"W&B is not available ({error}). Logging offline, for `wandb sync`.")
-            wandb.teardown()  # Or its service, which still holds the failed run, refuses the id.
+            wandb.teardown()  # Otherwise W&B's service still holds the failed run, and refuses its id.
             self._run = init("offline")
 
     def _log(self, stage: str, step: int, metrics: Mapping[str, float]) -> None:
@@ -199,7 +201,10 @@ class Tracker:
 
 
 def _logged_in(session: Any) -> bool:
-    """From the environment, .netrc and W&B's settings alone; `wandb.login` would also ask the server."""
+    """Return whether the environment, .netrc or W&B's settings hold a login.
+
+    Unlike `wandb.login`, this does not contact the server.
+    """
     from wandb.sdk.lib.wbauth import authenticate_session
 
     found = authenticate_session(

@@ -1,4 +1,4 @@
-"""From run folders to a table in four formats and a page."""
+"""Writing the report of some run folders: a table in four formats, and a page."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ LOG_WIDTH = 160
 
 @dataclass(frozen=True)
 class Report:
+    """A written report: its table, and the path of its page."""
+
     table: Table
     page: Path
 

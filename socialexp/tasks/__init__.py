@@ -1,1 +1,1 @@
-"""What `task=` selects."""
+"""The tasks that `task=` selects, and the code that runs one job."""

@@ -30,13 +30,15 @@ from socialexp.report.grid import heading, interval
 
 @component
 class Calibrate:
+    """The task that measures a judge's or a credit rule's agreement with human ratings."""
+
     of: Literal["judge", "credit"] = "judge"
     ratings: Literal["sotopia", "casino"] = "sotopia"
     limit: Count | None = None
     judge: Role
     method: Method
     model: ChatModel
-    """Plays a credit rule's rollouts as it is. Nothing is trained."""
+    """The model that plays a credit rule's rollouts. It is used as given, without training."""
     seed: int = 0
     force: str | tuple[str, ...] = ()
 
@@ -97,7 +99,7 @@ def show(figures: Mapping[str, Any], run_dir: Path) -> None:
     rows = figures.get("dimensions") or figures["credit"]
     columns = [key for key in AGREEMENT if all(key in row for row in rows.values())]
     own = figures.get("ratings") == "casino"
-    if own:  # With one rater an item, the mean is that person, and there is no second one.
+    if own:  # Each item has one rater, so the mean is that rating and no two people can be compared.
         columns = ["one_person", "bias"]
     table = Table("", box=box.SIMPLE_HEAD)
     for key in columns:

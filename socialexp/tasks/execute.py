@@ -1,4 +1,4 @@
-"""Running one job in this process, as one of its ranks, to a clear outcome."""
+"""Running one rank of a job in this process, and recording how the job ended."""
 
 import signal
 import traceback
@@ -27,6 +27,8 @@ STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1", "SIGUSR
 
 
 class Exit(IntEnum):
+    """The exit status of a job."""
+
     DONE = 0
     FAILED = 1
     OVER_BUDGET = 3
@@ -46,6 +48,7 @@ def runtime_of(settings: Settings, ranks: Ranks | None = None) -> Runtime:
 
 
 def execute(job: Job, ranks: Ranks | None = None) -> Exit:
+    """Claim the job's folder, run its task as one of `ranks`, and return the exit status."""
     settings, run_dir = build_settings(job.config), Path(job.run_dir)
     runtime = runtime_of(settings, ranks)
 
@@ -122,6 +125,7 @@ def _end_early(job: Job, runtime: Runtime, error: BaseException) -> Exit:
 
 @contextmanager
 def on_stop_signals(handle: Callable[[int], None]) -> Iterator[None]:
+    """Call `handle` with the signal's number on any of `STOP_SIGNALS`, while the context is open."""
     before = {number: signal.signal(number, lambda number, _: handle(number)) for number in STOP_SIGNALS}
     try:
         yield

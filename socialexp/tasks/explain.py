@@ -29,11 +29,13 @@ from socialexp.training import reward_model
 
 @component
 class Explain:
+    """The task that prints each utterance's credit in one transcript."""
+
     path: Path | None
     episode: Count | str = 1
     speaker: str | None = None
     reward_model: Path | None = None
-    """A trained run's folder."""
+    """The folder of a trained run, whose reward model then replaces the credit rule."""
     max_turns: Count = 20
     method: Method
     model: ChatModel
@@ -42,6 +44,7 @@ class Explain:
 
     @functools.cached_property
     def sides(self) -> list[Side]:
+        """The sides to explain: that of `speaker`, or by default of everyone who takes a turn."""
         if self.path is None:
             raise UserError("task=explain needs a transcript: explain.path=examples/furniture_sale.yaml.")
         episode = read_transcript(self.path.expanduser(), self.episode)
@@ -129,7 +132,7 @@ async def _predicted_row(side: Side, run: Path) -> dict[str, Any]:
 
 
 def _held_out_error(run: Path) -> float | None:
-    """The root mean squared error of a run's reward model; None if no scenario was held out."""
+    """Return the held-out RMSE of a run's reward model, or None if no scenario was held out."""
     if not all((run / name).exists() for name in (reward_model.FOLDER, FILE, "results.json")):
         raise UserError(f"explain.reward_model: {run} is not a finished run of savoir or sotopia_rl.")
     stages = {stage["name"]: stage["figures"] for stage in load_json(run / "results.json")["stages"]}

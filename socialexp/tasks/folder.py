@@ -1,4 +1,4 @@
-"""A run folder's owner and status, kept in job.json."""
+"""The lock on a run folder, and the job's status in its job.json."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ RESULTS, PREVIOUS = "results.json", "results.previous.json"
 
 @contextmanager
 def claimed(run_dir: Path, description: Mapping[str, Any]) -> Iterator[None]:
-    """Hold the folder for one job, and mark it as running."""
+    """Lock the folder for one job, and mark the job as running."""
     run_dir.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(run_dir / ".lock", blocking=False)
     try:
@@ -29,7 +29,8 @@ def claimed(run_dir: Path, description: Mapping[str, Any]) -> Iterator[None]:
         ) from None
     try:
         _refuse_to_overwrite(run_dir, description)
-        if (results := run_dir / RESULTS).exists():  # Should this attempt fail, they are not its.
+        # Move earlier results aside, so that they cannot pass for this attempt's if it fails.
+        if (results := run_dir / RESULTS).exists():
             results.replace(run_dir / PREVIOUS)
         write_json(run_dir / JOB, {"status": "running", "error": None, **description})
         yield
@@ -48,6 +49,6 @@ def _refuse_to_overwrite(run_dir: Path, description: Mapping[str, Any]) -> None:
 
 
 def finish(run_dir: Path, status: Literal["done", "failed", "stopped"], error: str | None = None) -> None:
-    """Record how a running job ended. The first word stands: other ranks' errors follow from it."""
+    """Record how a running job ended. Only the first call counts, as other ranks' errors follow from it."""
     if (run_dir / JOB).exists() and (job := load_json(run_dir / JOB))["status"] == "running":
         write_json(run_dir / JOB, job | {"status": status, "error": error})

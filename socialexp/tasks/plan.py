@@ -19,10 +19,12 @@ from socialexp.tasks.servers import trial_calls
 
 @component
 class Plan:
+    """The task that prints a run's stages and API cost without running it."""
+
     planned: Run
 
     def check(self) -> None:
-        """A plan needs no key and no large machine."""
+        """Check nothing, since a plan needs no key and no large machine."""
 
     def run(self, run_dir: Path) -> None:
         print_plan([self.planned])
@@ -30,12 +32,14 @@ class Plan:
 
 @dataclass(frozen=True)
 class Step:
+    """One stage of a plan."""
+
     stage: Stage
     jobs: int
     """How many jobs need it. It is built once."""
     cached: bool
     trials: Sequence[Calls] = ()
-    """With which the job that ends in this stage tries its servers."""
+    """The calls with which the job that ends in this stage tests its API servers."""
 
     @property
     def calls(self) -> Sequence[Calls]:
@@ -44,14 +48,17 @@ class Step:
 
 @dataclass(frozen=True)
 class Cost:
+    """The expected API usage of one role and model."""
+
     calls: int
     prompt_tokens: float
     completion_tokens: float
     dollars: float | None
-    """None if the model has no price in the config."""
+    """The total price, or None if the model has no price in the config."""
 
 
 def steps(runs: Sequence[Run]) -> list[Step]:
+    """Return the runs' distinct stages in build order, each marked as cached or not."""
     jobs = Counter(stage.key for run in runs for stage in in_order(run.stages))
     pending = [stages for run in runs if (stages := store.pending(run.stages, run.forced))]
     to_build = {stage.key for stages in pending for stage in stages}
@@ -64,7 +71,7 @@ def steps(runs: Sequence[Run]) -> list[Step]:
 
 
 def costs(plan: Sequence[Step]) -> dict[tuple[str, str], Cost]:
-    """By role and model."""
+    """Return the plan's expected API cost, by role and model."""
     grouped: dict[tuple[str, str], list[Calls]] = defaultdict(list)
     for step in plan:
         for calls in step.calls:

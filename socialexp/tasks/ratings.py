@@ -1,4 +1,4 @@
-"""`task=ratings`: a blinded sheet that compares two runs, and what people's filled copies of it say."""
+"""`task=ratings`: write a blinded sheet that compares two runs, or summarise raters' filled copies."""
 
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,8 @@ USAGE = (
 
 @component
 class Ratings:
+    """The task that writes a sheet from `runs`, or reads the `filled` sheets with their `key`."""
+
     runs: tuple[Path, ...] = ()
     compare: Subject = "replies"
     items: Count | None = None

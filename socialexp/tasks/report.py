@@ -8,6 +8,8 @@ from socialexp.core.errors import UserError
 
 @component
 class Compare:
+    """The task that writes one report for all the runs in `folders`."""
+
     folders: Path | tuple[Path, ...]
     baseline: str | None = None
 

@@ -22,6 +22,7 @@ LIBRARIES = ("socialexp", "torch", "transformers", "peft", "trl", "openai")
 
 
 def publish(run: "Run", run_dir: Path, usage: Usage) -> None:
+    """Copy the stages' exports and trained weights to `run_dir`, and write curves.jsonl and results.json."""
     chain = in_order(run.stages)
     for stage in chain:
         _copy(stage, stage.exports, run_dir / "before" if stage is run.evaluation_before else run_dir)
@@ -41,7 +42,7 @@ def _copy(stage: Stage, names: tuple[str, ...], folder: Path) -> None:
 
 
 def _curves(chain: list[Stage]) -> list[dict[str, Any]]:
-    """Stages of one name continue one curve."""
+    """Return all stages' logged points. Stages of the same name continue one curve."""
     rows: list[dict[str, Any]] = []
     for stage in chain:
         start = max((row["step"] for row in rows if row["stage"] == stage.name), default=0)

@@ -14,6 +14,8 @@ from socialexp.tasks.servers import try_servers
 
 @component
 class Run:
+    """The task that trains a model with a method and evaluates it on a benchmark."""
+
     method: Method
     model: ChatModel
     policy: Policy
@@ -43,7 +45,7 @@ class Run:
 
     @property
     def stages(self) -> list[Stage]:
-        """The last stages. All others are what these need."""
+        """The final stages, which are the evaluations. All other stages are their dependencies."""
         return [stage for stage in (self.evaluation_before, self.evaluation) if stage]
 
     @property

@@ -1,4 +1,4 @@
-"""Trying a run's servers first, so that a wrong key or model name does not surface after training."""
+"""Testing a run's API servers first, so that a wrong key or model name does not surface after training."""
 
 import asyncio
 from collections.abc import Sequence
@@ -12,11 +12,14 @@ from socialexp.models.api import TRIAL_TOKENS, ApiModel
 from socialexp.models.local import LocalModel
 
 PROMPT_TOKENS = 100
-"""About as many as a judge's trial takes."""
+"""The approximate length in tokens of the prompt of a judge's test call."""
 
 
 def worth_trying(stages: Sequence[Stage]) -> list[ApiModel]:
-    """One for each role. With no local model at work, every role's first call comes soon enough."""
+    """Return one API model per role, or none if the stages use no local model.
+
+    Without a local model, every role's first real call comes soon enough.
+    """
     parts = [part for stage in stages for part in stage.components()]
     if not any(isinstance(part, LocalModel) for part in parts):
         return []
@@ -28,7 +31,7 @@ def trial_calls(stages: Sequence[Stage]) -> list[Calls]:
 
 
 def try_servers(stages: Sequence[Stage]) -> None:
-    """Every rank calls this, and all raise what the main one found."""
+    """Test the servers from the main rank. Every rank must call this, and all raise any error it found."""
     ranks, problem = runtime.current().ranks, None
     if ranks.is_main:
         try:

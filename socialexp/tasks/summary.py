@@ -1,4 +1,4 @@
-"""What a finished run says in the terminal."""
+"""The summary that a finished run prints in the terminal."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +10,7 @@ from socialexp.report.write import Report
 
 
 def show(run_dir: Path, report: Report | None) -> None:
-    """The main score. With a report, also a credited dialogue, the whole table and what was spent."""
+    """Print the headline score and, given a report, also a credited dialogue, the table and the usage."""
     results = load_json(run_dir / "results.json")
     if report:
         if (credit := run_dir / "credit.jsonl").exists():
