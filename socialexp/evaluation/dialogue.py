@@ -57,7 +57,7 @@ class DialogueBenchmark(Benchmark):
     partner: Role
     judge: Role
     path: Path | None = unkeyed(None)
-    """The user's own file of tasks. The config passes it on to `source`."""
+    """The user's own file or folder of tasks. The config passes it on to `source`."""
     limit: Count | None = None
     sample_seed: int = 0
     """The seed that picks the `limit` episodes, so that every model and run seed plays the same ones."""
