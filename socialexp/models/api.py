@@ -1,4 +1,4 @@
-"""A model behind any OpenAI-compatible server. The openai package is imported when it is first asked."""
+"""A model behind any OpenAI-compatible server. The openai package is imported on the first request."""
 
 import asyncio
 import dataclasses
@@ -37,7 +37,10 @@ TRIAL_TOKENS = 16
 
 @component
 class ApiModel(ChatModel):
-    """Its fields are explained in conf/model/_api.yaml. It never holds the key, so nothing stored can."""
+    """A chat model behind an API. Its fields are explained in conf/model/_api.yaml.
+
+    It never holds the API key, so the key cannot end up in anything that is stored.
+    """
 
     base_url: str | None = unkeyed(None)
     api_key_env: str | None = unkeyed("OPENAI_API_KEY")
@@ -83,11 +86,11 @@ class ApiModel(ChatModel):
         return [Calls(self.role, self.name, count, prompt_tokens, completion_tokens, self.known_price())]
 
     def key(self) -> str | None:
-        """The API key, or None for a server that needs none."""
+        """Return the API key, or None for a server that needs none."""
         if self.api_key_env is None:
             return None
         if not is_variable_name(self.api_key_env) and self.api_key_env not in os.environ:
-            # Not quoted, since it is probably the key itself.
+            # The message leaves the value out, since it is probably the key itself.
             raise UserError(f"{self.role}.api_key_env must be the name of a variable that holds the key.")
         key = os.environ.get(self.api_key_env, "").strip()
         if not key:
@@ -111,7 +114,7 @@ class ApiModel(ChatModel):
             )
 
     def body(self, request: Request) -> dict[str, Any]:
-        """The request as this server takes it."""
+        """Return the request's JSON body in the form that this server accepts."""
         body: dict[str, Any] = {
             "model": self.name,
             "messages": list(request.messages),
@@ -129,9 +132,9 @@ class ApiModel(ChatModel):
         )
 
     async def try_out(self) -> None:
-        """One short call, never cached. Raises `UserError` if every call of this role would fail."""
+        """Make one short, uncached test call. Raises `UserError` if every call of this role would fail."""
         request = Request([user("Hello.")], TRIAL_TOKENS)
-        if self.judges:  # With a schema, which some servers reject.
+        if self.judges:  # A judge's test call includes a JSON schema, which some servers reject.
             rating = rating_request(
                 request.messages, {"tone": Scale(low=0, high=1, question="Is it polite?")}
             )
@@ -148,6 +151,6 @@ class ApiModel(ChatModel):
     def _connection(self) -> "Connection":
         from socialexp.models.connection import Connection
 
-        # Roles that name one model on one server share its limit.
+        # Roles that use the same model on the same server share one concurrency limit.
         key = ("api", self.url, self.name, self.api_key_env, self.concurrency, self.timeout, self.retries)
         return runtime.current().shared(key, lambda: Connection(self))

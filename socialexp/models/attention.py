@@ -1,8 +1,8 @@
-"""One forward pass over the next tokens of many requests, laid end to end with no padding.
+"""One forward pass over the new tokens of many requests, concatenated without padding.
 
-The linear layers see one long row. Attention is done group by group. A long history is a group by itself,
-and its keys and values are read where they lie. Short ones of like shape are copied side by side, since
-that costs less than a call for each.
+The linear layers see one long row, and attention runs on groups of requests. A request with a long KV cache
+is a group by itself, and its keys and values are read in place. Short caches of similar shape are copied into
+one batch, since that costs less than a call for each.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,13 +19,13 @@ from socialexp.models.histories import PAGE, Arena, History, in_pages
 IMPLEMENTATION = "socialexp_requests"
 
 SHORT_BYTES = 192 * 1024
-"""A history is short if one layer's keys and values take no more."""
+"""A request's KV cache counts as short if one layer of it takes at most this many bytes."""
 GROUP_BYTES = 1024 * 1024
-"""The most that is copied for one group, so that the processor's cache still holds it when it is read."""
+"""The most bytes copied for one group, so that they are still in the processor's cache when they are read."""
 
 
 def _grouped(histories: Sequence[History], page_bytes: int) -> Iterator[list[int]]:
-    """Indices of histories. Those in a group have about as many new tokens, and about as many in all."""
+    """Yield groups of indices of requests with similar numbers of new tokens and of total tokens."""
     shapes = sorted(
         ((len(history.positions) ** 2 - 1).bit_length(), in_pages(len(history.tokens)), index)
         for index, history in enumerate(histories)
@@ -43,7 +43,7 @@ def _grouped(histories: Sequence[History], page_bytes: int) -> Iterator[list[int
 
 
 class _Group:
-    """Histories that share a call, padded to the most new tokens and to the most pages among them."""
+    """Requests that share one attention call, padded to the most new tokens and the most pages among them."""
 
     def __init__(self, arena: Arena, histories: Sequence[History], shapes: np.ndarray) -> None:
         self.layout, self.histories = arena.layout, histories
@@ -53,7 +53,7 @@ class _Group:
         newest = np.minimum(steps, sizes - 1)  # Padding repeats the last token.
         self.places = lengths - sizes + newest
         self.rows = ((offsets + newest)[:, None] * len(heads) + heads[:, None]).ravel()
-        """Where each query is among those of the pass, as [history, head, token]."""
+        """The index of each query among all queries of the pass, flattened from [request, KV head, token]."""
         self.real = (steps < sizes).repeat(len(heads), axis=0).ravel()
         self.pages: Tensor | None = None
         if len(histories) == 1:
@@ -79,7 +79,7 @@ class _Group:
         return torch.from_numpy(bias[:, None]).to(self.layout.device, self.layout.dtype)
 
     def attend(self, queries: Tensor, layer: int, pages: Tensor, scale: float, window: int | None) -> Tensor:
-        """One row for each of `rows`, in and out. `pages` are all of this layer's."""
+        """Return the attention output for each query in `rows`. `pages` is this layer's whole KV cache."""
         if window not in self._masks:
             self._masks[window] = self._mask(window)
         shape = (len(self.histories), self.layout.kv_heads, -1, self.layout.head_size)
@@ -87,14 +87,17 @@ class _Group:
             keys, values = self.keys[layer], self.values[layer]
         else:
             keys, values = pages.index_select(0, self.pages).view(2, *shape).unbind()
-        # Heads that share keys are stacked as further queries, so that the keys are read once.
+        # In grouped-query attention, heads that share keys become extra queries, so keys are read once.
         return torch.nn.functional.scaled_dot_product_attention(
             queries.view(shape), keys, values, self._masks[window], scale=scale
         ).reshape(queries.shape)
 
 
 class _Pass:
-    """What every layer needs, worked out once: with small batches, indexing costs as much as arithmetic."""
+    """The gather and scatter indices of one forward pass.
+
+    They are computed once for all layers, since with small batches indexing costs as much as the arithmetic.
+    """
 
     def __init__(self, histories: Sequence[History]) -> None:
         arena = histories[0].arena
@@ -118,7 +121,7 @@ class _Pass:
         )
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
-        """[1, heads, tokens, size] in, [1, tokens, heads, size] out."""
+        """Append to the KV cache and attend: [1, heads, tokens, size] in, [1, tokens, heads, size] out."""
         layer, size = self.layers_done, self.layout.head_size
         self.layers_done += 1
         fresh = torch.cat([key.transpose(1, 2), value.transpose(1, 2)], dim=2)
@@ -153,7 +156,7 @@ def _unsupported(module: Any) -> UserError:
 
 @torch.no_grad()
 def read(network: Any, histories: Sequence[History], wanted: Sequence[int]) -> Tensor:
-    """Read what each history was last extended by. Returns the logits after its last `wanted` tokens."""
+    """Run the network on each request's new tokens, and return the logits after its last `wanted` tokens."""
     tokens: list[int] = []
     positions: list[int] = []
     kept: list[int] = []
@@ -177,7 +180,7 @@ def read(network: Any, histories: Sequence[History], wanted: Sequence[int]) -> T
         ).logits[0]
     finally:
         network.config._attn_implementation = usual
-    # A layer that mixes tokens in any other way has mixed the requests.
+    # A layer that mixes tokens by other means than this attention has mixed up the requests.
     if requests.layers_done != requests.layout.layers:
         raise _unsupported(network)
     if not logits.sum(dtype=torch.float32).isfinite():

@@ -22,16 +22,17 @@ from socialexp.models.prefixes import PrefixCache, Tokens
 T = TypeVar("T")
 
 Program = Generator[tuple[Feed, Draw | None], Any, T]
-"""What to do after a prompt. It yields tokens to read, and is sent the logits after each of them.
+"""A generator that drives decoding after a prompt: it yields tokens to feed, and is sent their logits.
 
-If it also yields a `Draw`, it is sent the drawn tokens instead. Its first feed is empty, for the prompt.
+If it also yields a `Draw`, it is sent the sampled tokens instead. Its first feed is empty, and stands for the
+prompt.
 """
 
 PROMPT_TOKENS_A_PASS = {"cpu": 384, "cuda": 4096}
 NARROW = 512
-"""A network that is narrower than this reads as many times more, or a pass would be mostly overhead."""
+"""A network n times narrower than this prefills n times as many tokens a pass, to amortise the overhead."""
 WORTH_WAITING = 8
-"""A request waits for another's prompt to be read if that saves it so many tokens."""
+"""A request waits for another's prefill if sharing that prefix saves it at least this many tokens."""
 
 # The event loop stays free for API calls, and two networks never fight over the same cores.
 _worker = ThreadPoolExecutor(1, thread_name_prefix="forward")
@@ -49,7 +50,7 @@ class _Job:
 
 
 class Batcher:
-    """Nothing else may use the network while a call to `run` is under way."""
+    """The scheduler of continuous batching. Nothing else may use the network while a `run` is under way."""
 
     def __init__(self, network: Any, batch_size: int, kv_cache_bytes: int) -> None:
         self.network, self.batch_size = network, batch_size
@@ -66,7 +67,10 @@ class Batcher:
         self._pass: asyncio.Future[Any] | None = None
 
     async def run(self, prompt: Tokens, program: Program[T], branches: int, tokens: int) -> T:
-        """What `program` returns. It may feed `tokens` tokens in all. A branch is a place in the batch."""
+        """Prefill the prompt, run `program` to its end, and return its result.
+
+        The program may feed `tokens` tokens in all. Each of its `branches` takes one slot of the batch.
+        """
         result = asyncio.get_running_loop().create_future()
         job = _Job(prompt, program, branches, len(prompt) + tokens, result, *next(program))
         self._waiting.append(job)
@@ -80,7 +84,7 @@ class Batcher:
             raise
 
     async def _drive(self) -> None:
-        arena = Arena(self.layout, self.capacity)  # It is freed between bursts of work, for the learner.
+        arena = Arena(self.layout, self.capacity)  # It is freed when idle, to leave memory for training.
         try:
             with _evaluating(self.network), compact_weights(self.network):
                 while self._drop_finished():
@@ -99,7 +103,7 @@ class Batcher:
             self._waiting, self._running = deque(), {}
 
     def _drop_finished(self) -> bool:
-        """Returns whether any job is left."""
+        """Remove the finished jobs and free their KV cache. Return whether any job is left."""
         while self._waiting and self._waiting[0].result.done():
             self._waiting.popleft()
         for job in [job for job in self._running if job.result.done()]:
@@ -108,7 +112,7 @@ class Batcher:
         return bool(self._waiting or self._running)
 
     def _admit(self, arena: Arena) -> dict[_Job, History]:
-        """Start the jobs that there is room for. Returns those that read in this pass, already extended."""
+        """Start the jobs that fit, and return those that run in this pass, with their new tokens appended."""
         budget = PROMPT_TOKENS_A_PASS[self.layout.device.type] * self._narrowness
         self._start_jobs(arena, budget)
         active = {}
@@ -124,7 +128,7 @@ class Batcher:
         return active
 
     def _start_jobs(self, arena: Arena, budget: int) -> None:
-        """In the order they came, until `budget` prompt tokens are unread."""
+        """Start waiting jobs in order of arrival, until `budget` prompt tokens are waiting for prefill."""
         unfinished = [job for job in self._running if not job.feed]
         budget -= sum(len(job.prompt) - len(self._running[job].tokens) for job in unfinished)
         reading = sorted(job.prompt for job in unfinished)
@@ -137,7 +141,7 @@ class Batcher:
                 continue
             if self._running and job.branches > rows:
                 break
-            # The last token is always read afresh, for its logits.
+            # The last prompt token is always recomputed, because its logits are needed.
             pieces = self.prefixes.find(job.prompt[:-1])
             known = sum(piece.shape[3] for piece in pieces)
             if _shared(job.prompt, known + WORTH_WAITING, reading):
@@ -154,7 +158,7 @@ class Batcher:
         self._waiting.extendleft(reversed(put_off))
 
     def _step(self, active: dict[_Job, History]) -> list[tuple[_Job, Any]]:
-        """One forward pass. Returns the jobs that it finished, with their results."""
+        """Run one forward pass, and return the jobs that it finished, with their results."""
         wanted = [len(job.feed) or int(len(each.tokens) == len(job.prompt)) for job, each in active.items()]
         logits = read(self.network, list(active.values()), wanted)
         self.tokens_read += sum(len(history.positions) for history in active.values())
@@ -174,13 +178,13 @@ class Batcher:
                 )
             except StopIteration as end:
                 finished.append((job, end.value))
-                if job.branches == 1:  # A turn comes back as part of its speaker's next prompt.
+                if job.branches == 1:  # Cache the reply too: it will be in its speaker's next prompt.
                     self.prefixes.add(tuple(history.tokens), history.kv)
         return finished
 
 
 def _shared(prompt: Tokens, length: int, others: list[Tokens]) -> bool:
-    """Whether one of `others`, which are sorted, has the same first `length` tokens."""
+    """Return whether any of the sorted prompts `others` has the same first `length` tokens as `prompt`."""
     start = prompt[:length]
     index = bisect.bisect_left(others, start)
     return len(start) == length and index < len(others) and others[index][:length] == start

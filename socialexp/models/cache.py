@@ -1,4 +1,4 @@
-"""Replies, stored as they arrive. One small file each needs no lock, even on a network file system."""
+"""The reply cache on disk. Each reply is a small file that needs no lock, even on a network file system."""
 
 import json
 from pathlib import Path

@@ -18,24 +18,24 @@ from socialexp.models.roles import Role
 T = TypeVar("T")
 
 FAILURES_TOLERATED = 10
-"""So few failures never stop a run, whatever their share."""
+"""Up to this many failed requests never stop a run, whatever their share of all requests."""
 
 
 @component
 class ChatModel(Role, ABC):
-    """Subclasses generate; this class caches, asks again and counts."""
+    """The base class of chat models. Subclasses generate; this class caches, retries and counts usage."""
 
     name: str
     attempts: Count = unkeyed(3)
-    """How often a request is made before an unreadable reply becomes a failure."""
+    """How many times a request is tried before an unreadable reply becomes a failure."""
 
     @abstractmethod
     async def generate(self, request: Request) -> Reply:
-        """One fresh reply, past the cache. Raises `Failure` if there is none to be had."""
+        """Generate one reply, bypassing the cache. Raises `Failure` if no reply can be had."""
 
     @abstractmethod
     def identity(self) -> Any:
-        """All that decides its replies besides the request, as JSON: for a local model, its weights."""
+        """Return as JSON all that determines a reply besides the request, such as a local model's weights."""
 
     def label(self) -> str:
         return self.name
@@ -45,7 +45,11 @@ class ChatModel(Role, ABC):
         return "judge" in self.role
 
     def rating_prompts(self) -> str | None:
-        """For `contents`: a judge's shared instructions decide its stages' results, as any prompt does."""
+        """Return a hash of a judge's rating instructions, or None if this is no judge.
+
+        `contents` puts it in the stages' cache keys, since the instructions affect results as any prompt
+        does.
+        """
         if not self.judges:
             return None
         shown, scale = [user("")], Scale(low=0, high=1, question="")
@@ -67,11 +71,11 @@ class ChatModel(Role, ABC):
         tally.dollars += self.dollars(reply)
 
     async def complete(self, request: Request) -> Reply:
-        """The reply, whatever it says. Raises `Failure` if a server keeps refusing or sending nothing."""
+        """Return the reply, unparsed. Raises `Failure` if a server keeps refusing or sending nothing."""
         return await self.ask(request, lambda reply: reply)
 
     async def ask(self, request: Request, read: Callable[[Reply], T]) -> T:
-        """What `read` makes of the reply. Where it raises `Unreadable`, the model is asked again.
+        """Return the reply as parsed by `read`. If `read` raises `Unreadable`, the model is asked again.
 
         Only a reply that `read` accepted is cached. Raises `Failure` when the attempts are used up.
         """
@@ -85,7 +89,7 @@ class ChatModel(Role, ABC):
         stored = await self.cached(vars(request), fetch)
         try:
             return read(Reply(**stored))
-        except Unreadable:  # The reader has grown stricter since that was stored.
+        except Unreadable:  # The parser has become stricter since that reply was cached.
             return read(Reply(**await self.cached([vars(request), stored], fetch)))
 
     async def rate(self, messages: Sequence[Message], scales: Mapping[str, Scale]) -> dict[str, Rating]:
@@ -95,7 +99,7 @@ class ChatModel(Role, ABC):
         )
 
     async def cached(self, question: Any, fetch: Callable[[], Awaitable[T]]) -> T:
-        """The stored answer to `question`, or else a fetched one. Both are JSON."""
+        """Return the cached answer to `question`, or fetch and cache one. Question and answer are JSON."""
         job = runtime.current()
         key = digest([self.identity(), question])
         if key in job.in_flight:

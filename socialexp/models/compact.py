@@ -1,7 +1,7 @@
 """Faster linear layers for a small float32 model on an x86 CPU.
 
-Decoding waits mostly for weights to arrive from memory. Frozen weights that were published in 16 bits lose
-nothing when kept in 16 bits, and FBGEMM multiplies those in float32.
+Decoding is limited mostly by memory bandwidth. Frozen weights that were published in 16 bits lose nothing
+when stored in float16, and FBGEMM multiplies by such weights in float32.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,19 +16,19 @@ from torch import Tensor, nn
 from socialexp.core import runtime
 
 MOST_PARAMETERS = 2e9
-"""The copies take half as much memory again as the model, which a large one cannot spare."""
+"""The limit on the model's size: the float16 copies take 50% more memory, which a large one cannot spare."""
 ROUNDING = 2.0**-24
-"""The gap between the smallest float16 numbers: all that a weight may lose."""
+"""The largest rounding error allowed in a weight: the spacing of the smallest float16 numbers."""
 
 Forward = Callable[[Tensor], Tensor]
 
 _copies: WeakKeyDictionary[nn.Module, tuple[Tensor, Any]] = WeakKeyDictionary()
-"""A layer's first row and column, which show whether it has changed, and its packed weights, if any."""
+"""For each layer, its first row and column (to detect changes) and its packed float16 weights, if any."""
 
 
 @contextmanager
 def compact_weights(network: Any) -> Iterator[None]:
-    """For inference only: no gradient flows while this is in effect."""
+    """Run frozen linear layers on float16 copies of their weights. For inference only: no gradient flows."""
     forwards = dict(_forwards(network)) if _suits(network) else {}
     for module, forward in forwards.items():
         module.forward = forward
@@ -44,7 +44,7 @@ def _suits(network: Any) -> bool:
     return (
         (embeddings.device.type, embeddings.dtype) == ("cpu", torch.float32)
         and torch.backends.quantized.engine in ("x86", "fbgemm")
-        and runtime.current().trainer.zero_stage != 3  # There, nothing may stay whole between steps.
+        and runtime.current().trainer.zero_stage != 3  # ZeRO-3 keeps no whole weights between steps.
         and network.num_parameters() < MOST_PARAMETERS
     )
 
@@ -83,7 +83,7 @@ def _linear(layer: nn.Linear) -> Forward | None:
 
 
 def _adapted(layer: Any, base: Forward) -> Forward:
-    """What peft computes, without its checks on every call."""
+    """Return a LoRA layer's forward function, equal to peft's but without its checks on every call."""
     factors = [
         (
             layer.lora_A[name].weight.T,

@@ -19,12 +19,12 @@ if TYPE_CHECKING:
     from socialexp.models.api import ApiModel
 
 CHARACTERS_PER_TOKEN = 4
-"""For counting the replies of a server that reports no usage."""
+"""The ratio used to estimate token counts when a server reports no usage."""
 CONNECT_SECONDS = 10
 GRACE_SECONDS = 60
-"""The most that a call may hold up a job that was told to stop."""
+"""The most seconds for which a call may hold up a job that was told to stop."""
 LONGEST_WAIT = 120
-"""The package gives up at once on a longer Retry-After."""
+"""The longest Retry-After, in seconds, that the openai package waits for. On a longer one it gives up."""
 
 _REMEDIES = {
     r"max_completion_tokens": "{role}.max_tokens_field=max_completion_tokens",
@@ -36,13 +36,16 @@ _NO_SUCH_MODEL = r"model_not_found|(invalid|unknown|not a valid) model|model\b.{
 
 
 class Connection:
-    """The package retries, with backoff and as long as Retry-After says; a waiting call keeps its slot."""
+    """A client for one model on one server, with a limit on concurrent calls.
+
+    The openai package retries with backoff and honours Retry-After. A call keeps its slot while it waits.
+    """
 
     def __init__(self, model: "ApiModel") -> None:
         key, url = model.key(), httpx2.URL(model.url)
         login = (url.username, url.password) if url.userinfo else None  # aiohttp refuses one in the URL.
         self._key = base64.b64encode(":".join(login).encode()).decode() if login else key
-        """As it is sent: a login takes the key's place."""
+        """The secret as it is sent. A user name and password in the URL take the API key's place."""
         self._client = openai.AsyncOpenAI(
             base_url=url.copy_with(userinfo=b""),
             api_key=key or "none",
@@ -66,7 +69,7 @@ class Connection:
             runtime.current().check_stop()
             try:
                 content = await self._post(body)
-            except (openai.APIError, aiohttp.ClientError) as error:  # The second: a reply that is not HTTP.
+            except (openai.APIError, aiohttp.ClientError) as error:  # aiohttp's: the reply is not HTTP.
                 outcome = self._outcome(model, error)
                 if isinstance(outcome, UserError):
                     self._fatal = outcome
@@ -75,7 +78,7 @@ class Connection:
         return read_completion(self._hidden(content.decode(errors="replace"), LONGER_THAN_A_WORD), request)
 
     async def _post(self, body: bytes) -> bytes:
-        # As bytes: the typed call spends milliseconds on every request, and trusts any reply.
+        # Send raw bytes: the typed call spends milliseconds on every request, and trusts any reply.
         call = asyncio.create_task(self._client.post("/chat/completions", content=body, cast_to=bytes))
         try:
             # The package's retries can outlast SLURM's warning, and cannot be told to end.
@@ -87,11 +90,11 @@ class Connection:
             call.cancel()
 
     def _hidden(self, text: str, shortest: int = SHORTEST_KEY) -> str:
-        """Some servers quote the key."""
+        """Return the text with the API key redacted, since some servers echo it."""
         return text.replace(self._key, "[key]") if self._key and len(self._key) >= shortest else text
 
     def _outcome(self, model: "ApiModel", error: Exception) -> Failure | UserError:
-        """A `UserError` if every other call would end the same way."""
+        """Translate an error: to a `UserError` if every other call would fail too, or else to a `Failure`."""
         role, who = model.role, f"{model.role} ({model.name} at {without_credentials(model.url)})"
         if not isinstance(error, openai.APIStatusError):
             # Over aiohttp, a refused connection is an `APITimeoutError` too.
@@ -99,17 +102,17 @@ class Connection:
                 return Failure(f"no reply from {who} in {model.retries + 1} tries: {error}")
             return UserError(f"Cannot reach {who}. Start the server, or mend {role}.base_url.")
 
-        # The whole body: the package keeps only a message in OpenAI's own layout.
+        # Read the whole body: the package extracts a message only from OpenAI's own error format.
         status, body = error.status_code, " ".join(self._hidden(error.response.text).split())
         said = f"{status} {body[:300]}"
-        names_key = status == 400 and re.search("api.?key", body, re.IGNORECASE)  # Google's way.
+        names_key = status == 400 and re.search("api.?key", body, re.IGNORECASE)  # Google reports it so.
         if status == 401 or ((status == 403 or names_key) and not self._answered):
             return UserError(f"The key for {who} was refused. Check {model.api_key_env or 'api_key_env'}.")
         if status == 404 or (status == 400 and re.search(_NO_SUCH_MODEL, body, re.IGNORECASE)):
             return UserError(f"There is no {who}. Check {role}.name and {role}.base_url. {said}")
         if status == 402 or error.code == "insufficient_quota":
             return UserError(f"The account for {who} has no credit. Add some, and run again to resume.")
-        # The package's own reading: seconds, milliseconds or a date.
+        # Use the package's own parser, which accepts seconds, milliseconds or a date.
         if (wait := self._client._parse_retry_after_header(error.response.headers) or 0) > LONGEST_WAIT:
             return UserError(f"{who} asks for a pause of {wait:.0f} seconds. Then run again to resume.")
         if status in (400, 422):
@@ -120,6 +123,7 @@ class Connection:
 
 
 def read_completion(content: str, request: Request) -> Reply:
+    """Parse a chat completion. A malformed one gives a `Reply` whose `problem` is set."""
     try:
         return _reply(json.loads(content), request)
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):

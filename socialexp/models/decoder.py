@@ -39,17 +39,20 @@ class Decoder:
         self.stop_ids = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
 
     def for_role(self, thinking: bool, context: int | None) -> Self:
-        """A decoder with other settings that shares this one's weights, batches and cache."""
+        """Return a decoder with other settings that shares this one's weights, batches and KV cache."""
         other = copy.copy(self)
         other.thinking, other.context = thinking, context
         return other
 
     def clear(self) -> None:
-        """Forget the keys and values of earlier prompts, and free their memory."""
+        """Empty the prefix cache, and free its memory."""
         self.batcher.prefixes.clear()
 
     async def sample(self, request: Request, count: int) -> list[Reply]:
-        """Sample `i` depends on the request, its seed and `i`, and not on `count` or on other requests."""
+        """Sample `count` replies.
+
+        Sample `i` depends only on the request, its seed and `i`, and not on `count` or on other requests.
+        """
         text, prompt, room = self.prompt(request)
         limit = min(request.max_tokens, room)
         generators = [
@@ -61,7 +64,7 @@ class Decoder:
         return [self.reply(text, prompt, tuple(sample)) for sample in samples]
 
     async def choose(self, request: Request, labels: Sequence[str]) -> tuple[list[float], int]:
-        """Each label's probability given that the reply starts with one of them, and the prompt's length."""
+        """Return each label's probability given that the reply starts with one, and the prompt's length."""
         spelled = [tuple(encode(self.tokenizer, label)) for label in labels]
         _, prompt, _ = self.prompt(request)
         stems = list(dict.fromkeys(tokens[:-1] for tokens in spelled if len(tokens) > 1))
@@ -76,7 +79,7 @@ class Decoder:
         return (shares / shares.sum()).tolist(), len(prompt)
 
     def prompt(self, request: Request) -> tuple[str, Tokens, int]:
-        """Its text, its ids, and the room that it leaves for a reply."""
+        """Return the prompt's text, its token ids, and how many tokens of context are left for a reply."""
         thinking = self.thinking if request.thinking is None else request.thinking
         text = prompt_text(self.tokenizer, request.messages, thinking)
         ids = tuple(encode(self.tokenizer, text))
@@ -86,7 +89,7 @@ class Decoder:
         return text, ids, context - len(ids)
 
     def reply(self, shown: str, prompt: Tokens, sample: Tokens) -> Reply:
-        """From sampled ids. `shown` is the prompt's text, whose template may have opened the reasoning."""
+        """Build a `Reply` from sampled ids. `shown` is the prompt's text, which may already open <think>."""
         opening = "<think>" if shown.rstrip().endswith("<think>") else ""
         ended = sample[-1] in self.stop_ids
         text = self.tokenizer.decode(sample[:-1] if ended else sample, clean_up_tokenization_spaces=False)
@@ -104,7 +107,7 @@ def _sampling(
     generators: Sequence[torch.Generator], temperature: float, limit: int, stop_ids: Collection[int]
 ) -> Program[list[list[int]]]:
     samples: list[list[int]] = [[] for _ in generators]
-    alike = [list(range(len(samples)))]  # Samples that agree so far are read as one.
+    alike = [list(range(len(samples)))]  # Samples that are equal so far are computed once.
     feed: Feed = ()
     while True:
         drawn = iter((yield feed, Draw(temperature, [[generators[i] for i in group] for group in alike])))
@@ -121,7 +124,7 @@ def _sampling(
 
 
 def _scoring(continuations: Sequence[Tokens], stems: Sequence[Tokens]) -> Program[list[float]]:
-    """The log-probability of each continuation. `stems` are the longer ones, less their last token."""
+    """Return each continuation's log-probability. `stems` are the multi-token ones, less their last token."""
     after: dict[Tokens, Tensor] = {(): (yield (), None)[0].log_softmax(0)}
     if stems:
         logits = yield [([branch], token) for branch, stem in enumerate(stems) for token in stem], None

@@ -7,7 +7,7 @@ GIB = 1024**3
 
 
 def resolve(device: str) -> str:
-    """`auto` is this rank's GPU, or else the CPU; `cuda` is this rank's GPU."""
+    """Return the concrete device. `cuda` is this rank's GPU; `auto` is that GPU or, without GPUs, the CPU."""
     if device == "cpu":
         return device
     import torch
@@ -22,7 +22,7 @@ def resolve(device: str) -> str:
 
 
 def memory(device: str) -> float:
-    """The bytes that one process can hope for on a resolved device."""
+    """Return the bytes that one process can use on a resolved device: a whole GPU, or its share of RAM."""
     if device == "cpu":
         import psutil
 

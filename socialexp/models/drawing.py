@@ -1,4 +1,4 @@
-"""Tokens drawn from logits, for all the requests of a pass at once."""
+"""Sampling tokens from logits, for all the requests of a forward pass at once."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,18 +8,18 @@ import torch
 from torch import Tensor
 
 SHELF = 256
-"""Tokens of the vocabulary that are drawn from together."""
+"""The number of vocabulary tokens in one block of the two-level Gumbel-max sampling."""
 
 
 class Draw(NamedTuple):
-    """Asks for one token from each of a request's rows of logits, for each of that row's generators."""
+    """A request to sample from consecutive rows of logits: one token per random generator of each row."""
 
     temperature: float
     generators: Sequence[Sequence[torch.Generator]]
 
 
 def draw(logits: Tensor, asked: Sequence[tuple[int, Draw]]) -> list[list[int]]:
-    """The tokens of each `Draw`, in the order of its generators. Each comes with its first row of logits."""
+    """Return each `Draw`'s tokens, in the order of its generators. `asked` pairs it with its first row."""
     by_temperature: dict[float, tuple[list[int], list[torch.Generator]]] = defaultdict(lambda: ([], []))
     spans = []
     for first, (temperature, groups) in asked:
@@ -36,9 +36,10 @@ def draw(logits: Tensor, asked: Sequence[tuple[int, Draw]]) -> list[list[int]]:
 def _race(
     logits: Tensor, temperature: float, rows: list[int], generators: list[torch.Generator]
 ) -> list[int]:
-    """Probabilities race against random times, so that other rounding hardly ever changes the winner.
+    """Draw one token per generator by two-level Gumbel-max sampling: first a block, then a token within it.
 
-    A race among shelves and then one within a shelf needs few random numbers.
+    Each level takes the argmax of probability over exponential noise, so rounding differences in the logits
+    hardly ever change the token. Two levels need far fewer random numbers than one per vocabulary token.
     """
     distinct, row = torch.tensor(rows, device=logits.device).unique_consecutive(return_inverse=True)
     if len(distinct) < len(logits):

@@ -1,7 +1,7 @@
-"""What the requests under way have read, and the one tensor that holds all their keys and values.
+"""The KV cache of the running requests: each one's tokens, and the one tensor that holds all keys and values.
 
-The samples of one prompt are branches, which share its keys and those of any further tokens on which they
-agree.
+The samples of one prompt are branches. They share the keys and values of the prompt, and of any further
+tokens that they have in common.
 """
 
 import bisect
@@ -13,13 +13,14 @@ import torch
 from torch import Tensor
 
 PAGE = 16
-"""Tokens whose room is given out, and whose keys are copied, together."""
+"""The page size of the KV cache, in tokens: the unit in which it is allocated and copied."""
 
 Feed = Sequence[tuple[Sequence[int], int]]
-"""Tokens to read, each after the branches that it continues. Those must have been alike so far."""
+"""New tokens, as pairs of (branches, token). The branches that one token continues must be equal so far."""
 
 
 def in_pages(tokens: int) -> int:
+    """Return how many pages this many tokens take, rounded up."""
     return -(-tokens // PAGE)
 
 
@@ -37,28 +38,31 @@ class Layout:
         self.token_bytes = self.layers * 2 * self.kv_heads * self.head_size * self.dtype.itemsize
 
     def zeros(self, tokens: int) -> Tensor:
-        """[layers, 2, heads, tokens, size]. Attention reads padding, where no mask would hide a NaN."""
+        """Return a zeroed KV tensor of shape [layers, 2, heads, tokens, size].
+
+        It must be zeroed because attention reads the padding too, and no mask would hide a NaN there.
+        """
         shape = (self.layers, 2, self.kv_heads, tokens, self.head_size)
         if self.device.type != "cpu" or not tokens:
             return torch.zeros(shape, dtype=self.dtype, device=self.device)
-        # NumPy's zeros cost nothing until they are touched, and most replies leave most of their room unused.
+        # NumPy's zeros take no memory until touched, and most replies leave most of their space unused.
         return torch.from_numpy(np.zeros(tokens * self.token_bytes, np.uint8)).view(self.dtype).view(shape)
 
 
 class Arena:
-    """Gives each request one stretch of `kv`, which grows as needed up to `limit` tokens."""
+    """The KV cache allocator. A request gets a contiguous range of `kv`, which grows up to `limit` tokens."""
 
     def __init__(self, layout: Layout, limit: int) -> None:
         self.layout, self.limit = layout, limit // PAGE * PAGE
         self.kv = layout.zeros(0)
         self._free: list[tuple[int, int]] = []
-        """The start and end of each free stretch, in order."""
+        """The start and end of each free range, in order."""
         self._taken = 0
 
     def take(self, tokens: int, expected: int) -> int | None:
-        """The start of a free stretch, if there is one; in an empty arena there always is.
+        """Allocate a range of `tokens` tokens and return its start, or None if there is no room.
 
-        If the arena must grow, it makes room for `expected` such stretches.
+        An empty arena always has room. If the arena must grow, it makes room for `expected` such ranges.
         """
         tokens = in_pages(tokens) * PAGE
         for index, (start, end) in enumerate(self._free):
@@ -93,15 +97,15 @@ class Arena:
 
 
 class History:
-    """All that one request has read: its prompt, and then its branches' tokens in the order they came."""
+    """One request's KV cache and tokens: its prompt, and then its branches' tokens in order of arrival."""
 
     def __init__(self, arena: Arena, start: int, capacity: int, branches: int) -> None:
         self.arena, self.start, self.capacity, self.branches = arena, start, capacity, branches
         self.tokens: list[int] = []
         self.positions: Sequence[int] = ()
-        """Of the tokens that came last."""
+        """The position ids of the tokens that were appended last."""
         self.tree: _Tree | None = None
-        """None while every token continues every branch."""
+        """Which branches each token lies on. It is None until the branches diverge."""
 
     @property
     def kv(self) -> Tensor:
@@ -109,7 +113,7 @@ class History:
         return self.arena.kv.narrow(3, self.start, len(self.tokens))
 
     def restore(self, prompt: Sequence[int], pieces: Sequence[Tensor]) -> None:
-        """Begin with as much of the prompt as these keys and values cover."""
+        """Copy in keys and values from the prefix cache, and start with the prompt tokens that they cover."""
         known = 0
         for piece in pieces:
             self.arena.kv.narrow(3, self.start + known, piece.shape[3]).copy_(piece)
@@ -143,7 +147,7 @@ class _Tree:
         self._newest_branches: list[int] = []
 
     def extend(self, feed: Feed) -> list[int]:
-        """Returns the tokens' positions."""
+        """Record the new tokens' branches, and return their position ids."""
         positions = []
         for index, (branches, _) in enumerate(feed, self._length):
             positions.append(self._branch_lengths[branches[0]])
@@ -156,7 +160,7 @@ class _Tree:
         return positions
 
     def visible(self, window: int | None) -> np.ndarray:
-        """[tokens of the latest feed, all tokens]: what each attends to."""
+        """Return the attention mask of the latest feed, as booleans of shape [new tokens, all tokens]."""
         positions = self._positions[: self._length]
         distance = positions[-len(self._newest_branches) :, None] - positions
         seen = self._on_branch[self._newest_branches, : self._length] & (distance >= 0)

@@ -21,13 +21,13 @@ torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 def load_tokenizer(model: LocalModel) -> Any:
-    """Training never changes it, so `model.trained` need not be built."""
+    """Load the model's tokenizer. Training never changes it, so `model.trained` need not be built."""
     source = model.start().tokenizer
     return transformers.AutoTokenizer.from_pretrained(source.folder, trust_remote_code=False)
 
 
 def load_base(model: LocalModel, auto_class: Any = transformers.AutoModelForCausalLM, **options: Any) -> Any:
-    """The network without any adapter, on its device; in shards while a ZeRO-3 `HfDeepSpeedConfig` lives."""
+    """Load the network without any adapter, on its device, or sharded if a ZeRO-3 config is active."""
     base = model.weights().base
     if not deepspeed.is_deepspeed_zero3_enabled():
         options["device_map"] = devices.resolve(model.device)
@@ -46,7 +46,7 @@ def load_base(model: LocalModel, auto_class: Any = transformers.AutoModelForCaus
 
 
 def load_frozen(model: LocalModel) -> Any:
-    """A whole copy for inference, even in the middle of sharded training."""
+    """Load an unsharded copy for inference, even in the middle of sharded training."""
     with unsharded(), torch.random.fork_rng(devices=[]):
         network = load_base(model)
         if adapter := model.weights().adapter:
@@ -56,7 +56,7 @@ def load_frozen(model: LocalModel) -> Any:
 
 
 def load_trainable(model: LocalModel, seed: int) -> Any:
-    """The network in training mode: with its adapter to continue, a new one, or every weight free."""
+    """Load the network for training: with its existing adapter, with a new one, or for full fine-tuning."""
     weights, network = model.weights(), load_base(model)
     if weights.adapter:
         network = peft.PeftModel.from_pretrained(
@@ -80,7 +80,7 @@ def lora_config(lora: Lora, task_type: str = "CAUSAL_LM") -> Any:
 
 
 def decoder(model: LocalModel, network: Any, tokenizer: Any = None) -> Decoder:
-    """A sampler over a live network, with the model's settings."""
+    """Return a sampler over a live network, with the model's settings."""
     return Decoder(
         network,
         load_tokenizer(model) if tokenizer is None else tokenizer,

@@ -1,4 +1,4 @@
-"""A transformers model in this process. Nothing heavy is imported until it is first asked."""
+"""A transformers model that runs in this process. Nothing heavy is imported until its first request."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -27,15 +27,17 @@ SMALLER = "scale=laptop runs any experiment with a small model on a CPU."
 
 @component
 class Lora:
+    """The settings of a LoRA adapter."""
+
     rank: Count = 8
     alpha: Positive = 16
     targets: Literal["all-linear"] | tuple[str, ...] = "all-linear"
-    """Or the names of the layers to adapt, such as q_proj and v_proj."""
+    """The layers to adapt: all linear layers, or a list of names such as q_proj and v_proj."""
 
 
 @component
 class LocalModel(ChatModel):
-    """`name` is a hub id, a model folder, a PEFT adapter folder or a trained run's folder."""
+    """A local chat model. `name` is a hub id, or the folder of a model, a PEFT adapter or a trained run."""
 
     revision: str | None = None
     """A hub branch, tag or commit."""
@@ -46,35 +48,38 @@ class LocalModel(ChatModel):
     context: Count | None = None
     """The most tokens in a prompt and its reply. None is the model's own limit."""
     lora: Lora | None = dataclasses.field(default_factory=Lora)
-    """What training adds to it. None trains every weight."""
+    """The LoRA adapter that training adds. None means full fine-tuning."""
     gradient_checkpointing: bool = unkeyed(False)
     trained: Stage | None = None
     """The stage whose weights replace those of `name`."""
     batch_size: Count = unkeyed(64)
-    """The most replies that are written at once."""
+    """The most replies that are generated at once."""
     kv_cache_gib: Positive = unkeyed(2.0)
-    """Memory for the requests under way, and as much again for prompts that may come back."""
+    """The size of the KV cache for running requests, in GiB. The prefix cache may take as much again."""
     cache_replies: bool = unkeyed(True)
-    """Keep every reply on disk. A tiny model writes one again faster than a disk stores it."""
+    """Whether to cache replies on disk. A tiny model regenerates a reply faster than a disk stores it."""
     scoring: Literal["probabilities", "json"] = "probabilities"
-    """As a judge: the mean label under its token probabilities, or reasons and scores written as JSON."""
+    """How it rates as a judge: by the expected score under its token probabilities, or by writing JSON.
+
+    The JSON holds a reason and a score for each scale.
+    """
     reliable_from_billions: Positive = unkeyed(7.0)
-    """Results that a model with fewer parameters judged carry a warning."""
+    """A judge with fewer parameters than this, in billions, adds a warning to its results."""
 
     def with_weights(self, stage: Stage) -> Self:
-        """This model as `stage` leaves it, in `adapter/` (PEFT) or `model/` of the stage's folder."""
+        """Return this model with the weights that `stage` saves in its `adapter/` (PEFT) or `model/`."""
         return dataclasses.replace(self, trained=stage)
 
     def start(self) -> Weights:
-        """Its files before any training."""
+        """Return the model's files before any training."""
         return locate(self.name, self.revision)
 
     def config(self) -> dict[str, Any]:
-        """Its config.json. Known before anything is downloaded or trained."""
+        """Return the model's config.json, which is known before any weights are downloaded or trained."""
         return self.start().config()
 
     def weights(self) -> Weights:
-        """Its files. `trained` must have been built."""
+        """Return the model's files after training. The stage `trained` must have been built."""
         start = self.start()
         return start.after(self.trained.folder) if self.trained else start
 
@@ -82,7 +87,7 @@ class LocalModel(ChatModel):
         try:
             return [*self.start().identity(), self.rating_prompts()]
         except Unavailable:
-            return None  # It can still be planned for. `check` keeps anything from being built on it.
+            return None  # A plan can still be made. `check` keeps any stage from running on it.
 
     def identity(self) -> Any:
         return [self._weights_identity(), self.dtype, self.thinking, self.context]
@@ -92,7 +97,7 @@ class LocalModel(ChatModel):
         return runtime.current().shared(key, lambda: tuple(self.weights().identity()))
 
     def parameters(self) -> int:
-        """How many it has, adapters aside. Known before anything is downloaded or trained."""
+        """Return the parameter count without adapters. It needs no downloaded or trained weights."""
         return parameter_count(self.start().base)
 
     def weight_bytes(self) -> int:
@@ -146,7 +151,7 @@ class LocalModel(ChatModel):
     async def rate(self, messages: Sequence[Message], scales: Mapping[str, Scale]) -> dict[str, Rating]:
         if self.scoring == "json":
             return await super().rate(messages, scales)
-        # Asked together, so that the decoder reads what they share only once.
+        # The scales are rated concurrently, so that their common prefix is computed only once.
         scores = await together(self._expected_score(messages, scale) for scale in scales.values())
         return {name: Rating(score) for name, score in zip(scales, scores, strict=True)}
 

@@ -31,7 +31,7 @@ class Request:
     max_tokens: int
     temperature: float = 1.0
     seed: int = 0
-    """Names the sample: requests that differ only here are drawn, and cached, separately."""
+    """The sampling seed. Requests that differ only in it are sampled and cached separately."""
     schema: Mapping[str, Any] | None = None
     """A JSON schema that the reply should follow."""
     thinking: bool | None = None
@@ -41,23 +41,23 @@ class Request:
 @dataclass(frozen=True)
 class Reply:
     text: str
-    """All that the model wrote. Its own reasoning, if any, stands first, between <think> and </think>."""
+    """All that the model wrote. Its reasoning, if any, comes first, between <think> and </think>."""
     cut_off: bool = False
-    """It ran into `max_tokens`."""
+    """Whether the reply was cut off by the token limit."""
     prompt_tokens: int = 0
     completion_tokens: int = 0
     prompt_ids: tuple[int, ...] = ()
-    """Only from the learner's sampler, as is `token_ids`: training uses these, never re-tokenised text."""
+    """The prompt's token ids. Only samplers set these and `token_ids`; RL never re-tokenises their text."""
     token_ids: tuple[int, ...] = ()
-    """With the end-of-turn token, if one was sampled."""
+    """The reply's token ids, with the end-of-turn token if one was sampled."""
     logprobs: tuple[float, ...] = ()
-    """Of `token_ids`, from a sampler whose arithmetic differs from the learner's (vLLM)."""
+    """The log-probabilities of `token_ids`, from a sampler whose numerics are not the learner's (vLLM)."""
     problem: str = ""
-    """Why this is no answer at all, such as a server's refusal. It is paid for, and never read or cached."""
+    """Why the reply is unusable, such as a server's refusal. It is paid for, but never parsed or cached."""
 
     @property
     def visible(self) -> str:
-        """The text after the model's reasoning, out of any code fence; empty if the reasoning never ended."""
+        """The text after the reasoning, with no code fence around it; empty if the reasoning never ended."""
         fenced = _FENCED.fullmatch(text := self._after_reasoning())
         return fenced[1].strip() if fenced else text
 

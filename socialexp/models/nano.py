@@ -1,4 +1,4 @@
-"""A small Llama that starts from a config, with a tokenizer fitted to what it will clone."""
+"""A small Llama trained from scratch, with a tokenizer fitted to its behaviour-cloning examples."""
 
 from typing import Annotated, Any
 
@@ -16,13 +16,15 @@ NAME = "nano"
 
 @component
 class Architecture:
+    """The dimensions of the nano model."""
+
     layers: Count = 3
     width: Count = 128
     mlp_width: Count = 256
     heads: Count = 4
     kv_heads: Count = 2
     vocabulary: Annotated[int, pydantic.Field(ge=300)] = 1024
-    """The most tokens. The 256 bytes are always among them, so that any text can be read."""
+    """The largest vocabulary size. The 256 bytes are always included, so that any text can be encoded."""
     positions: Count = 2048
     init_std: Positive = 0.02
 
@@ -47,7 +49,7 @@ class Architecture:
         }
 
     def parameters(self) -> int:
-        """With the whole vocabulary, which little text may not fill."""
+        """Return the parameter count with a full vocabulary, which a small corpus may not fill."""
         attention = 2 * self.width * (self.width + self.width // self.heads * self.kv_heads)
         layer = attention + 3 * self.width * self.mlp_width + 2 * self.width
         return self.layers * layer + (self.vocabulary + 1) * self.width
@@ -55,7 +57,7 @@ class Architecture:
 
 @component
 class NanoModel(LocalModel):
-    """Under any other `name`, such as a trained run's folder, it is that model."""
+    """A model trained from scratch if `name` is "nano". Any other name, such as a run's folder, is loaded."""
 
     architecture: Architecture
     initial: Stage | None = None

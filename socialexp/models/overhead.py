@@ -1,4 +1,4 @@
-"""Settings of the whole process that matter when a network is so small that its arithmetic does not."""
+"""Process-wide settings that cut Python and allocator overhead, which dominates for a very small network."""
 
 import ctypes
 import gc
@@ -10,7 +10,7 @@ MIB = 1024**2
 
 
 class LowOverhead:
-    """Collects garbage less often until it is closed, and keeps freed memory. Neither changes a result."""
+    """Makes garbage collection rarer until closed, and makes malloc keep freed memory. No result changes."""
 
     def __init__(self) -> None:
         # Thousands of requests under way are many objects, which every collection would walk again.

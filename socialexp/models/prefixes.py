@@ -1,4 +1,4 @@
-"""Keys and values of prompts already read: a briefing and its history come back on every turn."""
+"""The prefix cache: keys and values of earlier prompts, since every turn repeats the dialogue so far."""
 
 import bisect
 from collections import OrderedDict
@@ -8,7 +8,7 @@ from operator import attrgetter
 from torch import Tensor
 
 BLOCK = 32
-"""Tokens that are stored, and forgotten, together."""
+"""The block size of the prefix cache, in tokens: the unit in which it stores and evicts."""
 
 Tokens = tuple[int, ...]
 
@@ -21,7 +21,7 @@ def common_length(first: Sequence[int], second: Sequence[int]) -> int:
 
 
 class _Block:
-    """A node of the tree. No block's tokens are the start of a sibling's."""
+    """A node of the prefix tree. No block's tokens are a prefix of a sibling's."""
 
     __slots__ = ("following", "kv", "tokens")
 
@@ -35,17 +35,17 @@ def _place(blocks: list[_Block], tokens: Tokens) -> int:
 
 
 class PrefixCache:
-    """A tree of blocks that holds at most `capacity` tokens, and forgets the least recently used first."""
+    """A prefix tree of KV blocks that holds at most `capacity` tokens, and evicts the least recently used."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.size = 0
         self._first: list[_Block] = []
         self._by_use: OrderedDict[_Block, list[_Block]] = OrderedDict()
-        """Each block, with the list in which it hangs."""
+        """The blocks from least to most recently used, each with the list of siblings that holds it."""
 
     def find(self, tokens: Tokens) -> list[Tensor]:
-        """The longest known start of `tokens`, in pieces."""
+        """Return the keys and values of the longest cached prefix of `tokens`, one tensor per block."""
         pieces, blocks = [], self._first
         for start in range(0, len(tokens), BLOCK):
             wanted = tokens[start : start + BLOCK]
@@ -70,14 +70,14 @@ class PrefixCache:
             index = _place(blocks, piece)
             if index == len(blocks) or blocks[index].tokens[: len(piece)] != piece:
                 if index and (before := blocks[index - 1].tokens) == piece[: len(before)]:
-                    index -= 1  # An unfinished block gives way to one that goes on from it.
+                    index -= 1  # A partial block is replaced by one that extends it.
                     self._forget(blocks[index])
                 blocks.insert(index, _Block(piece, kv.narrow(3, start, len(piece)).clone()))
                 self._by_use[blocks[index]] = blocks
                 self.size += len(piece)
             path.append(blocks[index])
             blocks = blocks[index].following
-        # A block counts as used after all that follow it, so the oldest is always a leaf.
+        # A block is marked as used after its descendants, so the least recently used is always a leaf.
         for block in reversed(path):
             self._by_use.move_to_end(block)
         while self.size > self.capacity:

@@ -14,8 +14,10 @@ TOKENS_PER_SCALE = 250
 
 @dataclass(frozen=True)
 class Scale:
+    """A question that a judge answers with an integer from `low` to `high`."""
+
     question: str
-    """Complete on its own, with what the two ends mean: a small judge sees one scale at a time."""
+    """The question, self-contained and with what both ends mean: a small judge sees one scale at a time."""
     low: int
     high: int
 
@@ -27,7 +29,7 @@ class Rating:
 
 
 def rating_request(messages: Sequence[Message], scales: Mapping[str, Scale]) -> Request:
-    """One call for all scales. `messages` ends with a user message that shows what is to be rated."""
+    """Build one request for all scales. `messages` ends with a user message that shows what to rate."""
     lines = [f"- {name} ({s.low} to {s.high}): {s.question}" for name, s in scales.items()]
     instruction = (
         "Answer with one JSON object and nothing else. Under each name below put an object with "
@@ -48,7 +50,7 @@ def rating_request(messages: Sequence[Message], scales: Mapping[str, Scale]) -> 
 
 
 def label_request(messages: Sequence[Message], scale: Scale) -> Request:
-    """For one scale, to be answered by the bare number. The question comes last, after all that is shared."""
+    """Build a request for one scale's bare number. The question comes last, so that scales share a prefix."""
     instruction = f"{scale.question}\nAnswer with only an integer from {scale.low} to {scale.high}."
     return Request(_followed_by(messages, instruction), max_tokens=1, temperature=0.0, thinking=False)
 
@@ -69,7 +71,11 @@ def _object(properties: dict[str, Any]) -> dict[str, Any]:
 def read_ratings(
     reply: Reply, scales: Mapping[str, Scale], shown: Sequence[Message] = ()
 ) -> dict[str, Rating]:
-    """Scores that already stand in what the judge was `shown` are an agent's words, and no verdict."""
+    """Parse the judge's scores from its reply, or raise `Unreadable`.
+
+    A JSON object that also occurs in what the judge was `shown` is ignored: it quotes an agent, and is no
+    verdict.
+    """
     evidence = _squeezed("".join(message["content"] for message in shown))
     answers = [
         found
@@ -85,12 +91,12 @@ def read_ratings(
 
 
 def _squeezed(text: str) -> str:
-    """Without what quoting and requoting change."""
+    """Normalise text for comparison: drop whitespace, quotes and escapes, and fold the case."""
     return re.sub(r"""\\+[nrt]|[\s\\"']""", "", text).casefold()
 
 
 def json_objects(text: str) -> list[dict[str, Any]]:
-    """The outermost JSON objects in a text, whatever fences or prose surround them."""
+    """Return the outermost JSON objects in a text, whatever fences or prose surround them."""
     decoder = json.JSONDecoder(strict=False, object_pairs_hook=_without_contradictions)
     found, start = [], text.find("{")
     while start >= 0:
@@ -98,7 +104,7 @@ def json_objects(text: str) -> list[dict[str, Any]]:
             value, end = decoder.raw_decode(text, start)
             found.append(value)
         except json.JSONDecodeError as error:
-            end = max(error.pos, start + 1)  # What a broken object holds may be only a quotation.
+            end = max(error.pos, start + 1)  # Skip objects nested in a broken one: they may be quotations.
         except (ValueError, RecursionError):
             break
         start = text.find("{", end)
@@ -113,7 +119,7 @@ def _without_contradictions(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _rating(name: str, entry: Any, scale: Scale) -> Rating:
     score, reason = (entry.get("score"), entry.get("reason", "")) if isinstance(entry, dict) else (entry, "")
     try:
-        number = float(str(score))  # Through text, so that `true` is no score and "7" is one.
+        number = float(str(score))  # Via str, so that `true` is rejected and "7" is accepted.
     except ValueError:
         raise Unreadable(f"the judge's {name} is {score!r}, not a number") from None
     if not scale.low <= number <= scale.high:

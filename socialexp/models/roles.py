@@ -6,19 +6,21 @@ from socialexp.core.usage import Calls
 
 @component
 class Role:
+    """Anything that can fill a role: a chat model, a benchmark's scripted rules, or self-play."""
+
     role: str = unkeyed("model")
-    """The config key that it fills, for accounting and for messages."""
+    """The config key that this fills, such as "judge". It is used in usage accounting and in messages."""
 
     def label(self) -> str:
-        """Its name in results. Runs whose partner or judge has another label are never pooled."""
+        """Return the name shown in results. Runs with different partner or judge labels are never pooled."""
         raise NotImplementedError
 
     def calls(self, count: int, prompt_tokens: float, completion_tokens: float) -> list[Calls]:
-        """A plan's entry for `count` requests of about this size; none unless they go to a server."""
+        """Return the cost plan's entries for `count` requests of about this size. Only APIs have any."""
         return []
 
     def notes(self) -> list[str]:
-        """Caveats on its ratings, to show beside any result that it judged."""
+        """Return caveats on this judge's ratings, to show beside any result that it judged."""
         return []
 
 
@@ -32,7 +34,7 @@ class Rules(Role):
 
 @component
 class SelfPlay(Role):
-    """The agent's own model, in the other seat too."""
+    """Self-play: the agent's own model also plays the partner."""
 
     def label(self) -> str:
         return "self"

@@ -1,4 +1,4 @@
-"""Messages as token ids, in which only the chat template can write a special token.
+"""Tokenizing chat messages so that only the chat template can produce a special token.
 
 A tokenizer's vocabulary must not change once it has been used here.
 """
@@ -18,14 +18,15 @@ REMEMBERED_CHARACTERS = 4_000_000
 
 
 class _Notes:
-    """What is slow to ask a tokenizer for, and the ids of the messages that it has read lately."""
+    """A cache for one tokenizer: properties that are slow to look up, and the ids of recent messages."""
 
     def __init__(self, tokenizer: Any) -> None:
         added = list(tokenizer.added_tokens_decoder.values())
         self.special = [token.content for token in added if token.special]
         self.any_special = re.compile(_any_of(self.special))
         self.variables = tokenizer.special_tokens_map
-        # No token spans the start of a special one, unless that looks to its left or may lie inside another.
+        # Text can be split before a special token without changing its ids, unless that token's match
+        # depends on the text to its left, or it may lie inside another added token.
         inner = {character for token in added for character in token.content[1:]}
         borders = [
             token.content
@@ -62,7 +63,7 @@ def _as_text(notes: _Notes, text: str) -> str:
 
 
 def prompt_text(tokenizer: Any, messages: Sequence[Message], thinking: bool) -> str:
-    """Up to where the model's reply begins."""
+    """Render the chat template, up to where the model's reply begins."""
     from transformers.utils.chat_template_utils import _compile_jinja_template
 
     notes = _notes_on(tokenizer)
@@ -86,12 +87,12 @@ def prompt_ids(tokenizer: Any, messages: Sequence[Message], thinking: bool) -> l
 
 
 def reply_ids(tokenizer: Any, text: str) -> list[int]:
-    """A reply as the model would have written it after `prompt_ids`, with its end-of-turn token."""
+    """Return a reply's ids as the model would write them after `prompt_ids`, with the end-of-turn token."""
     return [*encode(tokenizer, as_text(tokenizer, text)), tokenizer.eos_token_id]
 
 
 def encode(tokenizer: Any, text: str) -> list[int]:
-    """The text is cut before its special tokens, so that a message which comes back is not read again."""
+    """Return the text's token ids. It is split at special tokens, so a repeated message is tokenized once."""
     notes = _notes_on(tokenizer)
     if notes.characters > REMEMBERED_CHARACTERS:
         notes.ids, notes.characters = {}, 0
@@ -107,7 +108,8 @@ def encode(tokenizer: Any, text: str) -> list[int]:
 
 def _fresh_ids(tokenizer: Any, text: str) -> list[int]:
     core = tokenizer.backend_tokenizer if tokenizer.is_fast else None
-    # The wrapper takes longer than a short text does. It is needed only to undo another call's settings.
+    # For a short text, transformers' wrapper takes longer than the tokenizing does.
+    # It is needed only to reset what another call has set.
     if (
         core is None
         or core.truncation

@@ -25,9 +25,9 @@ class Source:
     """A folder of the user's, or one commit of a hub repository."""
 
     name: str
-    """What `from_pretrained` takes, with `revision`."""
+    """The name or path to pass to `from_pretrained`, together with `revision`."""
     folder: Path
-    """Of a hub repository, it holds the small files and perhaps not yet the weights."""
+    """The local folder. For a hub repository it holds the small files, and perhaps not yet the weights."""
     revision: str | None = None
 
     def identity(self) -> str:
@@ -39,6 +39,8 @@ class Source:
 
 @dataclass(frozen=True)
 class Weights:
+    """Where a model's base weights, optional adapter and tokenizer are."""
+
     base: Source
     adapter: Source | None
     tokenizer: Source
@@ -56,14 +58,14 @@ class Weights:
         )
 
     def after(self, stage_folder: Path) -> "Weights":
-        """As a training stage that started from these weights left them."""
+        """Return the weights that the training stage in `stage_folder` produced, starting from these."""
         if (stage_folder / "adapter").is_dir():
             return replace(self, adapter=_folder(stage_folder / "adapter"))
         return replace(self, base=_folder(stage_folder / "model"), adapter=None)
 
 
 def locate(name: str, revision: str | None = None) -> Weights:
-    """The files of a hub id, a model folder, a PEFT adapter folder or a trained run's folder."""
+    """Find the files of a hub id, a model folder, a PEFT adapter folder or a trained run's folder."""
     source = _source(name, revision)
     if not (source.folder / ADAPTER_CONFIG).is_file():
         return Weights(_model(source), None, source)
@@ -109,7 +111,10 @@ def _model(source: Source) -> Source:
 
 @functools.cache
 def _snapshot(name: str, revision: str | None) -> Path | None:
-    """Asked once a process, so that a push to the repository cannot change the model in mid-run."""
+    """Download a hub repository's small files and any adapter, and return their folder, or None on failure.
+
+    This happens once per process, so that a push to the repository cannot change the model in mid-run.
+    """
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import disable_progress_bars
 
@@ -122,7 +127,7 @@ def _snapshot(name: str, revision: str | None) -> Path | None:
 
 
 def parameter_count(source: Source) -> int:
-    """From the headers of its safetensors files."""
+    """Return the model's parameter count, from the headers of its safetensors files."""
     index = source.folder / "model.safetensors.index.json"
     names = set(read_json(index)["weight_map"].values()) if index.is_file() else {"model.safetensors"}
     missing = sorted(name for name in names if not (source.folder / name).is_file())

@@ -1,4 +1,7 @@
-"""Attention over a trie in a row. Bushes of like size are padded into one call, and no mask spans the row."""
+"""Attention over a prefix tree that is packed into one row.
+
+Blocks of similar size are padded into one attention call, so no mask has to span the whole row.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,12 +14,12 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from socialexp.training.trees import Bush, Trie
 
 CALL_COST = 4096
-"""The pairs of query and key that take as long as one more call."""
+"""The overhead of one more attention call, in query-key pairs that take the same time."""
 PADDING = -1
 
 
 class _Block(NamedTuple):
-    """A bush as places in the row. Its own tokens are the last `size` of both lists."""
+    """The row indices of a `Bush`'s keys and queries. Its own tokens are the last `size` of both lists."""
 
     causal: bool
     keys: list[int]
@@ -26,13 +29,13 @@ class _Block(NamedTuple):
     @classmethod
     def of(cls, bush: Bush) -> "_Block":
         keys = [*bush.stem, *bush.places]
-        # Letting a short stem attend again is cheaper than a mask.
+        # Recomputing attention for a short prefix allows the causal kernel, which is cheaper than a mask.
         causal = bush.straight and len(bush.stem) < len(bush.places)
         return cls(causal, keys, keys if causal else list(bush.places), len(bush.places))
 
 
 def _alike(blocks: Sequence[_Block]) -> Iterator[list[_Block]]:
-    """The blocks in batches, in each of which the padding costs less than a call."""
+    """Batch blocks of similar shape, so that a batch's padding costs less than one more call would."""
     batch: list[_Block] = []
     height = pairs = 0
     for block in sorted(blocks, key=lambda b: (b.causal, len(b.queries) // 16, -len(b.keys))):
@@ -54,7 +57,7 @@ def _padded(rows: Sequence[Sequence[int]]) -> Tensor:
 
 
 class Attention:
-    """The calls that one trie takes, the same in every layer."""
+    """The batched attention calls for one prefix tree. They are planned once and reused in every layer."""
 
     def __init__(self, trie: Trie, device: torch.device) -> None:
         batches = list(_alike([_Block.of(bush) for bush in trie.bushes]))
@@ -62,7 +65,7 @@ class Attention:
         self._queries = [_padded([block.queries for block in batch]).to(device) for batch in batches]
         self._keys = [_padded([block.keys for block in batch]).to(device) for batch in batches]
         self._depths = torch.tensor(trie.depths, device=device)
-        self._ends = torch.tensor([*trie.ends, 0], device=device)  # Nothing continues the padding.
+        self._ends = torch.tensor([*trie.ends, 0], device=device)  # No query attends to padding.
         self._masks: dict[int | None, list[Tensor | None]] = {}
 
         sources, start = np.empty(len(trie.tokens), dtype=np.int64), 0
@@ -72,7 +75,7 @@ class Attention:
                 sources[stop - block.size : stop] = np.arange(end - block.size, end)
                 start += table.shape[1]
         self._sources = torch.from_numpy(sources).to(device)
-        """For each token of the row, its place among the outputs of all calls."""
+        """For each token of the row, its index in the concatenated outputs of all calls."""
 
     def __call__(
         self,
@@ -83,7 +86,7 @@ class Attention:
         scaling: float | None,
         window: int | None,
     ) -> Tensor:
-        """From [1, heads, tokens, size] each, to [1, tokens, heads, size]."""
+        """Attend. Each input is [1, heads, tokens, size], and the output is [1, tokens, heads, size]."""
         if window not in self._masks:
             calls = zip(self._causal, self._queries, self._keys, strict=True)
             self._masks[window] = [self._mask(*call, window, query.dtype) for call in calls]
@@ -97,12 +100,12 @@ class Attention:
     def _mask(
         self, causal: bool, queries: Tensor, keys: Tensor, window: int | None, dtype: torch.dtype
     ) -> Tensor | None:
-        """What is added to the scores; None where the causal kernel needs nothing."""
+        """Return the additive attention mask, or None if the causal kernel needs none."""
         if window is not None and keys.shape[1] <= window:
             window = None
         if causal and window is None:
             return None
-        # A query that is padding sees what its block's first does, since one that saw nothing could be NaN.
+        # A padding query reuses the mask of its block's first query: a fully masked one could give NaN.
         queries = torch.where(queries == PADDING, queries[:, :1], queries)[:, None, :, None]
         keys = keys[:, None, None, :]
         visible = (keys <= queries) & (queries < self._ends[keys])
@@ -112,7 +115,10 @@ class Attention:
 
 
 def _gathered(states: Tensor, tables: Sequence[Tensor]) -> list[Tensor]:
-    """[blocks, heads, tokens, size] for each table. Gathering once makes one gradient of the row's size."""
+    """Return the states at each table's indices, as [blocks, heads, tokens, size].
+
+    All tables share one gather, so the backward pass allocates only one gradient of the row's size.
+    """
     places = torch.cat([table.flatten() for table in tables]).clamp(min=0)
     parts = states.squeeze(0).transpose(0, 1).index_select(0, places).split([t.numel() for t in tables])
     return [part.unflatten(0, table.shape).transpose(1, 2) for part, table in zip(parts, tables, strict=True)]

@@ -1,6 +1,7 @@
-"""Checkpoints: whole tensors by parameter name, so that any number of ranks and any ZeRO stage resumes them.
+"""Checkpoints of unsharded tensors by parameter name, which resume on any number of ranks and any ZeRO stage.
 
-Nothing else needs saving: the rate, the order of the data and every seed are functions of the step.
+No scheduler or random state is saved: the learning rate, the data order and every seed depend only on the
+step.
 """
 
 import os
@@ -21,10 +22,12 @@ from socialexp.training.optimizers import MOMENTS, Optimizer
 
 RECORD = "checkpoint.json"
 FILE_BYTES = 2**30
-"""About this much is held in memory while saving."""
+"""The size of one checkpoint file in bytes, roughly. So much is held in memory while saving."""
 
 
 class Checkpoints:
+    """Saves and restores one stage's checkpoints, and keeps the latest `keep` of them."""
+
     def __init__(self, stage_folder: Path, keep: int) -> None:
         self._root = stage_folder / "checkpoints"
         self._keep = keep
@@ -33,7 +36,7 @@ class Checkpoints:
         return sorted(self._root.glob("step-*"))
 
     def save(self, optimizer: Optimizer, step: int, counts: Counter[str]) -> None:
-        """Record the state before `step`. The folder appears whole or not at all."""
+        """Save the training state as it is before `step`. The folder is written atomically."""
         ranks = runtime.current().ranks
         folder, draft = self._root / f"step-{step:08d}", self._root / "draft"
         if ranks.broadcast(folder.exists()):
@@ -73,7 +76,10 @@ class Checkpoints:
 
 
 def _write_tensors(optimizer: Optimizer, folder: Path) -> dict[str, str]:
-    """Returns the file of each parameter. Every rank takes part in gathering, and the main one writes."""
+    """Write the weights and optimizer moments, and return the file name for each parameter.
+
+    Every rank takes part in gathering the tensors, and the main rank writes them.
+    """
     is_main = runtime.current().ranks.is_main
     files: dict[str, str] = {}
     held: dict[str, Tensor] = {}

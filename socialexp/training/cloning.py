@@ -16,7 +16,7 @@ __all__ = ["Cloning", "CloningSettings", "cloned"]
 
 @component
 class Cloning(TrainingStage):
-    """Teach the model the replies of `Example`s. The result is `model.with_weights(stage)`."""
+    """Supervised fine-tuning on the replies of `Example`s. The result is `model.with_weights(stage)`."""
 
     name = "cloning"
 
@@ -30,6 +30,6 @@ class Cloning(TrainingStage):
 
 
 def cloned(model: LocalModel, examples: Examples, settings: CloningSettings, seed: int) -> LocalModel:
-    """The model once it has been taught the examples."""
+    """Return the model with the weights that behaviour cloning on `examples` will produce."""
     base = initialised(model, examples, seed)
     return base.with_weights(Cloning(model=base, examples=examples, settings=settings, seed=seed))

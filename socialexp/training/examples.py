@@ -1,4 +1,4 @@
-"""What cloning and the reward models learn from."""
+"""The training examples for behaviour cloning and for the reward models."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -16,9 +16,9 @@ class Example:
     messages: Sequence[Message]
     reply: str
     thinking: bool | None = None
-    """As in the `Request` that will ask for such a reply."""
+    """The chat template's thinking switch, set as in the `Request` that will ask for such a reply."""
     weight: float = 1.0
-    """Of each of the reply's tokens. A batch's loss is the weighted mean over its taught tokens."""
+    """The loss weight of each reply token. A batch's loss is the weighted mean over its reply tokens."""
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ class ScoredExample:
     reply: str
     target: float
     group: str
-    """Examples of one group, such as a scenario, are all trained on or all held out."""
+    """The unit of the held-out split, such as a scenario: its examples are all trained on or all held out."""
     alternatives: Sequence[tuple[str, float]] = ()
-    """Other replies with their targets, of which only the differences among them are known."""
+    """Other replies with their targets. Only the differences among these targets are fitted."""
 
 
 @dataclass(frozen=True)
@@ -50,4 +50,4 @@ class Examples(ABC):
 
     @abstractmethod
     def load(self) -> Sequence[Any]:
-        """`Example`s, `ScoredExample`s or `Preference`s: the same, in the same order, on every rank."""
+        """Return the `Example`s, `ScoredExample`s or `Preference`s, in the same order on every rank."""

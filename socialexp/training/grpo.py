@@ -1,4 +1,4 @@
-"""Reinforcement learning on any `Objective`."""
+"""The stage that runs reinforcement learning (GRPO) on any `Objective`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -21,7 +21,7 @@ __all__ = ["Grpo", "GrpoSettings"]
 
 @component
 class Grpo(TrainingStage):
-    """GRPO, starting from `model` and held near it. The result is `model.with_weights(stage)`."""
+    """GRPO from `model`, with a KL penalty towards it. The result is `model.with_weights(stage)`."""
 
     name = "rl"
 
@@ -30,7 +30,7 @@ class Grpo(TrainingStage):
     validation: Validation | None = None
 
     def check(self) -> None:
-        """The policy must fit beside the models that its objective asks."""
+        """Check that the policy fits in memory beside the reward models and other local models of RL."""
         super().check()
         if runtime.current().submitting:
             return
@@ -39,7 +39,7 @@ class Grpo(TrainingStage):
         for part in self.components():
             if isinstance(part, RewardModel):
                 helpers[part.key] = part.model, part.settings.device or part.model.device
-                if part.settings.head == "likelihood":  # It scores against the weights that it started with.
+                if part.settings.head == "likelihood":  # Scoring also loads its initial weights.
                     helpers[f"{part.key} at its start"] = helpers[part.key]
             elif isinstance(part, LocalModel) and part is not self.model:
                 helpers[part.name] = part, part.device

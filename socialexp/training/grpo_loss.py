@@ -15,7 +15,7 @@ from socialexp.training.settings import GrpoSettings
 
 
 def usable(group: Group) -> Group:
-    """The group without the replies that have no advantage."""
+    """Check the group, and return it without the replies whose advantage is None."""
     kept = [i for i, advantage in enumerate(group.advantages) if advantage is not None]
     replies = [group.replies[i] for i in kept]
     if len(group.replies) != len(group.advantages) or len({reply.prompt_ids for reply in replies}) > 1:
@@ -39,21 +39,22 @@ def token_count(groups: Sequence[Group]) -> int:
 
 @dataclass
 class GroupPass:
-    """The groups of one forward pass, and their log-probabilities under the policies that stay fixed."""
+    """The groups of one micro-batch, with their log-probabilities under the reference and old policies."""
 
     groups: Sequence[Group]
     reference: Tensor | None = None
     sampled: Tensor | None = None
-    """Under the policy that drew them, which is the live one until the first update."""
+    """The log-probabilities under the old policy, which drew the samples. The first update sets them."""
     kl: float = 0.0
-    """Summed over the tokens, in the latest `loss`."""
+    """The KL estimate from the latest call of `loss`, summed over the tokens."""
 
     def log_probs(self, model: Any) -> Tensor:
         trees = [_tree(group) for group in self.groups]
-        # Greedy replies have no distribution of their own, so they are scored by the model's.
+        # Greedy replies have no sampling distribution, so they are scored at temperature 1.
         return log_probs(model, trees, [group.temperature or 1.0 for group in self.groups])
 
     def loss(self, model: Any, settings: GrpoSettings, step_tokens: int) -> Tensor:
+        """Return the clipped surrogate loss plus the KL penalty, summed and divided by `step_tokens`."""
         now = self.log_probs(model)
         if self.sampled is None:
             self.sampled = now.detach()
@@ -63,7 +64,7 @@ class GroupPass:
         losses = -torch.min(ratio * advantage, ratio.clamp(1 - settings.clip, 1 + settings.clip) * advantage)
 
         if any(reply.logprobs for reply, _ in samples):
-            # Truncated importance sampling: the sampler's arithmetic is not quite the learner's.
+            # Truncated importance sampling corrects for numerical differences between sampler and learner.
             reported = [value for r, _ in samples for value in r.logprobs or [torch.nan] * _length(r)]
             mismatch = (self.sampled - now.new_tensor(reported)).nan_to_num(0.0)
             losses = losses * mismatch.exp().clamp(max=settings.importance_cap)
@@ -76,7 +77,10 @@ class GroupPass:
 
 
 def into_passes(groups: Sequence[Group], budget: int) -> list[GroupPass]:
-    """Small groups share a pass, and a large one is split, its prompt repeated in each part."""
+    """Pack groups into micro-batches of about `budget` tokens.
+
+    Small groups share a micro-batch. A large one is split, and its prompt is repeated in each part.
+    """
     parts = []
     for group in groups:
         samples = list(zip(group.replies, group.advantages, strict=True))

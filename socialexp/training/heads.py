@@ -1,4 +1,4 @@
-"""What is read off a packed row: the log-probabilities of completions, or their scores."""
+"""The model's outputs on a packed row: the log-probabilities of completions, or their reward scores."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -14,10 +14,10 @@ from socialexp.training.sizing import LOGITS_AT_ONCE
 
 
 def log_probs(model: Any, trees: Sequence[Tree], temperatures: Sequence[float]) -> Tensor:
-    """The log-probability of every branch's tokens in order, each tree at its temperature."""
+    """Return the log-probabilities of all completion tokens in order, each tree at its own temperature."""
     pack = Pack([Tree(tree.trunk, [branch[:-1] for branch in tree.branches]) for tree in trees], model.device)
     branches = [(b, heat) for tree, heat in zip(trees, temperatures, strict=True) for b in tree.branches]
-    distinct: dict[tuple[int, int, float], int] = {}  # Branches that agree so far share their logits too.
+    distinct: dict[tuple[int, int, float], int] = {}  # Completions with a common prefix share its logits.
     order = [
         distinct.setdefault((place, token, heat), len(distinct))
         for path, (branch, heat) in zip(pack.paths, branches, strict=True)
@@ -29,7 +29,7 @@ def log_probs(model: Any, trees: Sequence[Tree], temperatures: Sequence[float]) 
 def following(
     model: Any, pack: Pack, places: Sequence[int], tokens: Sequence[int], temperatures: Sequence[float]
 ) -> Tensor:
-    """The log-probability that each token follows its place in the pack."""
+    """Return the log-probability of each of `tokens` as the next token after its index in `places`."""
     kept, chosen, divisors = (torch.tensor(c, device=model.device) for c in (places, tokens, temperatures))
     head = model.get_output_embeddings()
     with _forward_as(head, functools.partial(_chunked, head, chosen, divisors)):
@@ -44,7 +44,7 @@ def _chunked(head: Any, tokens: Tensor, divisors: Tensor, hidden: Tensor) -> Ten
         return -torch.nn.functional.cross_entropy(logits / divisor[:, None], chosen, reduction="none")
 
     rows = max(1, LOGITS_AT_ONCE[hidden.device.type] // head.out_features)
-    if len(tokens) <= rows:  # Keeping one chunk takes no more memory than making it again.
+    if len(tokens) <= rows:  # A single chunk gains no memory from activation checkpointing.
         return project(hidden[0], tokens, divisors)
     chunks = zip(hidden[0].split(rows), tokens.split(rows), divisors.split(rows), strict=True)
     return torch.cat([checkpoint(project, *chunk, use_reentrant=False) for chunk in chunks])
@@ -52,7 +52,10 @@ def _chunked(head: Any, tokens: Tensor, divisors: Tensor, hidden: Tensor) -> Ten
 
 @contextmanager
 def _forward_as(module: Any, forward: Callable[[Tensor], Tensor]) -> Iterator[None]:
-    """Run all chunks as one call of the module, so that ZeRO-3 gathers its weight once on every rank."""
+    """Replace the module's `forward` for the duration of the block.
+
+    All chunks then run in one call of the module, so ZeRO-3 gathers its weight once on every rank.
+    """
     module.forward = forward
     try:
         yield
@@ -61,24 +64,24 @@ def _forward_as(module: Any, forward: Callable[[Tensor], Tensor]) -> Iterator[No
 
 
 def score_head(model: Any) -> torch.nn.Linear:
-    """A sequence classifier's last layer; under peft, the copy that is trained."""
+    """Return a sequence classifier's last layer. Under peft, that is the copy that is trained."""
     *_, head = (module for module in model.score.modules() if isinstance(module, torch.nn.Linear))
     return head
 
 
 def hidden_states(model: Any, ids: Sequence[int]) -> Tensor:
-    """[tokens, width]: what a model's head is given."""
+    """Return the last hidden states, which are the input of the model's head, as [tokens, width]."""
     return model.get_decoder()(**Pack([Tree(ids)], model.device).inputs()).last_hidden_state[0]
 
 
 def scores(model: Any, trees: Sequence[Tree]) -> Tensor:
-    """A sequence classifier's output at the last token of every branch, in fp32."""
+    """Return a sequence classifier's output at the last token of every completion, in fp32."""
     pack = Pack(trees, model.device)
     ends = [path[-1] for path in pack.paths]
     head = score_head(model)
 
     def at_ends(hidden: Tensor) -> Tensor:
-        # The model keeps one token's outputs a row, so every token is given all the scores.
+        # The classifier returns only one token's output per row, so every token carries all the scores.
         return (hidden[0, ends].float() @ head.weight[0].float()).expand(*hidden.shape[:2], -1)
 
     with _forward_as(head, at_ends):
@@ -86,6 +89,6 @@ def scores(model: Any, trees: Sequence[Tree]) -> Tensor:
 
 
 def likelihoods(model: Any, trees: Sequence[Tree]) -> Tensor:
-    """The log-probability of each whole branch."""
+    """Return the log-probability of each completion, summed over its tokens."""
     lengths = [len(branch) for tree in trees for branch in tree.branches]
     return torch.stack([part.sum() for part in log_probs(model, trees, [1.0] * len(trees)).split(lengths)])

@@ -1,4 +1,4 @@
-"""Cloning's engine: cross-entropy on reply tokens. With equal weights it is TRL's supervised loss."""
+"""Training for behaviour cloning: cross-entropy on reply tokens, equal to TRL's SFT loss if unweighted."""
 
 import functools
 import math
@@ -23,6 +23,7 @@ from socialexp.training.transcripts import Transcript, merged
 async def imitate(
     model: LocalModel, examples: Sequence[Example], settings: CloningSettings, seed: int, folder: Path
 ) -> dict[str, Any]:
+    """Fine-tune the model on the examples, save it in `folder`, and return the stage's statistics."""
     tokens = Tokens(model)
     singles = [transcript(tokens, example) for example in examples]
     singles, figures = fitting(
@@ -41,6 +42,7 @@ async def imitate(
 
 
 def transcript(tokens: Tokens, example: Example) -> Transcript:
+    """Tokenize an example, with loss on its reply tokens only."""
     if not 0 <= example.weight < math.inf:
         raise UserError(
             f"cloning: {example.reply!r} has the weight {example.weight}. Give it a finite one of 0 or more."
@@ -51,6 +53,8 @@ def transcript(tokens: Tokens, example: Example) -> Transcript:
 
 
 class Imitation(Supervised[Transcript]):
+    """The training step of behaviour cloning."""
+
     def passes(self, mine: Sequence[Transcript], batch: Sequence[Transcript]) -> list[loop.Pass]:
         total = sum(sum(each.taught.values()) for each in batch) or 1.0
         rows = runs(mine, lambda each: len(each.ids), self.settings.pass_tokens)
@@ -61,7 +65,7 @@ class Imitation(Supervised[Transcript]):
 
 
 def _loss(row: Sequence[Transcript], total: float, model: Any) -> Tensor:
-    """`total` is the weight of all the batch's tokens."""
+    """Return the weighted cross-entropy of one row, divided by `total`, the weight of the whole batch."""
     pack = Pack([Tree(each.ids[:1], [each.ids[1:-1]]) for each in row], model.device)
     places = [path[place - 1] for each, path in zip(row, pack.paths, strict=True) for place in each.taught]
     tokens = [each.ids[place] for each in row for place in each.taught]

@@ -1,4 +1,4 @@
-"""The start of a model from a config: a tokenizer fitted to its examples, and random weights."""
+"""Initialising a model from scratch: a tokenizer fitted to its examples, and random weights."""
 
 import dataclasses
 from collections import Counter
@@ -21,14 +21,14 @@ TEMPLATE = (
     "{% endfor %}{% if add_generation_prompt %}<|assistant|>{% endif %}"
 )
 WORD = r" ?\$?[\w']+(?:=\d+)?| ?[^\s\w]+| ?\S|\s+"
-"""No token spans two of these. A price such as $40 and a count such as hats=2 are one word."""
+"""The pre-tokenizer's word pattern. No BPE token spans two words; $40 and hats=2 are one word each."""
 STOCK_SHARE = 0.1
-"""A line that stands in this share of the prompts, such as a game's rules, becomes a single token."""
+"""A line that occurs in at least this share of the prompts, such as a game's rules, becomes one token."""
 FITTED_EXAMPLES = 20_000
 
 
 def initialised(model: LocalModel, examples: Examples, seed: int) -> LocalModel:
-    """A model from a config with the stage that starts it. Any other model is returned as it is."""
+    """Attach the initialisation stage to a model that starts from a config. Others are returned unchanged."""
     if not (isinstance(model, NanoModel) and model.from_config) or model.initial:
         return model
     stage = Initialisation(architecture=model.architecture, examples=examples, seed=seed)
@@ -37,6 +37,8 @@ def initialised(model: LocalModel, examples: Examples, seed: int) -> LocalModel:
 
 @component
 class Initialisation(Stage):
+    """The stage that fits a tokenizer to the examples and saves it with a randomly initialised network."""
+
     name = "initialisation"
 
     architecture: Architecture
@@ -64,7 +66,7 @@ class Initialisation(Stage):
 
 
 def fitted_tokenizer(examples: Sequence[Example], vocabulary: int) -> Any:
-    """Byte-level BPE, with a token for each stock line of the prompts."""
+    """Train a byte-level BPE tokenizer, with one added token for each frequent line of the prompts."""
     from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
     from transformers import PreTrainedTokenizerFast
 

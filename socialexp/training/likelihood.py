@@ -1,8 +1,8 @@
 """A reward model without a head of its own: a reply's score is how much likelier training has made it.
 
 The score is beta (log p(reply) - log p_start(reply)), the implicit reward of DPO (Rafailov et al., arXiv
-2305.18290), here fitted to targets by squared error. It starts from all that the model knows of its replies,
-where a new head must first learn to read them.
+2305.18290), here fitted to targets by squared error. It builds on what the language model already knows about
+its replies, whereas a new head must first learn to read them.
 """
 
 from collections.abc import Sequence
@@ -26,6 +26,8 @@ from socialexp.training.tokens import Tokens
 
 
 class LikelihoodRegression(Regression):
+    """Regression of DPO's implicit reward on the standardised targets."""
+
     def __init__(
         self, optimizer: Optimizer, cases: Sequence[Case], settings: RewardModelSettings, seed: int
     ) -> None:
@@ -33,13 +35,13 @@ class LikelihoodRegression(Regression):
         self._beta = settings.beta
 
     def with_start(self, cases: Sequence[Case]) -> list[Case]:
-        """The cases with their replies' log-probabilities under the network as it is now."""
+        """Return the cases with `start` set to their replies' log-probabilities under the current network."""
         ranks, mine = runtime.current().ranks, []
         with self.optimizer.whole() as network, packed_attention(network), torch.no_grad():
             for row in self.rows(ranks.share(cases)):
                 found = zip(row, _likelihoods(network, row), strict=True)
                 mine += [replace(case, start=start.tolist()) for case, start in found]
-        # In one order, however many ranks there are.
+        # Sort them, so that the order does not depend on the number of ranks.
         everyones = [case for theirs in ranks.gather(mine) for case in theirs]
         return sorted(everyones, key=lambda case: (case.prompt, case.replies, case.targets, case.group))
 
@@ -62,6 +64,7 @@ async def fit_likelihood(
     seed: int,
     folder: Path,
 ) -> dict[str, Any]:
+    """Train a likelihood reward model, save it with its initial weights, and return its statistics."""
     tokens = Tokens(model)
     training, held_out, figures = within_limits(scored_cases(tokens, examples), tokens, settings, seed)
     with weights.trainable(model, settings, seed) as optimizer:

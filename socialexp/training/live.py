@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 @component
 class LiveModel(ChatModel):
-    """Its weights change with every step, so none of its replies is cached."""
+    """A chat model over the policy in training. Its weights change every step, so no reply is cached."""
 
     name: str = "policy"
     sampler: Any

@@ -1,4 +1,4 @@
-"""The loop that every training stage runs: steps, checkpoints, and keeping the ranks together."""
+"""The training loop that every stage shares: steps, checkpoints, and keeping the ranks in sync."""
 
 import functools
 import math
@@ -23,21 +23,21 @@ B = TypeVar("B")
 T = TypeVar("T")
 
 Pass = Callable[[Any], Tensor]
-"""Runs the model once, and returns this pass's part of the step's loss."""
+"""One micro-batch: a function that runs the model once and returns its part of the step's loss."""
 
 
 class Course(ABC, Generic[B]):
-    """What one kind of training does in a step."""
+    """The part of the training loop that differs between kinds of training: a step's data and its update."""
 
     def __init__(self, optimizer: Optimizer, total: int) -> None:
         self.optimizer = optimizer
         self.total = total
         self.counts: Counter[str] = Counter()
-        """Totals over the steps so far, the same on every rank. Checkpoints keep them."""
+        """Counters summed over the steps so far. They are the same on every rank, and are checkpointed."""
 
     @abstractmethod
     async def prepare(self, step: int) -> B:
-        """This rank's part of a step's data. It changes nothing, since the step may be abandoned."""
+        """Return a step's data for this rank. It must change no state, as the step may be abandoned."""
 
     @abstractmethod
     def learn(self, batch: B, rate: float) -> Mapping[str, float]:
@@ -45,17 +45,17 @@ class Course(ABC, Generic[B]):
 
     @abstractmethod
     def idle(self, model: Any) -> Tensor:
-        """The loss of a very short pass that runs the same modules as a real one."""
+        """Return the loss of a tiny dummy pass that runs the same modules as a real one."""
 
     async def review(self, step: int, guard: Callable[[], AbstractContextManager[None]]) -> None:
-        """Look at the model after so many steps. Work that may stop on one rank goes inside `guard()`."""
+        """Validate the model after `step` steps. Work that may stop on one rank goes inside `guard()`."""
 
     def update(self, passes: Sequence[Pass], rate: float) -> dict[str, float]:
-        """One optimizer step on the sum of all ranks' passes."""
+        """Accumulate the gradients of all ranks' micro-batches, and take one optimizer step."""
         ranks = runtime.current().ranks
         loss = 0.0
         with self.optimizer.passes() as model:
-            # ZeRO exchanges tensors in every pass, so a rank with less work makes up the number.
+            # ZeRO communicates in every pass, so a rank with fewer micro-batches runs dummy passes.
             for index in range(max(ranks.gather(len(passes)))):
                 part = passes[index](model) if index < len(passes) else self.idle(model) * 0
                 self.optimizer.backward(part)
@@ -72,7 +72,7 @@ class Course(ABC, Generic[B]):
 
 
 async def run(course: Course[Any], settings: TrainingSettings, checkpoints: Checkpoints) -> None:
-    """Take the course to its last step, from the latest checkpoint if there is one."""
+    """Run the training loop to its last step, resuming from the latest checkpoint if there is one."""
     job = runtime.current()
     start, course.counts = checkpoints.resume(course.optimizer, course.idle)
     if start:
@@ -108,7 +108,7 @@ def _ending_together(save: Callable[[], None]) -> Iterator[None]:
 
 
 def batch_at(items: Sequence[T], step: int, size: int, seed: int) -> list[T]:
-    """A step's items, from an endless chain of shuffles."""
+    """Return the batch for `step`. The items are reshuffled every epoch, and a batch may span two."""
     places = (divmod(place, len(items)) for place in range(step * size, (step + 1) * size))
     return [items[_shuffle(len(items), seed, epoch)[index]] for epoch, index in places]
 

@@ -1,6 +1,7 @@
 """Muon: each weight matrix steps along its orthogonalised momentum (Liu et al., arXiv 2502.16982).
 
-`torch.optim.Muon` orthogonalises in bfloat16, which most CPUs lack, and takes no embeddings or norms.
+`torch.optim.Muon` is not used: it orthogonalises in bfloat16, which most CPUs lack, and it does not handle
+embeddings or norms.
 """
 
 from collections.abc import Collection, Iterable
@@ -13,11 +14,11 @@ MOMENTUM = 0.95
 NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 ITERATIONS = 5
 ADAM_RMS = 0.2
-"""Steps are scaled to the size of Adam's, so that one learning rate serves both."""
+"""The typical RMS of an Adam update. Muon's are scaled to it, so that one learning rate serves both."""
 
 
 class Muon(torch.optim.AdamW):
-    """AdamW for all but `matrices`. Those keep a state of the same form, so checkpoints need not know."""
+    """Muon for `matrices` and AdamW for the rest. Both use AdamW's state keys, so checkpoints are alike."""
 
     def __init__(
         self, parameters: Iterable[Tensor], matrices: Collection[Tensor], weight_decay: float
@@ -37,12 +38,12 @@ class Muon(torch.optim.AdamW):
             momentum = state["exp_avg"].lerp_(matrix.grad, 1 - MOMENTUM)
             direction = orthogonalised(matrix.grad.lerp(momentum, MOMENTUM))
             matrix.mul_(1 - rate * decay).add_(direction, alpha=-rate * ADAM_RMS * max(matrix.shape) ** 0.5)
-            matrix.grad = None  # So that AdamW passes over it.
+            matrix.grad = None  # AdamW skips a parameter that has no gradient.
         super().step()
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """The matrix with its singular values moved near 1, by Newton-Schulz iteration."""
+    """Return the matrix with its singular values moved near 1, by Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     a, b, c = NEWTON_SCHULZ

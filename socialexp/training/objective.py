@@ -1,4 +1,4 @@
-"""All that the learner knows of a method: states in, groups of scored completions out."""
+"""The interface between a method and the GRPO learner: states in, groups of scored completions out."""
 
 import math
 import statistics
@@ -17,8 +17,10 @@ STD_FLOOR = 1e-4
 
 
 class Sampler(Protocol):
+    """Draws completions from the policy that is being trained."""
+
     async def sample(self, request: Request, count: int) -> list[Reply]:
-        """Draw from the policy as it is now, with token ids. The prompt is computed once.
+        """Draw `count` replies, with token ids, from the current policy. The prompt is computed once.
 
         Raises `Failure` if the prompt does not fit the context.
         """
@@ -30,18 +32,21 @@ class ExternalSampler(ABC):
 
     @abstractmethod
     def following(self, network: Any, model: LocalModel) -> Sampler:
-        """Take up the weights of `network`, the whole live policy. Every rank calls this before every step.
+        """Load the weights of `network`, the unsharded live policy, and return a sampler over them.
 
-        Replies should carry `logprobs`, with which the loss corrects for the engine's arithmetic.
+        Every rank calls this before every step. Replies should carry `logprobs`, with which the loss corrects
+        for the engine's numerical differences.
         """
 
 
 @dataclass(frozen=True)
 class Step:
+    """The RL step in which a state is sampled: its index, the total number of steps, and a seed."""
+
     index: int
     total: int
     seed: int
-    """Differs by step and by state, and not by rank."""
+    """The seed for this state in this step. It does not depend on the rank."""
 
 
 @dataclass(frozen=True)
@@ -51,42 +56,47 @@ class Group:
     replies: Sequence[Reply]
     advantages: Sequence[float | None]
     temperature: float = 1.0
-    """At which the replies were drawn."""
+    """The temperature at which the replies were sampled."""
 
 
 @dataclass(frozen=True)
 class Experience:
-    """What one state yields."""
+    """The scored samples and the metrics that one state yields."""
 
     groups: Sequence[Group]
     metrics: Mapping[str, Sequence[float]] = field(default_factory=dict)
     """Observations such as each sample's "reward/goal". The learner logs their means over the step."""
     episodes: int = 0
-    """How many whole episodes were played for it."""
+    """How many whole episodes were played for this state."""
 
     @property
     def failed(self) -> bool:
-        """It has no groups, and its observations say that every sample "failed"."""
+        """Whether there are no groups and the "failed" metric says that every sample failed."""
         return not self.groups and all(self.metrics.get("failed", [False]))
 
 
 @component
 class Objective(ABC):
+    """What a method optimises in RL: the states to train on, and how to sample from each and reward it."""
+
     @abstractmethod
     def states(self) -> Sequence[Any]:
-        """What to train on; the same on every rank. The learner shuffles and divides them."""
+        """Return the states to train on, the same on every rank. The learner shuffles and divides them."""
 
     @abstractmethod
     async def experience(self, state: Any, sampler: Sampler, step: Step) -> Experience:
         """Sample from one state and score the samples. A step's states run concurrently."""
 
     def calls(self, states: int) -> list[Calls]:
-        """An upper bound on the API calls that so many states take."""
+        """Return an upper bound on the API calls for this number of states."""
         return []
 
 
 def advantages(rewards: Sequence[float | None]) -> list[float | None]:
-    """Each reward minus the group's mean, over its sample standard deviation. A failed one stays None."""
+    """Return GRPO's advantages: each reward minus the group's mean, over its sample standard deviation.
+
+    A failed reward (None) stays None.
+    """
     known = [reward for reward in rewards if reward is not None]
     if not all(map(math.isfinite, known)):
         raise UserError(

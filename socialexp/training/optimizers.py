@@ -1,4 +1,4 @@
-"""Turning losses into updates: the interface, and its implementation without DeepSpeed."""
+"""The optimizer interface, and its implementation without DeepSpeed."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 class Optimizer(ABC):
-    """AdamW on a model's trainable parameters, with fp32 state. Every rank makes the same calls."""
+    """AdamW or Muon on a model's trainable parameters, with fp32 state. Every rank makes the same calls."""
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -26,13 +26,13 @@ class Optimizer(ABC):
 
     @contextmanager
     def passes(self) -> Iterator[Any]:
-        """Forward and backward passes run inside this. It gives what to call in the model's place."""
+        """Yield the module to call in the model's place. Forward and backward passes run in this block."""
         with packed_attention(self.model):
             yield self.model
 
     @abstractmethod
     def backward(self, loss: Tensor) -> None:
-        """Add to the gradient, which is the sum over all passes of all ranks."""
+        """Accumulate the gradient of `loss`. A step's gradient is the sum over all passes of all ranks."""
 
     @abstractmethod
     def step(self, rate: float) -> float:
@@ -40,29 +40,29 @@ class Optimizer(ABC):
 
     @abstractmethod
     def whole(self) -> AbstractContextManager[Any]:
-        """The model with all its weights, for work without gradients that ranks need not do alike."""
+        """Return a context that yields the unsharded model, for inference that may differ between ranks."""
 
     @abstractmethod
     def tensor(self, name: str, kind: str) -> Tensor:
-        """A trainable parameter's whole fp32 "weight", or one of its `MOMENTS`."""
+        """Return a trainable parameter's unsharded fp32 "weight", or one of its `MOMENTS`."""
 
     @abstractmethod
     def restore(
         self, read: Callable[[str, str], Tensor], updates: int, idle: Callable[[Any], Tensor]
     ) -> None:
-        """Take up what `tensor` gave. `idle` makes a loss of any value from the model."""
+        """Load the tensors that `tensor` returned. `idle` computes a dummy loss from the model."""
 
     def close(self) -> None:  # noqa: B027
-        """Free what would outlive it."""
+        """Release the resources that would otherwise outlive the optimizer."""
 
 
 class PlainOptimizer(Optimizer):
-    """Every rank holds everything."""
+    """Plain data parallelism: every rank holds all weights, gradients and optimizer state."""
 
     def __init__(self, model: Any, settings: TrainingSettings) -> None:
         super().__init__(model)
         self._max_norm = settings.max_grad_norm
-        # Small updates vanish in bf16, so such parameters are stepped as fp32 copies.
+        # Small updates vanish in bf16, so such parameters get fp32 master copies.
         self._masters = {
             name: p if p.dtype == torch.float32 else p.detach().float() for name, p in self.trainable.items()
         }

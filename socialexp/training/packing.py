@@ -1,7 +1,7 @@
-"""Many sequences in one row, with each shared prompt computed once.
+"""Sequence packing: many sequences in one row of tokens, with each shared prefix computed once.
 
 A row holds trees: a trunk (the prompt) and its branches (the completions), whose positions restart after the
-trunk. Whatever starts alike is merged, within a tree and between trees. Only attention has to know this.
+trunk. Common prefixes are merged, within a tree and between trees. Only attention has to know this.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -23,7 +23,7 @@ ATTENTION = "socialexp_packed"
 
 
 def runs(items: Sequence[T], size: Callable[[T], int], budget: int) -> list[list[T]]:
-    """Consecutive items in runs that fit the budget. An item that is over it stands alone."""
+    """Split items into consecutive runs whose sizes fit the budget. An item over the budget stands alone."""
     found: list[list[T]] = []
     used = 0
     for item in items:
@@ -38,7 +38,7 @@ def runs(items: Sequence[T], size: Callable[[T], int], budget: int) -> list[list
 def split_group(
     prompt: Sequence[int], items: Sequence[T], size: Callable[[T], int], budget: int
 ) -> list[list[T]]:
-    """A group's completions in parts that fit the budget beside the prompt.
+    """Split a group's completions into parts that fit the token budget together with the prompt.
 
     A part may always be as long as the prompt: with less, repeating the prompt would be most of the work.
     """
@@ -46,7 +46,7 @@ def split_group(
 
 
 def rows(items: Sequence[T], tree: Callable[[T], Tree], budget: int) -> list[list[T]]:
-    """Like `runs`, for items whose trees make a pack: what one shares with the one before counts once."""
+    """Split items into rows as `runs` does, counting a prefix shared with the previous item only once."""
     found: list[list[T]] = []
     used, last = 0, None
     for item in items:
@@ -61,14 +61,14 @@ def rows(items: Sequence[T], tree: Callable[[T], Tree], budget: int) -> list[lis
 
 
 class Pack:
-    """Trees as one row. Run a model on `inputs()` inside `packed_attention`."""
+    """Trees merged into one prefix tree and laid out as a row. Run `inputs()` inside `packed_attention`."""
 
     def __init__(self, trees: Sequence[Tree], device: torch.device) -> None:
         self.device = device
         whole = [((*t.trunk, *branch), len(t.trunk)) for t in trees for branch in t.branches]
         self._trie = Trie([*(ids for ids, _ in whole), *(tuple(t.trunk) for t in trees if not t.branches)])
         self.paths = [self._trie.paths[ids][trunk - 1 :] for ids, trunk in whole]
-        """For each branch, the places in the row of its trunk's last token and then of its own tokens."""
+        """For each branch, the row indices of its trunk's last token and then of its own tokens."""
         self.attention = Attention(self._trie, device)
 
     def inputs(self) -> dict[str, Any]:
@@ -99,7 +99,7 @@ AttentionInterface.register(ATTENTION, _attend)
 
 @contextmanager
 def packed_attention(model: Any) -> Iterator[None]:
-    """Let `model` read packs. Gradient checkpointing needs the backward pass inside this block too."""
+    """Switch `model` to packed attention. With gradient checkpointing, run the backward pass inside too."""
     usual = model.config._attn_implementation
     model.set_attn_implementation(ATTENTION)
     try:

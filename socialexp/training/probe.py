@@ -1,7 +1,7 @@
-"""A regression reward model fitted in closed form: ridge regression on the frozen model's features.
+"""A linear probe as reward model: ridge regression on the frozen model's hidden states, in closed form.
 
-It reads each dialogue once and takes no gradient. On a few hundred utterances it learns what gradient descent
-does not, since a model's hidden states share a direction that dwarfs their differences.
+It reads each dialogue once and takes no gradient. On a few hundred utterances it learns where gradient
+descent fails, since a model's hidden states share a direction that dwarfs their differences.
 """
 
 from collections.abc import Mapping, Sequence
@@ -33,6 +33,7 @@ async def fit_probe(
     seed: int,
     folder: Path,
 ) -> Mapping[str, Any]:
+    """Fit the reward head by ridge regression, save the reward model, and return its statistics."""
     assert settings.ridge
     tokens = Tokens(model)
     cases = [replace(c, replies=[scorer.without_end(*c.replies)]) for c in scored_cases(tokens, examples)]
@@ -53,7 +54,10 @@ async def fit_probe(
 
 
 def ridge(features: Tensor, targets: Tensor, penalty: float) -> tuple[Tensor, float]:
-    """Slopes and an offset. The penalty is on standardised features, and grows with their number."""
+    """Return ridge regression's coefficients and intercept.
+
+    The penalty applies to standardised features, and is multiplied by their number.
+    """
     mean, spread = features.mean(0), features.std(0, correction=0).clamp(min=1e-6)
     standard, width = (features - mean) / spread, features.shape[1]
     gram = standard.T @ standard + penalty * width * torch.eye(width)
@@ -62,7 +66,7 @@ def ridge(features: Tensor, targets: Tensor, penalty: float) -> tuple[Tensor, fl
 
 
 async def _features(network: Any, cases: Sequence[Case]) -> Tensor:
-    """[cases, width]: what the head sees at each reply's last token."""
+    """Return the last hidden state at each reply's last token, as [cases, width]."""
     rows = [(*case.prompt, *case.replies[0]) for case in cases]
 
     async def read(dialogue: Transcript) -> dict[tuple[int, ...], Tensor]:

@@ -39,6 +39,7 @@ async def reinforce(
     folder: Path,
     validation: Validation | None = None,
 ) -> dict[str, Any]:
+    """Run GRPO, save the last or the best policy in `folder`, and return the stage's statistics."""
     if not (states := objective.states()):
         raise UserError("rl has no states to train on. Raise data.limit, or use other data.")
     if (idle := runtime.current().ranks.size - settings.states_per_step) > 0:
@@ -56,10 +57,10 @@ async def reinforce(
 
 
 class Reference:
-    """The trainable weights as RL found them: for LoRA only the adapter, for full fine-tuning the model."""
+    """The KL reference policy: a copy of the trainable weights (with LoRA, the adapter) before RL."""
 
     def __init__(self, optimizer: Optimizer) -> None:
-        # Under stage 3 a GPU keeps nothing whole between steps.
+        # Under ZeRO-3, a GPU holds no unsharded weights between steps.
         device = "cpu" if runtime.current().trainer.zero_stage == 3 else None
         with optimizer.whole() as model:
             found = {name: model.get_parameter(name).detach() for name in optimizer.trainable}
@@ -67,6 +68,7 @@ class Reference:
 
     @contextmanager
     def in_place_of(self, model: Any) -> Iterator[None]:
+        """Swap the reference weights into `model` for the duration of the block."""
         live = {name: (p, p.data) for name, p in model.named_parameters() if name in self._weights}
         try:
             for name, (parameter, data) in live.items():
@@ -79,7 +81,7 @@ class Reference:
 
 @dataclass
 class Samples:
-    """One rank's part of a step."""
+    """One rank's samples for a step, as micro-batches, with their counts and metrics."""
 
     passes: list[GroupPass]
     counts: dict[str, int]
@@ -87,6 +89,8 @@ class Samples:
 
 
 class Reinforcement(loop.Course[Samples]):
+    """The training step of GRPO."""
+
     def __init__(
         self,
         optimizer: Optimizer,
@@ -104,7 +108,7 @@ class Reinforcement(loop.Course[Samples]):
         self._reference = Reference(optimizer) if settings.kl else None
         self._scorings = scorings
         self._rewards: list[float] = []
-        """This rank's, since the last scoring."""
+        """The rewards that this rank has seen since the last validation."""
 
     async def review(self, step: int, guard: Callable[[], AbstractContextManager[None]]) -> None:
         if not (self._scorings and self._scorings.due(step, self.total)):
@@ -134,7 +138,7 @@ class Reinforcement(loop.Course[Samples]):
         return samples
 
     def _sampler(self, policy: Any) -> Sampler:
-        """A new one each step, since cached prefixes are stale after an update."""
+        """Return a sampler over the current weights. It is new each step: an update outdates the KV cache."""
         if self._settings.sampler:
             return self._settings.sampler.following(policy, self._model)
         return loading.decoder(self._model, policy, self._tokenizer)
@@ -167,7 +171,7 @@ class Reinforcement(loop.Course[Samples]):
             "tokens": token_count(groups),
             "episodes_played": sum(experience.episodes for experience in filter(None, experiences)),
         }
-        # Without a KL term, a group whose advantages are all zero adds nothing but its tokens to the mean.
+        # Without a KL term, a group whose advantages are all zero only adds to the loss's token count.
         passes = into_passes(groups if self._reference else with_signal, self._settings.pass_tokens)
         return Samples(passes, counts, observations)
 
@@ -184,7 +188,7 @@ class Reinforcement(loop.Course[Samples]):
         metrics["failed_states"] = counts["failed_states"]
         metrics["signal"] = counts["groups_with_signal"] / max(counts["groups"], 1)
         if not counts["groups_with_signal"]:
-            return metrics  # Adam would move the weights on momentum alone.
+            return metrics  # Skip the update, or Adam would move the weights on momentum alone.
 
         passes = [
             functools.partial(each.loss, settings=self._settings, step_tokens=counts["tokens"])
@@ -192,7 +196,7 @@ class Reinforcement(loop.Course[Samples]):
         ]
         for _ in range(self._settings.updates_per_step):
             metrics |= self.update(passes, rate)
-        # The mean surprise of tokens that the policy drew is an estimate of its entropy.
+        # The mean negative log-probability of the sampled tokens estimates the policy's entropy.
         drawn = [each.sampled for each in batch.passes if each.sampled is not None]
         sums = ranks.gather((sum(part.sum().item() for part in drawn), sum(map(len, drawn))))
         metrics["entropy"] = -sum(total for total, _ in sums) / sum(count for _, count in sums)

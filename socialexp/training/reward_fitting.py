@@ -1,4 +1,4 @@
-"""The reward models' engine: squared error on targets, and the Bradley-Terry loss on preferences."""
+"""The training of reward models: squared error on targets, and the Bradley-Terry loss on preferences."""
 
 import functools
 import math
@@ -30,7 +30,7 @@ from socialexp.training.tokens import Tokens
 
 @dataclass(frozen=True)
 class Case:
-    """A prompt, with a reply and any alternatives to it, or with the chosen and the rejected reply."""
+    """A tokenized example: a prompt with a reply and its alternatives, or with a preference pair."""
 
     prompt: tuple[int, ...]
     replies: Sequence[Sequence[int]]
@@ -60,7 +60,7 @@ def scored_cases(tokens: Tokens, examples: Sequence[ScoredExample]) -> list[Case
 def within_limits(
     cases: Sequence[Case], tokens: Tokens, settings: RewardModelSettings, seed: int
 ) -> tuple[list[Case], list[Case], dict[str, Any]]:
-    """The cases that fit, as those to train on and those held out, and figures that count them."""
+    """Drop overlong cases, and return the training cases, the held-out cases and their counts."""
     limit = min(settings.max_length, tokens.context)
     cases, figures = fitting(cases, lambda case: len(case.prompt) + max(map(len, case.replies)), limit)
     training, held_out = split(cases, settings.held_out, seed)
@@ -68,7 +68,7 @@ def within_limits(
 
 
 def split(cases: Sequence[Case], share: float, seed: int) -> tuple[list[Case], list[Case]]:
-    """Cases to train on, and cases held out, with no group in both and at least one to train on."""
+    """Split cases by group into training and held-out cases. At least one group is left for training."""
     groups = sorted({case.group for case in cases})
     count = min(math.ceil(share * len(groups)), len(groups) - 1)
     held = set(seeded_sample(groups, count, derive_seed(seed, "held out")))
@@ -76,16 +76,18 @@ def split(cases: Sequence[Case], share: float, seed: int) -> tuple[list[Case], l
 
 
 class Fitting(Supervised[Case]):
+    """The training step and the held-out evaluation that the reward models share."""
+
     offset, scale = 0.0, 1.0
-    """The network's output is a score in these units."""
+    """A score is `offset + scale * output`, where `output` is the network's."""
 
     @abstractmethod
     def mean_loss(self, outputs: Sequence[Tensor], cases: Sequence[Case]) -> Tensor:
-        """`outputs` holds for each case those of its replies."""
+        """Return the mean loss over the cases. `outputs` has a tensor per case, with a value per reply."""
 
     @abstractmethod
     def quality(self, scores: Sequence[Sequence[float]], cases: Sequence[Case]) -> dict[str, Any]:
-        """Figures for held-out cases, from each one's scores."""
+        """Return the held-out metrics, given the scores of each case's replies."""
 
     def passes(self, mine: Sequence[Case], batch: Sequence[Case]) -> list[loop.Pass]:
         def loss(row: list[Case], model: Any) -> Tensor:
@@ -97,6 +99,7 @@ class Fitting(Supervised[Case]):
         return heads.scores(model, [Tree([0], [[0]])]).sum()
 
     def measure(self, cases: Sequence[Case]) -> dict[str, Any]:
+        """Score the held-out cases, divided among the ranks, and return their metrics."""
         ranks = runtime.current().ranks
         mine: list[tuple[list[float], Case]] = []
         with self.optimizer.whole() as network, packed_attention(network), torch.no_grad():
@@ -116,7 +119,7 @@ class Fitting(Supervised[Case]):
 
 
 class Regression(Fitting):
-    """It fits standardised targets, so that no steps go on learning their mean and spread."""
+    """Squared-error regression on standardised targets, so no steps are spent on their mean and scale."""
 
     def __init__(
         self, optimizer: Optimizer, cases: Sequence[Case], settings: RewardModelSettings, seed: int
@@ -142,7 +145,7 @@ class Regression(Fitting):
 
 
 def regression_quality(predicted: Sequence[float], targets: Sequence[float], mean: float) -> dict[str, Any]:
-    """`mean` is that of the training targets: the guess to beat."""
+    """Return the held-out MSE and correlation, and the MSE of always guessing `mean`, the training mean."""
     varied = len(set(predicted)) > 1 and len(set(targets)) > 1
     return {
         "held_out_mse": statistics.fmean((p - t) ** 2 for p, t in zip(predicted, targets, strict=True)),
@@ -152,6 +155,8 @@ def regression_quality(predicted: Sequence[float], targets: Sequence[float], mea
 
 
 class Pairwise(Fitting):
+    """The Bradley-Terry loss on pairs of a chosen and a rejected reply."""
+
     def mean_loss(self, outputs: Sequence[Tensor], cases: Sequence[Case]) -> Tensor:
         chosen, rejected = torch.stack(list(outputs)).T
         return -torch.nn.functional.logsigmoid(chosen - rejected).mean()
@@ -200,7 +205,7 @@ async def _fit(
 async def finish(
     course: Fitting, held_out: Sequence[Case], model: LocalModel, folder: Path
 ) -> dict[str, Any]:
-    """Train to the last step, save the network, and return its figures."""
+    """Train to the last step, save the network, and return the step count and the held-out metrics."""
     await loop.run(course, course.settings, Checkpoints(folder, course.settings.keep_checkpoints))
     figures = {"steps": course.total, **course.measure(held_out)}
     weights.save(course.optimizer, model, folder / FOLDER)

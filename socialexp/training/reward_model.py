@@ -20,13 +20,13 @@ __all__ = ["PairwiseRewardModel", "RegressionRewardModel", "RewardModel", "Rewar
 
 FOLDER = "reward_model"
 CLEAR_LEAD = 2.0
-"""Standard errors. A smaller lead over chance on the held-out examples is taken for luck."""
+"""The lead over chance, in standard errors, below which a held-out result is taken for luck."""
 
 
 async def score(
     folder: Path, messages: Sequence[Message], replies: Sequence[str], device: str = "auto"
 ) -> list[float]:
-    """Each reply's score from the reward model in `folder`, such as a run's reward_model/.
+    """Return each reply's score from the reward model in `folder`, such as a run's reward_model/.
 
     Raises `Failure` if the prompt and a reply do not fit the model's context.
     """
@@ -38,6 +38,8 @@ async def score(
 
 @component
 class RewardModel(TrainingStage, ABC):
+    """A stage that trains a reward model, and scores replies with it once it is built."""
+
     name = "reward_model"
     exports = (FOLDER,)
 
@@ -52,13 +54,13 @@ class RewardModel(TrainingStage, ABC):
             raise UserError(f"{error} Set the reward model's device to one that it has.") from None
 
     async def score(self, messages: Sequence[Message], replies: Sequence[str]) -> list[float]:
-        """The finished model's score for each reply to one prompt, which is computed once."""
+        """Return the trained model's score for each reply to one prompt. The prompt is computed once."""
         return await score(self.folder / FOLDER, messages, replies, self.settings.device or self.model.device)
 
 
 @component
 class RegressionRewardModel(RewardModel):
-    """Fitted to the targets of `ScoredExample`s by squared error."""
+    """A reward model fitted to the targets of `ScoredExample`s by squared error."""
 
     def __post_init__(self) -> None:
         if self.settings.ridge and self.settings.head == "likelihood":
@@ -76,7 +78,7 @@ class RegressionRewardModel(RewardModel):
 
 @component
 class PairwiseRewardModel(RewardModel):
-    """Fitted to `Preference`s by the Bradley-Terry loss. Its scores are logits."""
+    """A reward model fitted to `Preference`s by the Bradley-Terry loss. Its scores are logits."""
 
     def __post_init__(self) -> None:
         if self.settings.head != "linear":
@@ -90,7 +92,7 @@ class PairwiseRewardModel(RewardModel):
 
 
 def fit_warning(figures: Mapping[str, Any]) -> str | None:
-    """What to say if a reward model does no better than chance on its held-out examples."""
+    """Return a warning if a reward model does not clearly beat chance on its held-out examples, or None."""
     if not (count := figures["held_out"]):
         return None
     lead = CLEAR_LEAD / math.sqrt(count)

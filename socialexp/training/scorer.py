@@ -21,12 +21,12 @@ from socialexp.training.tokens import Tokens
 
 RECORD = "scoring.json"
 START = "start"
-"""The folder, within a likelihood model's, of the weights that it started with."""
+"""The subfolder in which a likelihood reward model keeps its initial weights."""
 PASS_TOKENS = 4096
 
 
 def new_network(model: LocalModel, seed: int) -> Any:
-    """The model without any adapter that it came with, under a head that scores everything 0."""
+    """Return the base model with a new, zero-initialised score head. Any existing adapter is dropped."""
     network = _classifier(model)
     embeddings = network.get_input_embeddings().weight
     network.score = torch.nn.Linear(
@@ -53,7 +53,7 @@ def _finished_classifier(model: LocalModel) -> Any:
     if adapter := model.weights().adapter:
         network.score.float()
         network = peft.PeftModel.from_pretrained(network, adapter.folder, torch_device="cpu")
-        if model.dtype == "float32":  # In 16 bits, a small update would be rounded away in the sum.
+        if model.dtype == "float32":  # In 16 bits, merging would round a small update away.
             network = network.merge_and_unload()
     return network.eval()
 
@@ -79,11 +79,13 @@ def describe(
 
 
 def without_end(reply: Sequence[int]) -> Sequence[int]:
-    """An untrained model's end-of-turn token says less about a reply than the token before it does."""
+    """Drop a reply's end-of-turn token: in an untrained model, the token before says more about the reply."""
     return reply[:-1] or reply
 
 
 class Scorer:
+    """A trained reward model, loaded from its folder to score replies."""
+
     def __init__(self, folder: Path, device: str) -> None:
         if not (folder / RECORD).is_file():
             raise UserError(f"{folder} has no {RECORD}. Name the reward_model/ folder of a finished run.")

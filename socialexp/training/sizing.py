@@ -18,20 +18,20 @@ LOGITS_AT_ONCE = {"cpu": 2**23, "cuda": 2**27}
 
 @dataclass(frozen=True)
 class Shape:
-    """A dense decoder with gated MLPs, as Qwen's and Llama's are."""
+    """The dimensions of a dense decoder with gated MLPs, such as Qwen or Llama."""
 
     layers: int
     hidden: int
     mlp: int
     queries: int
-    """The width of all attention heads together, as `keys` is of all key heads."""
+    """The total width of the query heads. `keys` is the total width of the key heads."""
     keys: int
     vocabulary: int
     tied: bool
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> Self | None:
-        """None for a config of another kind."""
+        """Read the shape from a transformers config. Return None for a config of another kind."""
         if not {"hidden_size", "intermediate_size", "num_attention_heads", "num_hidden_layers"} <= set(
             config
         ):
@@ -49,7 +49,7 @@ class Shape:
         )
 
     def linears(self) -> dict[str, tuple[int, int]]:
-        """The inputs and outputs of a layer's matrices."""
+        """Return the input and output width of each linear layer in a decoder layer."""
         attention = {"q_proj": self.queries, "k_proj": self.keys, "v_proj": self.keys}
         widening = attention | {"gate_proj": self.mlp, "up_proj": self.mlp}
         narrowing = {"o_proj": (self.queries, self.hidden), "down_proj": (self.mlp, self.hidden)}
@@ -57,21 +57,21 @@ class Shape:
 
     @property
     def parameters(self) -> int:
-        """Norms and biases aside."""
+        """The number of parameters, without norms and biases."""
         embeddings = self.vocabulary * self.hidden * (1 if self.tied else 2)
         return embeddings + self.layers * sum(inputs * outputs for inputs, outputs in self.linears().values())
 
 
 @dataclass(frozen=True)
 class Memory:
-    """Bytes on one device."""
+    """The memory that training needs on one device, in bytes."""
 
     resting: float
-    """Weights, gradients and the optimizer's state."""
+    """The bytes that are always held: weights, gradients and the optimizer's state."""
     learning: float
-    """More during a forward and backward pass."""
+    """The extra bytes during a forward and backward pass."""
     sampling: float = 0
-    """More while RL samples and scores the reference."""
+    """The extra bytes while RL samples and scores the reference, or ZeRO-3 gathers the model to save it."""
 
     @property
     def peak(self) -> float:
@@ -81,7 +81,7 @@ class Memory:
 def supervised(
     shape: Shape, model: LocalModel, trainer: Trainer, tokens: int, device: str = "cuda"
 ) -> Memory:
-    """For cloning or a reward model, with so many tokens in a pass."""
+    """Estimate the memory for cloning or reward-model training, with `tokens` tokens in a micro-batch."""
     width, stage, ranks = BYTES[model.dtype], trainer.zero_stage, trainer.nodes * trainer.processes
     trained = _trained(shape, model)
     weights = _weights(shape, model)
@@ -95,13 +95,13 @@ def supervised(
     learning = _activations(shape, model, tokens) + 3 * FP32 * min(
         LOGITS_AT_ONCE[device], tokens * shape.vocabulary
     )
-    if not model.lora:  # A pass's gradients, before they are added up or sent: all, or the largest matrix's.
+    if not model.lora:  # One pass's gradients before accumulation: all of them, or the largest matrix's.
         learning += width * (shape.vocabulary * shape.hidden if stage or width == FP32 else trained)
     if stage:
         learning += FP32 * min(BUCKET, trained)
     if stage == 3:
         learning += width * min(shape.parameters, LIVE_PARAMETERS + shape.vocabulary * shape.hidden)
-        learning += width * min(BUCKET, shape.parameters)  # Those that are on their way.
+        learning += width * min(BUCKET, shape.parameters)  # Parameters that are being prefetched.
         return Memory(weights + state, learning, _weights(shape, model))  # Saving gathers the whole model.
     return Memory(weights + state, learning)
 
@@ -109,7 +109,7 @@ def supervised(
 def reinforcement(
     shape: Shape, model: LocalModel, trainer: Trainer, tokens: int, device: str = "cuda"
 ) -> Memory:
-    """For GRPO with a KL term. A local reward model, judge or partner on the same device comes on top."""
+    """Estimate the memory for GRPO with a KL term. A local reward model, judge or partner is not included."""
     memory = supervised(shape, model, trainer, tokens, device)
     reference = _trained(shape, model) * (FP32 if model.lora else BYTES[model.dtype])
     caches = 2 * model.kv_cache_gib * GIB
@@ -141,6 +141,6 @@ def _activations(shape: Shape, model: LocalModel, tokens: int) -> float:
         layer += FP32 * sum(inputs for inputs, _ in _adapted(shape, model))
     else:
         layer += width * (2 * shape.hidden + shape.queries + shape.mlp)
-    if model.gradient_checkpointing:  # One layer's values and their gradients, and every layer's input.
+    if model.gradient_checkpointing:  # One layer's activations and gradients, and every layer's input.
         return tokens * (1.5 * layer + shape.layers * shape.hidden * width)
     return tokens * layer * shape.layers

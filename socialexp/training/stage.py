@@ -19,6 +19,8 @@ AFTER_THE_HEAD = ("logit_scale", "logits_scaling", "final_logit_softcapping")
 
 @component
 class TrainingStage(Stage, ABC):
+    """A stage that trains a model. It first checks that the model and the trainer's settings can work."""
+
     scratch = ("checkpoints",)
 
     model: LocalModel
@@ -55,7 +57,7 @@ class TrainingStage(Stage, ABC):
                 f"{model.name} sets {altering[0]}, and cannot be trained. Choose another model.name."
             )
         if shape := sizing.Shape.of(config):
-            # Only what no setting of the passes can lower, so that a run which would fit is never refused.
+            # Count only what no micro-batch size can lower, so that a run that would fit is never refused.
             memory = sizing.supervised(shape, model, trainer, tokens=0)
             needed = memory.resting + memory.sampling
             try:

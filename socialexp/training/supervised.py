@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 
 class Supervised(loop.Course[list[T]]):
+    """A training step that takes shuffled batches from a fixed set of items."""
+
     def __init__(
         self, optimizer: Optimizer, items: Sequence[T], settings: SupervisedSettings, seed: int
     ) -> None:
@@ -28,11 +30,11 @@ class Supervised(loop.Course[list[T]]):
 
     @abstractmethod
     def passes(self, mine: Sequence[T], batch: Sequence[T]) -> list[loop.Pass]:
-        """This rank's passes. Over all ranks, their losses sum to the mean loss of `batch`."""
+        """Return this rank's micro-batches. Over all ranks, their losses sum to the mean loss of `batch`."""
 
 
 def fitting(items: Sequence[T], length: Callable[[T], int], limit: int) -> tuple[list[T], dict[str, Any]]:
-    """The examples within the limit, and figures that say how many were not."""
+    """Return the examples of at most `limit` tokens, and the counts of those kept and dropped."""
     stage = runtime.current().stage_name
     if not items:
         raise UserError(f"{stage} has no examples to learn from. Raise data.limit, or use other data.")

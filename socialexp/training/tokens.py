@@ -1,4 +1,4 @@
-"""Examples as the token ids that a model meets when it is asked."""
+"""Tokenizing training examples exactly as the model sees them at inference."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,8 @@ from socialexp.models.messages import Message
 
 
 class Tokens:
+    """A model's tokenizer and context length, for encoding prompts and replies."""
+
     def __init__(self, model: LocalModel) -> None:
         self.tokenizer = loading.load_tokenizer(model)
         self.context: int = model.context or model.weights().config()["max_position_embeddings"]

@@ -1,4 +1,4 @@
-"""Token sequences that continue one another, like the turns of a dialogue, folded into one."""
+"""Merging token sequences that continue one another, like the turns of a dialogue, into one."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -7,15 +7,17 @@ from dataclasses import dataclass
 
 @dataclass
 class Transcript:
+    """A token sequence, with the loss weights of the tokens that are trained on."""
+
     ids: list[int]
     taught: dict[int, float]
-    """The places of the tokens that carry loss, with their weights."""
+    """The loss weight of each token that is trained on, by its index in `ids`."""
 
 
 def merged(singles: Sequence[Transcript]) -> list[Transcript]:
-    """Fold each transcript into a longer one that starts with it. Every example is still taught once."""
+    """Merge each transcript into a longer one that starts with it. Every example is still trained on once."""
     found: list[Transcript] = []
-    # In this order, whatever starts with a transcript comes straight before it.
+    # In reverse sorted order, the sequences that extend a transcript come directly before it.
     for single in sorted(singles, key=lambda each: each.ids, reverse=True):
         host = next(
             (h for h in _continuing(found, single) if h.taught.keys().isdisjoint(single.taught)), None

@@ -1,4 +1,4 @@
-"""Which tokens of some prompts and completions are read: those that agree so far, only once."""
+"""The prefix tree of some prompts and completions, in which a common prefix is computed only once."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -6,45 +6,47 @@ from dataclasses import dataclass
 from socialexp.models.prefixes import Tokens, common_length
 
 SMALL_BUSH = 64
-"""Tokens. Up to here, attention that a mask throws away costs less than another copy of the keys."""
+"""Up to this many tokens in a block, masked-out attention costs less than copying the prefix's keys again."""
 
 
 @dataclass(frozen=True)
 class Tree:
+    """A prompt (the trunk) and its completions (the branches), as token ids."""
+
     trunk: Sequence[int]
     branches: Sequence[Sequence[int]] = ()
 
     def size(self, after: "Tree | None" = None) -> int:
-        """The most tokens that it adds to a row, which may hold the tree `after` already."""
+        """Return an upper bound on the tokens that this adds to a row that already holds the tree `after`."""
         known = (*after.trunk, *(after.branches[0] if after.branches else ())) if after else ()
         return len(self.trunk) - common_length(known, self.trunk) + sum(map(len, self.branches))
 
 
 @dataclass
 class Bush:
-    """A stretch of the row whose tokens attend together, to each other and to `stem`."""
+    """An attention block: a span of the row whose tokens attend to each other and to the prefix `stem`."""
 
     stem: list[int]
-    """The places of the tokens that lead to its first."""
+    """The row indices of the first token's ancestors in the prefix tree."""
     places: range
     straight: bool = True
-    """Each of its tokens follows the one before."""
+    """Whether the block is a single chain, in which each token continues the one before."""
 
 
 class Trie:
-    """Sequences in one row, depth first: all that continues a token stands straight after it."""
+    """A prefix tree laid out depth first in one row: a token's descendants directly follow it."""
 
     def __init__(self, sequences: Iterable[Tokens]) -> None:
         self.tokens: list[int] = []
         self.depths: list[int] = []
         self.ends: list[int] = []
-        """For each token, the first place that does not continue it."""
+        """For each token, the row index just past its last descendant."""
         self.paths: dict[Tokens, list[int]] = {}
-        """For each sequence, the places of its tokens."""
+        """For each sequence, the row indices of its tokens."""
         self.bushes: list[Bush] = []
         last: Tokens = ()
         path: list[int] = []
-        # In this order, a sequence shares most with the one before it.
+        # In sorted order, a sequence's longest common prefix with any earlier one is with the last.
         for sequence in sorted(set(sequences)):
             shared = common_length(last, sequence)
             self._close(path[shared:])
@@ -63,7 +65,10 @@ class Trie:
             self.ends[place] = end
 
     def _cover(self, stem: list[int], places: range) -> None:
-        """A bush may grow as long as the stem, so that copies of a long prompt's keys stay few."""
+        """Add new tokens to the last attention block, or start a new block.
+
+        A block that branches may grow as long as its prefix, so that a long prompt's keys are rarely copied.
+        """
         if self.bushes:
             bush = self.bushes[-1]
             straight = bush.straight and stem[-1:] == [places.start - 1]

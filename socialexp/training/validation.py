@@ -1,4 +1,4 @@
-"""The policy's real score while RL runs: its curve, the best checkpoint, and a warning of reward hacking."""
+"""Validation during RL: the policy's score over time, the best checkpoint, and a reward-hacking warning."""
 
 import math
 import shutil
@@ -23,22 +23,24 @@ from socialexp.training.objective import Sampler
 Metrics = Mapping[str, float]
 
 CLEAR_FALL = 2.0
-"""Standard errors. A smaller fall of the score is taken for noise."""
+"""The fall of the validation score, in standard errors, below which it is taken for noise."""
 
 
 @component
 class ValidationSettings:
+    """How often and on how many items the policy is validated during RL."""
+
     every: Count | None = None
-    """Steps between two scorings. The start and the end of RL are scored too. None scores nothing."""
+    """Steps between two validations. The start and the end of RL are validated too. None turns it off."""
     size: Count = 256
-    """Episodes or questions in each scoring. They are the same each time, with the same seeds."""
+    """How many episodes or questions a validation has. They are the same each time, with the same seeds."""
     keep_best: bool = True
-    """RL's result is the checkpoint with the best score, and not the last one."""
+    """Whether RL's result is the checkpoint with the best validation score, and not the last one."""
 
 
 @component
 class Validation(ABC):
-    """Held-out items, and how the benchmark's own measure scores a model on one."""
+    """A validation set: held-out items, and the benchmark's own way to score a model on each."""
 
     headline: ClassVar[str]
     """The metric by which checkpoints are compared."""
@@ -47,21 +49,21 @@ class Validation(ABC):
 
     @abstractmethod
     def items(self) -> Sequence[Any]:
-        """The same on every rank."""
+        """Return the validation items, the same on every rank."""
 
     @abstractmethod
     async def metrics(self, item: Any, model: ChatModel) -> Metrics:
-        """Raises `Failure` if the item cannot be scored."""
+        """Score the model on one item. Raises `Failure` if the item cannot be scored."""
 
     def calls(self, scorings: int) -> list[Calls]:
         return []
 
     def steps(self, total: int) -> list[int]:
-        """After how many steps the policy is scored."""
+        """Return the step counts after which the policy is validated."""
         return [*range(0, total, self.settings.every or total), total]
 
     async def share(self, sampler: Sampler) -> list[Metrics | None]:
-        """This rank's part of a scoring, with None for an item that failed."""
+        """Return the metrics of this rank's share of the items, with None for an item that failed."""
         model = LiveModel(sampler=sampler)
 
         async def scored(item: Any) -> Metrics | None:
@@ -75,15 +77,17 @@ class Validation(ABC):
 
 @dataclass(frozen=True)
 class Scoring:
+    """The result of one validation: the headline metric's mean and standard error after `step` steps."""
+
     step: int
     score: float
     stderr: float
     reward: float | None
-    """The mean of the optimised reward since the scoring before; at step 0, that of the first step."""
+    """The mean training reward since the previous validation; at step 0, that of the first step."""
 
 
 class Scorings:
-    """A run's scorings so far. They are kept with its checkpoints, so that a resumed run keeps its best."""
+    """A run's validation results. They are stored with its checkpoints, so a resumed run keeps its best."""
 
     def __init__(self, validation: Validation, stage_folder: Path) -> None:
         self.validation, self._root = validation, stage_folder / "checkpoints"
@@ -105,7 +109,10 @@ class Scorings:
     def add(
         self, step: int, mine: Sequence[Metrics | None], reward: float | None, save: Callable[[Path], None]
     ) -> None:
-        """Every rank calls this. `save` writes the policy into a folder."""
+        """Record one validation, and save the policy if it is the best so far and `keep_best` is set.
+
+        Every rank calls this with its own results. `save` writes the policy into a folder.
+        """
         job, headline = runtime.current(), self.validation.headline
         rows = [row for theirs in job.ranks.gather(mine) for row in theirs]
         if not (scored := [row for row in rows if row]):
@@ -144,7 +151,7 @@ class Scorings:
 
 
 def hacking_warning(scorings: Sequence[Scoring], headline: str) -> str | None:
-    """What to say if the last scoring is clearly below the best one, though the reward has risen since."""
+    """Return a warning if the last score is clearly below the best, though the reward has risen since."""
     best, last = max(scorings, key=lambda scoring: scoring.score), scorings[-1]
     fell = best.score - last.score > CLEAR_FALL * math.hypot(best.stderr, last.stderr)
     if not fell or best.reward is None or last.reward is None or last.reward <= best.reward:

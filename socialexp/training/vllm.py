@@ -13,7 +13,7 @@ from socialexp.training.objective import ExternalSampler, Sampler
 
 @component
 class VllmServer(ExternalSampler):
-    """The server must be this job's alone, since its weights are overwritten."""
+    """A vLLM server to sample from. It must be this job's alone, since its weights are overwritten."""
 
     base_url: str = unkeyed("http://localhost:8000")
     group_port: Count = unkeyed(51216)

@@ -25,11 +25,11 @@ GROUPS_AT_ONCE = 64
 
 
 class Link:
-    """Every rank samples for itself, and the main rank sends the weights."""
+    """A connection to the vLLM server. Every rank samples for itself, and the main rank sends the weights."""
 
     def __init__(self, server: VllmServer, model: LocalModel, network: Any) -> None:
         self._server = server
-        self._decoder = loading.decoder(model, network)  # For prompts and replies like the learner's own.
+        self._decoder = loading.decoder(model, network)  # It encodes and decodes as the learner does.
         self._threads = ThreadPoolExecutor(GROUPS_AT_ONCE)
         with self._explained():
             self._client = VLLMClient(
@@ -89,7 +89,7 @@ class Link:
 
 
 def _parts(network: Any) -> list[tuple[str, Tensor, Any]]:
-    """Each weight under the name that transformers gives it, with the LoRA layer that adds to it, if any."""
+    """Return each base weight with its transformers name and the LoRA layer that adapts it, if any."""
     network = network.get_base_model() if hasattr(network, "peft_config") else network
     adapted = {m.base_layer.weight: m for m in network.modules() if isinstance(m, LoraLayer)}
     parts = []
@@ -104,6 +104,9 @@ def _parts(network: Any) -> list[tuple[str, Tensor, Any]]:
 
 
 def _merged(weight: Tensor, layer: Any) -> Tensor:
-    """A sum apart from the network: merging and unmerging in 16 bits would wear its weights down."""
+    """Return the weight plus its LoRA update, leaving the network unchanged.
+
+    Merging and unmerging in place would accumulate rounding error in 16-bit weights.
+    """
     updates = [layer.get_delta_weight(name) for name in layer.active_adapters] if layer else []
     return sum(updates, weight.detach()).to(weight.dtype)

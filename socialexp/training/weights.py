@@ -21,7 +21,7 @@ Loader = Callable[[LocalModel, int], Any]
 def trainable(
     model: LocalModel, settings: TrainingSettings, seed: int, load: Loader = loading.load_trainable
 ) -> Iterator[Optimizer]:
-    """The model's network under the optimizer that the job's `trainer` asks for."""
+    """Load the model for training, and yield it wrapped in the optimizer that the job's `trainer` selects."""
     optimizer: Optimizer
     if runtime.current().trainer.zero_stage:
         from socialexp.training import zero
@@ -36,7 +36,7 @@ def trainable(
 
 
 def _without_dropout(network: Any) -> Any:
-    """So that a step depends on no random state, and a sample has the probability that it was drawn with."""
+    """Turn dropout off, so that a step needs no random state and a sample keeps its sampling probability."""
     for module in network.modules():
         if isinstance(module, torch.nn.Dropout):
             module.p = 0.0
@@ -44,6 +44,7 @@ def _without_dropout(network: Any) -> Any:
 
 
 def save(optimizer: Optimizer, model: LocalModel, folder: Path) -> None:
+    """Gather the network and save it on the main rank. Every rank must call this."""
     with optimizer.whole() as network:
         if runtime.current().ranks.is_main:
             save_network(network, model, folder)

@@ -20,7 +20,7 @@ from socialexp.training.sizing import BUCKET, LIVE_PARAMETERS
 # On a CPU, DeepSpeed would spend minutes compiling a shared-memory transport, and hang on the lock of a
 # compilation that was killed. It reads this table for nothing else, and gloo needs no compiler.
 deepspeed.ops.__compatible_ops__ = {}
-# It calls collectives by their old names, and torch would say so in every pass.
+# DeepSpeed calls collectives by deprecated names, and torch would warn of it in every pass.
 warnings.filterwarnings("ignore", r"`torch\.distributed\.\w+` is deprecated", FutureWarning)
 
 
@@ -52,7 +52,7 @@ def _config(dtype: torch.dtype) -> dict[str, Any]:
 @contextmanager
 def sharding(dtype: torch.dtype) -> Iterator[None]:
     """Have transformers treat models as sharded. The switch is global, so a judge must load outside this."""
-    switch = HfDeepSpeedConfig(_config(dtype))  # On for as long as it is referenced.
+    switch = HfDeepSpeedConfig(_config(dtype))  # It is active while a reference to it exists.
     try:
         yield
     finally:
@@ -61,6 +61,8 @@ def sharding(dtype: torch.dtype) -> Iterator[None]:
 
 
 class ZeroOptimizer(Optimizer):
+    """AdamW under DeepSpeed ZeRO, which shards the optimizer state, gradients and (in stage 3) weights."""
+
     def __init__(self, model: Any, settings: TrainingSettings) -> None:
         super().__init__(model)
         trainer = runtime.current().trainer
@@ -72,7 +74,7 @@ class ZeroOptimizer(Optimizer):
         config["zero_optimization"]["reduce_bucket_size"] = min(BUCKET, elements)
         precise = [name for name, p in self.trainable.items() if p.dtype != self._dtype]
         if len(precise) == len(self.trainable) and not self._sharded:
-            config["bf16"]["enabled"] = False  # Stage 2 sees only what is trained, and would round it.
+            config["bf16"]["enabled"] = False  # ZeRO-2 would round the fp32 trainable weights to bf16.
         elif precise and self._sharded and not trainer.offload:
             config["data_types"]["keep_in_fp32_modules"] = precise
 
@@ -104,7 +106,7 @@ class ZeroOptimizer(Optimizer):
             with evaluating(self.model):
                 yield self.model
             return
-        # The model's own hooks would make every forward pass a collective call. The twin has none.
+        # ZeRO-3's hooks would make every forward pass a collective call. The twin is a copy without them.
         pairs = list(zip(self._twin.parameters(), self.model.parameters(), strict=True))
         with deepspeed.zero.GatheredParameters([sharded for _, sharded in pairs]):
             for hollow, sharded in pairs:
@@ -161,7 +163,7 @@ class ZeroOptimizer(Optimizer):
 
 
 def _hollow_copy(model: Any) -> Any:
-    """The same modules and buffers, with empty parameters."""
+    """Return a copy of the model with the same modules and buffers, but with empty parameters."""
     device = deepspeed.get_accelerator().current_device_name()
     hollow = {
         id(p): torch.nn.Parameter(torch.empty(0, dtype=p.dtype, device=device), requires_grad=False)
