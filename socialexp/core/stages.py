@@ -11,6 +11,7 @@ from socialexp.core import runtime
 from socialexp.core.component import component, parts
 from socialexp.core.files import FORMAT
 from socialexp.core.hashing import digest, path_digest
+from socialexp.core.released import as_released
 from socialexp.core.source import source_digest
 from socialexp.core.usage import Calls
 
@@ -22,11 +23,11 @@ class Stage(ABC):
     """A stage's fields are its inputs, and any stage found among them, at any depth, is built first."""
 
     name: ClassVar[str]
-    """What the user calls it, in `force=` and in plans."""
+    """The name by which the user knows the stage, in `force=` and in plans."""
     exports: ClassVar[tuple[str, ...]] = ()
-    """Its files that are copied into the run folder."""
+    """These files of the stage are copied into the run folder."""
     scratch: ClassVar[tuple[str, ...]] = ()
-    """Its folders that only an unfinished attempt needs. They are deleted once it is stored."""
+    """Only an unfinished attempt needs these folders, so they are deleted once the stage is stored."""
 
     @abstractmethod
     async def build(self, folder: Path) -> Mapping[str, Any] | None:
@@ -37,7 +38,7 @@ class Stage(ABC):
         """
 
     def calls(self) -> Sequence[Calls]:
-        """An upper bound on its API calls, worked out without building any stage."""
+        """Return an upper bound on the stage's API calls, worked out without building any stage."""
         return ()
 
     @functools.cached_property
@@ -50,7 +51,7 @@ class Stage(ABC):
 
     @property
     def folder(self) -> Path:
-        """Where the finished result lies."""
+        """The folder in the cache that holds the finished result."""
         return runtime.current().cache_dir / "stages" / f"{self.name}-{self.key}"
 
     @property
@@ -58,7 +59,7 @@ class Stage(ABC):
         return (self.folder / RECORD).exists()
 
     def components(self) -> Iterator[Any]:
-        """The objects configured into it, down to and including the stages that it needs."""
+        """Yield the objects configured into this stage, down to and including the stages that it needs."""
         pending = list(parts(self))
         while pending:
             yield (part := pending.pop(0))
@@ -70,7 +71,7 @@ class Stage(ABC):
 
 
 def in_order(stages: Sequence[Stage]) -> list[Stage]:
-    """These stages and all that they need, each once, and each after its needs."""
+    """Return these stages and all that they depend on, each once, in dependency order."""
     ordered: dict[str, Stage] = {}
 
     def visit(stage: Stage) -> None:
@@ -85,7 +86,7 @@ def in_order(stages: Sequence[Stage]) -> list[Stage]:
 
 
 def describe(value: Any) -> Any:
-    """What about a value decides results, as JSON."""
+    """Return, as JSON, everything about a value that can change a stage's result."""
     if isinstance(value, Stage):
         return f"{value.name}-{value.key}"
     if dataclasses.is_dataclass(value):
@@ -107,4 +108,4 @@ def _describe_fields(value: Any) -> dict[str, Any]:
     if hasattr(value, "contents"):
         description["_contents"] = describe(value.contents())
     keyed = [field.name for field in dataclasses.fields(value) if field.metadata.get("keyed", True)]
-    return description | {name: describe(getattr(value, name)) for name in keyed}
+    return as_released(description | {name: describe(getattr(value, name)) for name in keyed})
