@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import socialexp
-from socialexp.core.files import load_json
+from socialexp.core.files import load_json, read_json
 from socialexp.core.released import SOURCES, as_released
 from socialexp.core.source import source_digest
 from socialexp.core.stages import in_order
@@ -21,7 +21,7 @@ from socialexp.tasks.execute import Exit, execute
 from tests.compose import build, command
 
 FIXTURES = Path(__file__).parent / "fixtures/format_1"
-KEYS = json.loads((FIXTURES / "keys.json").read_bytes())
+KEYS = read_json(FIXTURES / "keys.json")
 
 pytestmark = pytest.mark.skipif(
     sys.version_info[:2] != (3, 11), reason="Other versions of Python print the same source in other ways."
@@ -66,7 +66,7 @@ def test_every_stage_has_the_key_that_the_release_gave_it(overrides, released):
 
 
 def test_an_edit_in_place_and_a_new_option_each_change_the_description():
-    digests = json.loads(SOURCES.read_bytes())["Bargain"]
+    digests = read_json(SOURCES)["Bargain"]
     today = {"_class": "Bargain", "_source": digests["now"], "held_out": "items"}
     assert as_released(today) == {"_class": "Bargain", "_source": digests["released"]}
     assert as_released(today | {"_source": "edited"})["_source"] == "edited"
@@ -74,7 +74,7 @@ def test_an_edit_in_place_and_a_new_option_each_change_the_description():
 
 
 def sources_now():
-    root, table = Path(socialexp.__file__).parent, json.loads(SOURCES.read_bytes())
+    root, table = Path(socialexp.__file__).parent, read_json(SOURCES)
     for package in ("dialogue", "questions", "methods", "evaluation"):
         for path in (root / package).rglob("[!_]*.py"):
             module = importlib.import_module(".".join(path.relative_to(root.parent).with_suffix("").parts))
@@ -85,7 +85,7 @@ def sources_now():
 
 
 def test_the_recorded_sources_are_todays():
-    assert sources_now() == json.loads(SOURCES.read_bytes()), __doc__
+    assert sources_now() == read_json(SOURCES), __doc__
 
 
 if __name__ == "__main__":

@@ -5,9 +5,10 @@ stage, even in a command that leaves the option off.
 """
 
 import functools
-import json
 from pathlib import Path
 from typing import Any
+
+from socialexp.core.files import read_json
 
 SOURCES = Path(__file__).with_name("released.json")
 """For each class, the digest of its source in the release and of its source now.
@@ -52,4 +53,4 @@ def as_released(description: dict[str, Any]) -> dict[str, Any]:
 
 @functools.cache
 def _sources() -> dict[str, dict[str, str]]:
-    return json.loads(SOURCES.read_bytes())
+    return read_json(SOURCES)
