@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 VLLM_ENV ?= .venv-vllm
 
 .DEFAULT_GOAL := help
-.PHONY: help install quickstart test test-cluster test-gpu test-install test-rehearsal test-server test-vllm rehearsal record lint perf
+.PHONY: help install quickstart test test-cluster test-gpu test-install test-rehearsal test-server test-vllm rehearsal lint perf
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -52,9 +52,6 @@ test-vllm: install $(VLLM_ENV)/.installed ## Run each method through a real vLLM
 
 rehearsal: install ## Run SAVOIR's ablation against a failing loopback judge; writes outputs/rehearsal.json
 	$(BIN)/python -m tests.rehearsal
-
-record: install ## Declare the package's code as shipped, unless it changes results that keep their version
-	$(BIN)/python -m tests.results
 
 lint: install ## Check all code with ruff, and the source with mypy
 	$(BIN)/ruff check .

@@ -1,5 +1,5 @@
 # A model-written dialogue in which a seller discloses a defect together with a remedy.
-# docs/explain.md describes the keys.
+# docs/results.md describes the keys.
 #   socialexp task=explain explain.path=examples/furniture_sale.yaml model=api
 scenario: Mara is selling a used oak dining table, listed at $400. Jon has come to see it.
 characters:

@@ -1,4 +1,4 @@
-# Three model-written scenarios. docs/dialogue.md describes the keys.
+# Three model-written scenarios. docs/benchmarks.md describes the keys.
 #   socialexp method=none model=api benchmark=scenarios benchmark.path=examples/scenarios.yaml
 - id: night-shift
   scenario: Two nurses meet at the ward's rota board. One of them has to work the night of the harvest fair.

@@ -11,8 +11,6 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from socialexp.aliases.finder import Finder
-
 if TYPE_CHECKING:
     from socialexp.dialogue.episodes import Episode
     from socialexp.dialogue.game import Game
@@ -75,6 +73,3 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *_homes()})
-
-
-sys.meta_path.insert(0, Finder())

@@ -33,7 +33,7 @@ def full_gpu(error: BaseException) -> str | None:
         return None
     return (
         "The GPU ran out of memory. Lower the stage's micro_batch_tokens or a model's "
-        "kv_cache_gib, and run the same command: it resumes. docs/sizing.md says what takes the memory."
+        "kv_cache_gib, and run the same command: it resumes. docs/clusters.md says what takes the memory."
     )
 
 

@@ -19,12 +19,13 @@ from tests.compose import cli_arguments
 
 ROOT = Path(socialexp.__file__).parent
 LAYERS = [
-    {"errors", "aliases"},
+    {"errors"},
     {"io"},
     {"pipeline"},
     {"models"},
     {"training", "dialogue", "questions"},
     {"methods", "evaluation"},
+    {"stored"},
     {"report"},
     {"tasks"},
     {"cluster"},

@@ -1,4 +1,4 @@
-# One model for every API role that names none of its own: api=custom api.name=NAME. See docs/retired_models.md.
+# One model for every API role that names none of its own: api=custom api.name=NAME. See docs/paid_judges.md.
 # Any other key of conf/model/_api.yaml can be added, as in +api.concurrency=8. A role's own keys win.
 name: ???
 base_url: null

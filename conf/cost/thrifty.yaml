@@ -1,4 +1,4 @@
-# Training is judged more cheaply, and evaluation as ever. See docs/thrifty.md. Every value is [ours].
+# Training is judged more cheaply, and evaluation as ever. See docs/paid_judges.md. Every value is [ours].
 # These replace defaults, so a preset, a variant and the command line all win over them.
 name: thrifty
 explains: false  # train_judge.explains: the judge writes its scores alone

@@ -1,4 +1,4 @@
-# vLLM generates for every local model, in every stage. See docs/vllm.md.
+# vLLM generates for every local model, in every stage. See docs/models.md.
 _target_: socialexp.models.local.engine.Vllm
 python: ${oc.env:SOCIALEXP_VLLM_PYTHON,null}  # the python of an environment that has vLLM; null: this one
 url: null  # a running server to use, without /v1; null: the job starts its own, on each of its nodes

@@ -1,6 +1,6 @@
 # @package _global_
 # SmolLM2-135M cloned on CaSiNo, trained by episode GRPO, and scored before and after against the frozen cloned model.
-# See docs/learning.md. The numbers are in preset/camping/episode_grpo.yaml.
+# See docs/evidence.md. The numbers are in preset/camping/episode_grpo.yaml.
 defaults:
   - override /method: episode_grpo
   - override /model: smol

@@ -1,6 +1,6 @@
 # @package _global_
 # SAVOIR and LHRL-VGR on the eight turns of bargain with model=nano, each beside its control, on prices that training
-# never had. See docs/learning.md. The numbers are in preset/haggling/savoir.yaml and lhrl_vgr.yaml.
+# never had. See docs/evidence.md. The numbers are in preset/haggling/savoir.yaml and lhrl_vgr.yaml.
 defaults:
   - override /model: nano
   - override /data: bargain_prices

@@ -1,5 +1,5 @@
 # @package _global_
-# SAVOIR's ablation on Deal or No Deal with model=nano, against the frozen cloned model. See docs/learning.md.
+# SAVOIR's ablation on Deal or No Deal with model=nano, against the frozen cloned model. See docs/evidence.md.
 # The numbers are in preset/negotiation/savoir.yaml, episode_grpo.yaml and cloning.yaml.
 # The data is CC BY-NC 4.0, so it is not for commercial use.
 defaults:

@@ -1,6 +1,6 @@
 # @package _global_
 # Social-R1 beside its warm start, outcome-only RL and a control, with model=nano on questions that no simple rule answers.
-# See docs/learning.md. The numbers are in preset/reasoning/social_r1.yaml.
+# See docs/evidence.md. The numbers are in preset/reasoning/social_r1.yaml.
 defaults:
   - override /method: social_r1
   - override /model: nano

@@ -24,12 +24,12 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from socialexp.aliases.config_keys import present_config, present_override
 from socialexp.cli import groups
 from socialexp.cli.slurm_request import Request, register_resolvers
 from socialexp.errors import UserError, warn
 from socialexp.io.files import read_text
 from socialexp.io.unquoted import cuts
+from socialexp.stored.configs import present_config, present_override
 from socialexp.tasks.names import folder_name, key_of
 
 OmegaConf.register_new_resolver("folder_name", folder_name, replace=True)

@@ -8,11 +8,11 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from socialexp.aliases.config_keys import present_override
 from socialexp.cli.api_roles import with_api_settings
 from socialexp.cli.compose import Composed, expand, primary, typed_overrides
 from socialexp.cli.layout import as_current, place
 from socialexp.errors import UserError
+from socialexp.stored.configs import present_override
 
 
 def show_config(

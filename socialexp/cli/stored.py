@@ -15,7 +15,6 @@ from hydra.errors import HydraException
 from hydra.utils import get_class
 from omegaconf import OmegaConf
 
-from socialexp.aliases.config_keys import present_config, present_override
 from socialexp.cli.build import build, build_settings
 from socialexp.cli.compose import compose, search_path
 from socialexp.cli.isolation import isolated
@@ -23,6 +22,7 @@ from socialexp.cli.resolve import resolved_config
 from socialexp.errors import UserError
 from socialexp.io.files import read_text
 from socialexp.models.api.endpoint import Endpoint
+from socialexp.stored.configs import present_config, present_override
 from socialexp.tasks.job import Settings
 
 GROUPS = ("engine", "policy", "train_judge")

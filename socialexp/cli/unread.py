@@ -12,10 +12,10 @@ from typing import Any
 from hydra.conf import HydraConf
 from omegaconf import DictConfig, OmegaConf
 
-from socialexp.aliases.config_keys import present_override
 from socialexp.cli.build import SHARED
 from socialexp.cli.compose import Composed
 from socialexp.errors import UserError
+from socialexp.stored.configs import present_override
 from socialexp.tasks.job import Settings
 from socialexp.tasks.names import key_of
 

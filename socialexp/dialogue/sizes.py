@@ -6,11 +6,10 @@ from statistics import fmean
 from socialexp.dialogue.parties import DialoguePolicy, Player
 from socialexp.dialogue.prompts import briefing, judge_view
 from socialexp.dialogue.state import Dialogue, Task
-from socialexp.pipeline.component import Unkeyed
 
-CHARACTERS_PER_TOKEN: Unkeyed[int] = 4
-TURN_TOKENS: Unkeyed[int] = 60
-FRAME_TOKENS: Unkeyed[int] = 8
+CHARACTERS_PER_TOKEN = 4
+TURN_TOKENS = 60
+FRAME_TOKENS = 8
 """What a prompt puts around a turn's words, such as its number and its speaker's name."""
 
 

@@ -17,8 +17,7 @@ from socialexp.io.hashing import digest, seeded_sample
 from socialexp.models.chat import ChatModel
 from socialexp.models.roles import Role
 from socialexp.pipeline import runtime, store
-from socialexp.pipeline.component import Count, Note, component
-from socialexp.pipeline.released import keys as released
+from socialexp.pipeline.component import Count, component
 from socialexp.pipeline.source import own_code
 from socialexp.pipeline.stages import Stage, describe
 from socialexp.pipeline.usage import Calls
@@ -80,9 +79,7 @@ def tally(rows: Sequence[dict[str, Any]], folder: Path) -> tuple[list[dict[str, 
     if runtime.current().ranks.is_main:
         write_jsonl(folder / FILE, rows)
     counts = {"planned": len(rows), "scored": len(rows) - len(errors), "failed": len(errors)}
-    notes = [
-        Note(f"{len(errors)} of {len(rows)} failed and are in no figure. First: {e}") for e in errors[:1]
-    ]
+    notes = [f"{len(errors)} of {len(rows)} failed and are in no figure. First: {e}" for e in errors[:1]]
     return [row for row in rows if not row["error"]], {"counts": counts, "notes": notes}
 
 
@@ -118,8 +115,4 @@ def _folders(judge: ModelJudge) -> list[Path]:
     """Return the folder of this judge's calibrations, and then any in which the first release kept them."""
     root, classes = runtime.current().cache_dir / "calibrations", {type(judge), type(judge.model)}
     version = JudgeCalibration.results_version
-    folders = [root / digest([describe(judge), version, own_code(classes, "score")])[:20]]
-    if root.exists() and version == 1:
-        theirs = root / digest(released.inputs(judge))[:20]
-        folders += [theirs] * released.covers(classes, "score", theirs)
-    return folders
+    return [root / digest([describe(judge), version, own_code(classes, "score")])[:20]]

@@ -12,7 +12,6 @@ from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.dimensions import with_overall
 from socialexp.dialogue.episodes import EndRules, Episode, Stale, run_episode
 from socialexp.dialogue.held_out import refuse_shared_scenarios
-from socialexp.dialogue.leaks import leak_in
 from socialexp.dialogue.parties import DialoguePolicy, ModelPlayer, Player
 from socialexp.dialogue.policy import MAX_TOKENS
 from socialexp.dialogue.rules import most_answers, rules_of
@@ -29,7 +28,7 @@ from socialexp.models.chat import ChatModel
 from socialexp.models.local.model import LocalModel
 from socialexp.models.roles import Role, Rules, SelfPlay
 from socialexp.pipeline import failures, runtime
-from socialexp.pipeline.component import Count, Note, component, unkeyed
+from socialexp.pipeline.component import Count, component, unkeyed
 from socialexp.pipeline.stages import Stage
 from socialexp.pipeline.usage import Calls
 from socialexp.pipeline.work import AT_ONCE, each
@@ -178,10 +177,8 @@ class DialogueEvaluation(Stage):
         if errors:
             lean = failures.lean(failures.sums((one["turns"], bool(one["error"])) for one in episodes))
             notes.append(
-                Note(
-                    f"{len(errors)} of {len(episodes)} episodes failed and are in no mean; force=evaluation "
-                    f"tries them again.{lean} First: {errors[0]}"
-                )
+                f"{len(errors)} of {len(episodes)} episodes failed and are in no mean; force=evaluation "
+                f"tries them again.{lean} First: {errors[0]}"
             )
         return {
             "counts": {
@@ -225,9 +222,6 @@ class DialogueEvaluation(Stage):
             *judge_for(self.benchmark.judge).calls(len(matches), judge_prompt_tokens(tasks, cap, turn)),
         ]
         return [calls for calls in planned if calls.count]
-
-    def stored_fault(self) -> str | None:
-        return leak_in(self.folder / "episodes.jsonl")
 
     def _players(self) -> tuple[Player, Player]:
         agent = ModelPlayer(model=self.model, policy=self.policy)

@@ -13,16 +13,16 @@ from typing import Any, ClassVar, Literal
 from socialexp.errors import UserError
 from socialexp.evaluation.benchmark import Benchmark, Policy
 from socialexp.evaluation.statistics import Estimate, summarise
-from socialexp.io.files import load_jsonl, write_jsonl
+from socialexp.io.files import write_jsonl
 from socialexp.io.hashing import digest
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import Sampling
 from socialexp.pipeline import runtime
-from socialexp.pipeline.component import Count, Note, component, unkeyed
+from socialexp.pipeline.component import Count, component, unkeyed
 from socialexp.pipeline.stages import Stage
 from socialexp.pipeline.usage import Calls
 from socialexp.pipeline.work import each
-from socialexp.questions.asking import Asked, Voting, choice_of
+from socialexp.questions.asking import Asked, Voting
 from socialexp.questions.data import QuestionData
 from socialexp.questions.item import Item, QuestionSet
 from socialexp.questions.policy import QuestionPolicy, Sampled, evaluation_sampling
@@ -78,9 +78,6 @@ class QuestionEvaluation(Stage):
     def _policy(self) -> QuestionPolicy:
         return Sampled(policy=self.policy, sampling=self._sampling) if self._sampling else self.policy
 
-    def amendments(self) -> list[Sampling]:
-        return [self._sampling] if self._sampling else []
-
     async def ask(self, item: Item) -> Asked:
         """Ask the model one item under the benchmark's voting rule. The item's id seeds the option orders."""
         return await self.voting.ask(self.model, self._policy, item, self.seed)
@@ -117,13 +114,6 @@ class QuestionEvaluation(Stage):
             "breakdowns": _breakdowns(rows),
         }
         return figures | {"analyses": found} if found else figures
-
-    def stored_fault(self) -> str | None:
-        rows = load_jsonl(self.folder / ANSWERS)
-        if any("ran out of tokens before it began" in (row["error"] or "") for row in rows):
-            return "an earlier release left replies that were cut off out of the mean"
-        misread = any(_misread(part) for row in rows for part in row["parts"])
-        return "an earlier release misread some answers" if misread else None
 
     def _protocol(self, items: Sequence[Item]) -> dict[str, Any]:
         return {
@@ -200,15 +190,6 @@ def _part(asked: Asked) -> dict[str, Any]:
     }
 
 
-def _misread(part: Mapping[str, Any]) -> bool:
-    """Return whether any stored reply to this part of a question now reads as another choice."""
-    return any(
-        one["choice"]
-        != choice_of(one["reply"], one["cut_off"], part["options"], part["answer"], one["order"])
-        for one in part["askings"]
-    )
-
-
 def count_rows(rows: Sequence[Mapping[str, Any]]) -> dict[str, int]:
     """Count the questions by outcome. "unparsed" counts the scored ones with an unreadable reply."""
     scored = [row for row in rows if row["error"] is None]
@@ -235,5 +216,5 @@ def _breakdowns(rows: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, dict[s
 
 def _cut_off_note(asked: Sequence[Asked]) -> list[str]:
     lost = sum(one.reply.cut_off and one.choice is None for item in asked for one in item.askings)
-    note = Note(f"{lost} replies hit the token limit before they gave an answer, and count as wrong.")
+    note = f"{lost} replies hit the token limit before they gave an answer, and count as wrong."
     return [note] if lost else []

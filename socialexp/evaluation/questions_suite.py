@@ -13,7 +13,7 @@ from socialexp.evaluation.statistics import summarise
 from socialexp.io.files import load_jsonl, write_jsonl
 from socialexp.models.chat import ChatModel
 from socialexp.pipeline import runtime, store
-from socialexp.pipeline.component import Count, Note, component, unkeyed
+from socialexp.pipeline.component import Count, component, unkeyed
 from socialexp.pipeline.progress import say
 from socialexp.pipeline.stages import Stage, describe
 from socialexp.questions.sets.published import Unavailable
@@ -70,11 +70,11 @@ class SuiteEvaluation(Stage):
             return []
         total = len(self.evaluations) + len(self.missing)
         return [
-            Note(
+            (
                 f"{mean} is over {len(self.evaluations)} of the {total} sets, "
                 f"without {', '.join(self.missing)}. It is not comparable with a mean over all {total}."
             ),
-            *(Note(f"{name} was not available. {why}") for name, why in self.missing.items()),
+            *(f"{name} was not available. {why}" for name, why in self.missing.items()),
         ]
 
 

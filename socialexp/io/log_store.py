@@ -2,7 +2,7 @@
 
 Keys are hashed over shards, and each shard is two files. Its log holds the values, one checksummed line each.
 Its index is a hash table that says where each key's line lies. No entry ever moves or points to another, so
-damage costs only the entries that it touches. docs/cache.md has the layout.
+damage costs only the entries that it touches. docs/configuration.md has the layout.
 
 On NFS, O_APPEND is not atomic, and a client may serve stale bytes from a file that it keeps open. So no file
 is mapped or kept open, since opening one revalidates it and closing it flushes it, and writers hold a lock.

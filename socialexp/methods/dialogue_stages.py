@@ -12,7 +12,6 @@ import pydantic
 from socialexp.dialogue.casting import player_for, teacher_for
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.episodes import EndRules, Episode, run_episode
-from socialexp.dialogue.leaks import leak_in
 from socialexp.dialogue.parties import Player
 from socialexp.dialogue.rules import most_answers
 from socialexp.dialogue.sizes import agent_prompt_tokens, turn_tokens
@@ -22,7 +21,7 @@ from socialexp.errors import UserError
 from socialexp.io.files import load_jsonl, write_jsonl
 from socialexp.io.hashing import derive_seed
 from socialexp.pipeline import failures, runtime
-from socialexp.pipeline.component import Count, Note, Unkeyed, component
+from socialexp.pipeline.component import Count, component
 from socialexp.pipeline.stages import Stage
 from socialexp.pipeline.usage import Calls
 from socialexp.pipeline.work import each
@@ -32,7 +31,7 @@ T = TypeVar("T")
 
 FILE = "episodes.jsonl"
 BOTH = (0, 1)
-AT_ONCE: Unkeyed[int] = 1024
+AT_ONCE = 1024
 """How many episodes run concurrently. Each model queues the requests that it has no room for."""
 
 
@@ -102,9 +101,6 @@ class Demonstrations(Stage):
         turns = self.rules.max_turns + 2 * most_answers(self.tasks.tasks())
         return self.teacher.calls(len(self._planned()) * turns, tokens)
 
-    def stored_fault(self) -> str | None:
-        return leak_in(self.folder / FILE)
-
     def episodes(self) -> list[Episode]:
         """Return the stored episodes that did not fail."""
         return [Episode.from_record(row) for row in load_jsonl(self.folder / FILE) if not row["error"]]
@@ -161,9 +157,6 @@ class Episodes(Stage):
         """Estimate the tokens that a turn of these episodes takes in a prompt."""
         return turn_tokens(self.player, self.partner)
 
-    def stored_fault(self) -> str | None:
-        return leak_in(self.folder / FILE)
-
     def planned_seats(self) -> list[int]:
         """Return the seat of each side that the player will play."""
         return [seat for _, (_, seats) in self._planned() for seat in seats]
@@ -215,7 +208,7 @@ def _store(stage: Stage, folder: Path, records: list[dict[str, Any]], notes: lis
     if runtime.current().ranks.is_main:
         write_jsonl(folder / FILE, records)
     if errors:
-        lost = Note(f"{len(errors)} of {len(records)} {stage.name} failed, and were not trained on.")
+        lost = f"{len(errors)} of {len(records)} {stage.name} failed, and were not trained on."
         lengths = failures.sums((len(record["turns"]), bool(record["error"])) for record in records)
         notes = [*notes, lost + failures.lean(lengths)]
     return {"episodes": len(records), "failed": len(errors), "notes": notes}

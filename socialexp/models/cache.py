@@ -1,23 +1,16 @@
-"""The reply cache: a store that all jobs share, and beside it any replies that the first release left."""
+"""The reply cache, which all jobs share."""
 
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from socialexp.io.disks import check_writable, explained
 from socialexp.io.log_store import LogStore, Size
-from socialexp.models.released_replies import ReleasedReplies
 from socialexp.pipeline import runtime
 
-STORE, RELEASED = "reply_store", "replies"
+STORE = "reply_store"
 KEY_LENGTH = 40
-"""The first release kept this much of a key, so no more can tell replies apart."""
-
-
-class Packed(NamedTuple):
-    moved: int
-    damaged: int
-    """How many files hold no reply. They are left where they are."""
+"""How many of a key's hexadecimal digits the store keeps."""
 
 
 class ReplyCache:
@@ -28,8 +21,6 @@ class ReplyCache:
         self._prepared = False
         with self._explained():
             self._store = LogStore(cache_dir / STORE)
-            self._released = ReleasedReplies(cache_dir / RELEASED)
-            self._has_released = self._released.folder.is_dir()
 
     def _explained(self) -> AbstractContextManager[None]:
         return explained(self._cache_dir, "cache_dir")
@@ -37,10 +28,7 @@ class ReplyCache:
     def load(self, key: str) -> Any | None:
         """Return the key's reply, or None. A damaged entry counts as missing, and so costs one call."""
         with self._explained():
-            # The file is read first, so that a reply which `pack` moves meanwhile is found in one place.
-            released = self._released.get(key[:KEY_LENGTH]) if self._has_released else None
-            stored = self._store.get(key[:KEY_LENGTH])
-        return released if stored is None else stored
+            return self._store.get(key[:KEY_LENGTH])
 
     def save(self, key: str, reply: Any) -> None:
         with self._explained():
@@ -64,38 +52,10 @@ class ReplyCache:
         with self._explained():
             self._store.sync()
 
-    def pack(self) -> Packed:
-        """Move the first release's replies into the store. Jobs may run meanwhile, and it may be killed.
-
-        A file is deleted only after the store has been forced to disk and has given its reply back.
-        """
-        if not self._released.folder.is_dir():
-            return Packed(0, 0)
-        self.prepare()
-        moved = damaged = 0
-        with self._explained():
-            for key in self._released:
-                if self._store.get(key) is None and (reply := self._released.get(key)) is not None:
-                    self._store.put(key, reply)
-            self.sync()
-            for key in self._released:
-                if self._store.get(key) is not None:
-                    self._released.delete(key)
-                    moved += 1
-                elif self._released.get(key) is None:
-                    damaged += 1
-            self._released.remove_empty_folders()
-        return Packed(moved, damaged)
-
     def size(self) -> Size:
-        """Return the replies, files and bytes of the store alone."""
+        """Return the store's replies, files and bytes."""
         with self._explained():
             return self._store.size()
-
-    def released_size(self) -> Size:
-        """Return the replies, files and bytes that `pack` has yet to move. It visits every file."""
-        with self._explained():
-            return self._released.size()
 
 
 def current() -> ReplyCache:

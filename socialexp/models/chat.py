@@ -2,7 +2,6 @@
 
 import asyncio
 import dataclasses
-import functools
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -23,14 +22,13 @@ from socialexp.models.rating import (
 )
 from socialexp.models.roles import Role
 from socialexp.pipeline import deferral, failures, runtime
-from socialexp.pipeline.component import Count, Note, Unkeyed, component, unkeyed
-from socialexp.pipeline.source import own_code
+from socialexp.pipeline.component import Count, component, unkeyed
 from socialexp.pipeline.spending.account import account
 from socialexp.pipeline.work import together
 
 T = TypeVar("T")
 
-FAILURES_TOLERATED: Unkeyed[int] = 10
+FAILURES_TOLERATED = 10
 """Up to this many failed requests never stop a run, whatever their share of all requests."""
 
 
@@ -136,7 +134,7 @@ class ChatModel(Role, ABC):
     @contextmanager
     def tallied(self, request: Request) -> Iterator[None]:
         """Enter the block's outcome in the stage's ledger, so that no failure can be dropped unseen."""
-        items = failures.Items(f"requests to {self.role}", Note("gave no result"), "prompts", "characters")
+        items = failures.Items(f"requests to {self.role}", "gave no result", "prompts", "characters")
         length = sum(len(message["content"]) for message in request.messages)
         try:
             yield
@@ -193,7 +191,8 @@ class ChatModel(Role, ABC):
             del job.in_flight[key]
 
     def _load(self, key: str, question: Any) -> Any | None:
-        return cache.load(key)
+        answer = cache.load(key)
+        return runtime.current().archive.reply(self, question) if answer is None else answer
 
     def _prepare_store(self) -> None:
         """Raise `UserError` if a reply could not be stored, before one is paid for."""
@@ -237,16 +236,6 @@ async def _run_pending_checks() -> None:
         async with runtime.current().shared("pending checks", asyncio.Lock):
             await together(check() for check in checks)
             checks.clear()
-
-
-def with_edits(backend: type, identity: list[Any]) -> list[Any]:
-    """Add to an identity any edits of the backend's code, so that the old code's replies go unused."""
-    return [*identity, edits] if (edits := _edits(backend)) else identity
-
-
-@functools.cache
-def _edits(backend: type) -> dict[str, str]:
-    return own_code([backend], "generate")
 
 
 _STORED = ("text", "cut_off", "prompt_tokens", "completion_tokens")

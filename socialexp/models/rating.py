@@ -8,13 +8,12 @@ from typing import Any
 
 from socialexp.errors import Unreadable
 from socialexp.models.messages import Message, Reply, Request, user
-from socialexp.pipeline.component import Unkeyed
 
 TOKENS_PER_SCALE = 250
 TOKENS_PER_SCORE = 30
 """A reply's token limit for each scale, with a reason and without. Rate limits and budgets reserve it."""
-RATING_TOKENS: Unkeyed[int] = 60
-SCORE_TOKENS: Unkeyed[int] = 9
+RATING_TOKENS = 60
+SCORE_TOKENS = 9
 """The tokens that a cost plan expects for each scale, with a reason and without."""
 
 

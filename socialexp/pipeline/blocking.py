@@ -9,11 +9,10 @@ from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 from socialexp.pipeline import runtime
-from socialexp.pipeline.component import Unkeyed
 
 T = TypeVar("T")
 
-POLL_SECONDS: Unkeyed[float] = 0.1
+POLL_SECONDS = 0.1
 """How often a waiting thread wakes. Python handles an interrupt only while the main thread is awake."""
 
 

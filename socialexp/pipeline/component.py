@@ -7,8 +7,6 @@ from typing import Annotated, Any, TypeVar, cast, dataclass_transform
 
 import pydantic
 
-from socialexp.aliases.fields import accept_former_names
-
 T = TypeVar("T")
 
 Count = Annotated[int, pydantic.Field(gt=0)]
@@ -31,15 +29,13 @@ _CONFIG = pydantic.ConfigDict(
 def component(cls: type[T]) -> type[T]:
     """Make a class that the config can build. Its fields are its schema, and part of any stage's key.
 
-    Building one must be cheap: no weights, files or network. It may define three optional methods:
+    Building one must be cheap: no weights, files or network. It may define two optional methods:
 
     - `check()` raises `UserError` if the object could not work here. It runs before any stage does.
     - `contents()` returns whatever else decides its results, such as the digest of the files it reads.
       A field of type `Path` needs none: it is keyed by what it points to.
-    - `amendments()` names the fixes that changed its results in this case. If none did, the key stays.
     """
     cls.__getstate__ = _without_cached_properties  # type: ignore[method-assign]
-    accept_former_names(cls)
     return cast(type[T], pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=_CONFIG))
 
 

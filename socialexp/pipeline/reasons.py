@@ -6,8 +6,7 @@ from typing import Any
 
 from socialexp.io.files import load_json
 from socialexp.io.secrets import without_secrets
-from socialexp.pipeline import lineage, store
-from socialexp.pipeline.released import keys as released
+from socialexp.pipeline import lineage
 from socialexp.pipeline.stages import RECORD, Stage
 
 SHOWN = 3
@@ -22,8 +21,6 @@ def why_pending(stage: Stage, pending: Collection[str], force: Collection[str]) 
         return "forced"
     if waited_for := [need.name for need in stage.needs() if need.key in pending]:
         return f"follows {', '.join(dict.fromkeys(waited_for))}"
-    if stage.done and (fault := store.fault_in(stage)):
-        return fault
     if stage.done:
         earlier = lineage.outdated_by(stage, stage.folder)
         return f"{earlier.name} was redone since, with another result" if earlier else "forced"
@@ -39,12 +36,7 @@ def why_pending(stage: Stage, pending: Collection[str], force: Collection[str]) 
 
 def _changes(stored: Mapping[str, Any], stage: Stage) -> list[str]:
     """Return how the stage differs from a stored one of the same name."""
-    own: dict[str, Any]
-    if "_source" in stored:  # The first release stored it.
-        own = released.inputs(stage) | {"_code": stage.inputs["_code"]}
-        stored, own = {**stored, "_version": 1}, own | {"_version": stage.results_version}
-    else:
-        own = stage.inputs
+    own = stage.inputs
     before, now = stored.get("_code", {}), own["_code"]
     edited = sorted({name for name, _ in before.items() ^ now.items()})
     changes = _differences({**stored, "_code": None}, without_secrets({**own, "_code": None}), ())

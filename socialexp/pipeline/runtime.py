@@ -27,6 +27,17 @@ SCRATCH = ".scratch"
 _current: ContextVar["Runtime"] = ContextVar("runtime")
 
 
+class Archive:
+    """Finds what the cache holds in formats other than today's. This one finds nothing; see `stored/`."""
+
+    def stage_folder(self, stage: Any) -> Path | None:
+        """Return the folder of the stage's result or draft, if one can be used."""
+        return None
+
+    def reply(self, model: Any, question: Any) -> Any | None:
+        return None
+
+
 @dataclass
 class Runtime:
     """The state of the running job. Models and stages work inside `with Runtime(cache_dir).active():`."""
@@ -34,6 +45,7 @@ class Runtime:
     cache_dir: Path
     trainer: Trainer = field(default_factory=Trainer)
     ranks: Ranks = field(default_factory=Ranks)
+    archive: Archive = field(default_factory=Archive)
     budget: float | None = None
     """Dollars that this job may spend, divided evenly among its ranks."""
     max_failure_rate: float = 0.5

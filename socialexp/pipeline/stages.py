@@ -11,7 +11,6 @@ from socialexp.io.files import FORMAT
 from socialexp.io.hashing import digest, path_digest
 from socialexp.pipeline import deferral, runtime
 from socialexp.pipeline.component import component, parts
-from socialexp.pipeline.released import keys as released
 from socialexp.pipeline.source import own_code
 from socialexp.pipeline.usage import Calls
 
@@ -58,13 +57,6 @@ class Stage(ABC):
         with deferral.allowed(bool(self.batched_roles())):
             return self.calls()
 
-    def stored_fault(self) -> str | None:
-        """Return what is wrong in the finished result, if an earlier release got this very one wrong.
-
-        The stage then runs again. Unlike a new `results_version`, this spares all results that are right.
-        """
-        return None
-
     @functools.cached_property
     def inputs(self) -> dict[str, Any]:
         """Everything that can change the result: the fields, the version, and code that we did not ship."""
@@ -72,7 +64,7 @@ class Stage(ABC):
 
     def own_code(self) -> dict[str, str]:
         """Return the fingerprints of the user's code, and of ours if edited, that building it can run."""
-        return own_code(self._classes, "build")
+        return own_code([c for c in self._classes if not c.__module__.startswith("socialexp.")], "build")
 
     @functools.cached_property
     def _classes(self) -> frozenset[type]:
@@ -83,28 +75,14 @@ class Stage(ABC):
     def key(self) -> str:
         return digest([FORMAT, self.inputs])[:KEY_LENGTH]
 
-    @functools.cached_property
-    def released_key(self) -> str | None:
-        """The key under which the first release stored this stage, or None if its results have changed."""
-        return released.stage_key(self) if self.results_version == 1 else None
-
     @property
     def folder(self) -> Path:
         """The folder in the cache that holds the finished result."""
         job = runtime.current()
         place = job.cache_dir / "stages" / f"{self.name}-{self.key}"
         if place not in job.stage_folders:
-            job.stage_folders[place] = self._released_folder(place) or place
+            job.stage_folders[place] = job.archive.stage_folder(self) or place
         return job.stage_folders[place]
-
-    def _released_folder(self, place: Path) -> Path | None:
-        """Return the folder in which the first release built this stage, or began to."""
-        theirs = f"{self.name}-{'[0-9a-f]' * released.KEY_LENGTH}"
-        if place.exists() or not any(any(place.parent.glob(theirs + end)) for end in ("", ".partial")):
-            return None
-        folder = place.with_name(f"{self.name}-{self.released_key}")
-        stored = next(filter(Path.exists, [folder, folder.with_suffix(".partial")]), None)
-        return folder if stored and released.covers(self._classes, "build", stored) else None
 
     @property
     def done(self) -> bool:
@@ -158,7 +136,5 @@ def _describe_fields(value: Any) -> dict[str, Any]:
     description = {"_class": type(value).__qualname__}
     if hasattr(value, "contents"):
         description["_contents"] = describe(value.contents())
-    if amendments := hasattr(value, "amendments") and value.amendments():
-        description["_amendments"] = describe(amendments)
     keyed = [field.name for field in dataclasses.fields(value) if field.metadata.get("keyed", True)]
     return description | {name: describe(getattr(value, name)) for name in keyed}

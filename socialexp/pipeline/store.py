@@ -17,14 +17,11 @@ from socialexp.io.secrets import without_secrets
 from socialexp.pipeline import attempts, deferral, failures, lineage, runtime, upkeep
 from socialexp.pipeline.blocking import run_to_end
 from socialexp.pipeline.lineage import FORCED_BY
-from socialexp.pipeline.outages import outage_in
 from socialexp.pipeline.progress import say
 from socialexp.pipeline.stages import RECORD, Stage, in_order
 from socialexp.pipeline.work import stop_together
 
 CURVES = "curves.jsonl"
-AUDIT = 1
-"""Raise it when a stage's `stored_fault` learns to find more. Only results from before are searched."""
 VISIBLE_WITHIN = 180
 """Seconds to wait for a stage that another node built to become visible on this one."""
 
@@ -40,15 +37,7 @@ def pending(stages: Sequence[Stage], force: Collection[str] = ()) -> list[Stage]
 
 
 def _stands(stage: Stage, forced: bool) -> bool:
-    return stage.done and _still_counts(stage, stage.folder, forced) and not fault_in(stage)
-
-
-def fault_in(stage: Stage) -> str | None:
-    """Return what an earlier release got wrong in a finished stage's result, or None."""
-    if record(stage).get("audit", 0) >= AUDIT:
-        return None
-    folder = stage.folder
-    return runtime.current().lasting(("fault", folder), lambda: stage.stored_fault() or outage_in(folder))
+    return stage.done and _still_counts(stage, stage.folder, forced)
 
 
 def _still_counts(stage: Stage, folder: Path, forced: bool) -> bool:
@@ -151,8 +140,6 @@ def _build(stage: Stage, forced: bool) -> None:
         lineage.mark(stage, draft)
     job.ranks.barrier()
 
-    if stage.done and (fault := fault_in(stage)):
-        say(f"{stage.name}: {fault}")
     say(f"{stage.name}: running")
     with attempts.counted(draft) as cost, _curves_into(draft / CURVES, stage.name):
         figures = run_to_end(_build_and_release(stage, draft))
@@ -160,7 +147,6 @@ def _build(stage: Stage, forced: bool) -> None:
     if job.ranks.is_main:
         seconds, usage = round(cost.seconds, 1), cost.usage
         record = {"name": stage.name, "key": stored_key(stage), "seconds": seconds, "usage": usage.record()}
-        record["audit"] = AUDIT
         record["result"] = lineage.result_digest(stage, draft, CURVES)
         write_json(
             draft / RECORD, record | {"figures": dict(figures or {}), "inputs": without_secrets(stage.inputs)}

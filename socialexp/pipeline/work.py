@@ -8,18 +8,17 @@ from typing import TypeVar
 
 from socialexp.errors import Stopped
 from socialexp.pipeline import deferral, failures, runtime
-from socialexp.pipeline.component import Unkeyed
 from socialexp.pipeline.deferral import Backlog, Deferred
 from socialexp.pipeline.progress import progress, say
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-AT_ONCE: Unkeyed[int] = 256
-MOST_WAITS: Unkeyed[int] = 4
+AT_ONCE = 256
+MOST_WAITS = 4
 """How often items may wait for batches. Each wait can take a day."""
-SHORTEST_PAUSE: Unkeyed[float] = 0.05
-LONGEST_PAUSE: Unkeyed[float] = 300
+SHORTEST_PAUSE = 0.05
+LONGEST_PAUSE = 300
 """The bounds on the seconds between two polls. Within them, a pause is a tenth of the time waited so far."""
 
 

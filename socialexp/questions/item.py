@@ -2,7 +2,7 @@
 
 import string
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -53,9 +53,3 @@ class QuestionSet(ABC):
     def notes(self) -> list[str]:
         """Return caveats to show beside results that used this set."""
         return []
-
-
-def twin_amendments(items: Iterable[Item]) -> list[str]:
-    """Name the fix that rewards the answer's twin too, if any of these items has its answer twice."""
-    twins = any(item.options.count(item.options[item.answer]) > 1 for item in items)
-    return ["an option with the answer's text is right"] * twins

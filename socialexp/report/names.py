@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from socialexp.aliases.config_keys import present_override
 from socialexp.io.secrets import without_secrets
 from socialexp.report.runs import Run
+from socialexp.stored.configs import present_override
 
 Traits = dict[str, str]
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from socialexp.aliases.config_keys import present_config
 from socialexp.errors import UserError
 from socialexp.io.files import load_json, load_jsonl, read_yaml
+from socialexp.stored.configs import present_config
 
 ITEM_FILES = ("episodes.jsonl", "answers.jsonl")
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from socialexp.aliases.fields import PRESENT
+PRESENT = {"pass_tokens": "micro_batch_tokens", "samples": "group_size", "most": "max_coalitions"}
 
 
 def present_key(key: str) -> str:

@@ -13,6 +13,7 @@ from socialexp.pipeline import runtime, upkeep
 from socialexp.pipeline.component import component
 from socialexp.pipeline.progress import printable
 from socialexp.pipeline.upkeep import StoredStage, bytes_under
+from socialexp.stored.replies import reply_files
 from socialexp.tasks.folder import PREVIOUS, RESULTS
 
 SHORTEST_KEY = 8
@@ -66,7 +67,8 @@ class ManageCache:
             kept = f" The results of {_some(users[stage.name])} stay." * bool(users[stage.name])
             print(printable(f"Removed {stage.name}, {_size(size)}.{kept}"))
         if self.pack:
-            moved, damaged = cache.current().pack()
+            with explained(cache_dir, "cache_dir"):
+                moved, damaged = reply_files().pack()
             print(f"Packed {moved:,} replies." + f" {damaged:,} damaged files stay." * bool(damaged))
         lines = [*_listing(cache_dir, users), *(f"Not counted: {problem}" for problem in unreadable)]
         lines.append(f"Finished runs were looked for in {', '.join(map(str, self.folders))} (cache.runs).")
@@ -109,11 +111,11 @@ def _listing(cache_dir: Path, users: Mapping[str, list[str]]) -> Iterator[str]:
         f"\nStages: {len(stages):,} in {_size(sum(size for _, size in stages))}. "
         f"Without a finished run: {len(unused):,} in {_size(sum(unused))}."
     )
-    replies, released = cache.current().size(), cache.current().released_size()
+    replies, loose = cache.current().size(), reply_files().size()
     yield f"Replies: {replies.entries:,} in {_size(replies.bytes)}."
-    if released.files:
+    if loose.files:
         yield (
-            f"Replies of the first release: {released.entries:,} in {_size(released.bytes)}, a file each. "
+            f"Loose replies: {loose.entries:,} in {_size(loose.bytes)}, a file each. "
             "cache.pack=true moves them into the store."
         )
     for name in ("calibrations", "batches"):

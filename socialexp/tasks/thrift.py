@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from socialexp.methods.savoir.budgeted import BudgetedSurrogate
 from socialexp.models.chat import ChatModel
-from socialexp.pipeline.component import Note
 from socialexp.pipeline.stages import Stage, in_order
 
 
@@ -25,9 +24,9 @@ def cost_notes(cost: str, stages: Sequence[Stage]) -> list[str]:
         changes.append("the training judge gives scores without reasons")
     if not changes:
         return [
-            Note(
+            (
                 f"cost={cost} changes no result of this run, which has neither KernelSHAP credit to replace "
                 "nor a training judge's reasons to leave out."
             )
         ]
-    return [Note(f"With cost={cost}, {', and '.join(changes)}.")]
+    return [f"With cost={cost}, {', and '.join(changes)}."]

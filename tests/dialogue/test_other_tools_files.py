@@ -12,7 +12,6 @@ from socialexp.dialogue.sotopia.export_reading import exported_episode, read_exp
 from socialexp.dialogue.sotopia.scenarios import Scenarios
 from socialexp.dialogue.sotopia.tasks import FILES, Sotopia, SotopiaPi, _from_hub
 from socialexp.dialogue.sotopia.transcripts import read_transcript
-from socialexp.pipeline.stages import describe
 from tests.dialogue.samples import TASK, dialogue_of, read_lines, write_lines
 
 MODELS = "experiment_model_name_pairs"
@@ -29,14 +28,12 @@ def test_tasks_that_differ_only_in_their_goals_stay_apart(tmp_path, without):
     source = SotopiaPi(path=write_lines(tmp_path / "all.jsonl", records))
     assert {task.goals[0] for task in source.tasks()} == {f"Ask {number}." for number in range(390)}
     assert len(source.tasks()) == len({episode.id for episode in source.demonstrations()}) == 390
-    assert "_amendments" in describe(source)  # What was trained on the merged tasks is not reused.
 
 
 def test_ids_that_are_not_shared_stay_and_so_does_the_cache_key(tmp_path):
     records = [record(name, without=["task_id"]) for name in "ab"]
     path = write_lines(tmp_path / "two.jsonl", records)
     assert [episode for episode, _ in read_export(path)] == [exported_episode(r, "here") for r in records]
-    assert "_amendments" not in describe(SotopiaPi(path=path))
 
 
 @pytest.mark.parametrize(
@@ -82,7 +79,6 @@ def test_an_export_reads_alike_as_one_list_with_curled_marks_and_scores_as_text(
     expected = [exported_episode(one, "here") for one in records]
     assert "said: “" in text and expected[0].task.relationship == 3 and expected[0].scores
     assert [episode for episode, _ in read_export(path)] == expected
-    assert SotopiaPi(path=path).amendments() == ["curled quotation marks"]
 
 
 def test_a_typed_speaker_is_known_however_the_name_is_coded(tmp_path):

@@ -1,4 +1,4 @@
-"""Measured peaks against the formula of docs/sizing.md, with the settings of that page's tables.
+"""Measured peaks against the formula of docs/clusters.md, with the settings of that page's tables.
 
 A GPU that is too small for a whole model gets as many of its layers as fit, and the formula for those.
 """

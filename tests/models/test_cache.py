@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from socialexp.models.released_replies import ReleasedReplies
 
 from socialexp.errors import UserError
 from socialexp.io.files import load_json
@@ -18,7 +19,6 @@ from socialexp.io.log_store import LogStore
 from socialexp.models import cache
 from socialexp.models.cache import ReplyCache
 from socialexp.models.messages import Request, user
-from socialexp.models.released_replies import ReleasedReplies
 from socialexp.pipeline.runtime import Runtime
 from socialexp.tasks.execute import Exit, execute
 from tests.compose import command, run

@@ -115,7 +115,6 @@ def test_new_fields_enter_a_key_only_when_they_are_set():
     assert len({digest(Request(CHAT, 8, **more).keyed()) for more in ({}, {"top_p": 0.9}, {"top_k": 9})}) == 3
     model = ApiModel(name="any")
     assert model.identity()[2:] == ["any", "json_schema", 0, [], None]
-    assert not {"dialect", "thinking", "system_messages", "_amendments"} & describe(model).keys()
     for setting in ({"dialect": "vllm"}, {"thinking": True}, {"system_messages": False}):
         other = dataclasses.replace(model, **setting)
         assert other.identity() != model.identity() and describe(other) != describe(model)

@@ -10,7 +10,6 @@ import transformers
 
 from socialexp.models.local import loading, template, tokens
 from socialexp.models.messages import assistant, system, user, without_system
-from socialexp.pipeline.released.keys import stage_key
 from socialexp.training.engine.tokens import Encoder
 from socialexp.training.examples import Example
 from socialexp.training.reward_model.scorer import RECORD, Scorer
@@ -98,33 +97,6 @@ def test_the_briefing_opens_the_first_user_turn(model_with, chat_template):
 def test_a_briefing_that_no_user_turn_follows_becomes_one():
     assert without_system([system("Sell it."), assistant("Ten.")]) == [user("Sell it."), assistant("Ten.")]
     assert without_system([user("Hello.")]) == [user("Hello.")]
-
-
-@pytest.mark.parametrize(
-    ("settings", "replies_change", "training_changes"),
-    [
-        ({}, False, False),
-        ({"chat_template": REJECTS}, False, False),
-        ({"chat_template": DROPS}, True, True),
-        ({"eos": "<|endoftext|>"}, True, True),
-        ({"eos": "<|endoftext|>", "stops": ["<|endoftext|>", "<|im_end|>"]}, False, True),
-    ],
-)
-def test_only_results_that_were_wrong_get_new_keys(
-    model_with, monkeypatch, job, settings, replies_change, training_changes
-):
-    model = model_with(**settings)
-
-    def keys():
-        job._resources.clear()
-        stage = stage_of("cloning", model)
-        return model.identity(), stage.key, stage_key(stage)
-
-    now = keys()
-    for cls in (type(model), type(stage_of("cloning", model))):
-        monkeypatch.setattr(cls, "amendments", lambda _: [])
-    changed = [one != other for one, other in zip(now, keys(), strict=True)]
-    assert changed == [replies_change, training_changes, training_changes]
 
 
 def test_a_template_cannot_set_special_names_while_it_is_screened():

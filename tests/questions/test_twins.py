@@ -5,7 +5,6 @@ import asyncio
 import pytest
 
 from socialexp.errors import UserError
-from socialexp.evaluation.questions import _misread
 from socialexp.methods.social_r1.rewards import OutcomeReward
 from socialexp.models.messages import Reply
 from socialexp.questions.asking import Voting, choice_of
@@ -27,18 +26,6 @@ def test_the_answers_twin_is_right_in_evaluation_and_in_training(reply, score):
 def test_twins_do_not_split_a_vote():
     choices = [choice_of(reply, False, ("a", "b", "a"), 1, range(3)) for reply in "BBACC"]
     assert choices == [1, 1, 0, 0, 0]
-
-
-@pytest.mark.parametrize(("stored", "redone"), [(0, True), (2, False)])
-def test_a_stored_evaluation_that_scored_the_twin_wrong_is_read_again(stored, redone):
-    asking = {"reply": "A", "cut_off": False, "order": [0, 1, 2, 3], "choice": stored}
-    assert _misread({"options": list(ITEM.options), "answer": 2, "askings": [asking]}) == redone
-
-
-def test_only_a_file_with_the_answer_twice_gets_another_key(tmp_path):
-    for answer, amended in (("A", True), ("B", False)):
-        (path := tmp_path / f"{answer}.csv").write_text(f"story,question,A,B,C,answer\ns,q,x,y,x,{answer}")
-        assert bool(QuestionFile(path=path).amendments()) == amended
 
 
 def test_a_number_with_a_comma_is_not_split_into_two_options(tmp_path):

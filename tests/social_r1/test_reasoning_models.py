@@ -7,7 +7,6 @@ import shutil
 import pytest
 
 from socialexp.evaluation.questions import QuestionEvaluation
-from socialexp.methods.social_r1.notes import NotedGrpo
 from socialexp.methods.social_r1.policy import FourStage
 from socialexp.methods.social_r1.rewards import FormatReward
 from socialexp.methods.social_r1.validation import QuestionValidation
@@ -19,7 +18,6 @@ from socialexp.questions.false_belief.stories import FalseBelief
 from socialexp.questions.policy import DirectAnswer, evaluation_sampling
 from socialexp.questions.traces import read_trace
 from socialexp.training.rl.objective import Step
-from socialexp.training.rl.settings import GrpoSettings
 from socialexp.training.rl.validation import ValidationSettings
 from tests.fakes import FakeModel
 from tests.social_r1.test_rewards import HONEST, ITEM, STAGES, Scripted, objective
@@ -58,9 +56,9 @@ def test_an_evaluation_uses_that_sampling_and_records_it(server, name):
     sent = {(body["temperature"], body["top_p"], body["top_k"]) for body in server.requests}
     recorded = store.record(stage)["figures"]["protocol"].get("sampling")
     if name == "other":
-        assert (sent, recorded, "_amendments" in stage.inputs) == ({(0, 1, -1)}, None, False)
+        assert (sent, recorded) == ({(0, 1, -1)}, None)
     else:
-        assert (sent, recorded, "_amendments" in stage.inputs) == ({(0.6, 0.95, 20)}, vars(CARD), True)
+        assert (sent, recorded) == ({(0.6, 0.95, 20)}, vars(CARD))
 
 
 def test_validation_is_sampled_like_evaluation_and_training_is_not_truncated(tiny_model):
@@ -109,11 +107,3 @@ def test_the_trace_and_the_format_reward_both_pass_over_a_models_own_thinking(ow
 )
 def test_a_second_block_excuses_no_other_fault(text):
     assert format_score(text) == 0
-
-
-def test_rl_runs_again_only_for_a_model_that_thinks(tiny_model):
-    def amendments(architecture):
-        model, rewards = local(tiny_model(architecture)), objective(content=None)
-        return NotedGrpo(model=model, objective=rewards, settings=GrpoSettings(steps=1), seed=0).amendments()
-
-    assert (amendments("qwen3"), amendments("qwen2")) == (["own thinking"], [])

@@ -56,7 +56,7 @@ def test_two_ranks_train_as_one_process_does(tiny_model, tmp_path, pytestconfig,
     done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-6000:]
 
-    print(done.stdout)  # The measured memory, for docs/sizing.md.
+    print(done.stdout)  # The measured memory, for docs/clusters.md.
     for case in CASES:
         with subtests.test(str(case)):
             compare(case, models, tmp_path)

@@ -38,7 +38,7 @@ def as_documented(lora):
 
 
 def table(shape):
-    """A table of docs/sizing.md."""
+    """A table of docs/clusters.md."""
 
     def cell(model, trainer):
         rl = sizing.rl(shape, model, trainer, 4096)
@@ -69,7 +69,7 @@ def table_of_neighbours():
 
 
 def test_the_documented_tables_are_the_formulas(pytestconfig):
-    page = (pytestconfig.rootpath / "docs/sizing.md").read_text()
+    page = (pytestconfig.rootpath / "docs/clusters.md").read_text()
     for text in (*map(table, SHAPES.values()), table_of_neighbours()):
         assert text in page
 

@@ -34,7 +34,6 @@ _FORMS: dict[ActionKind, re.Pattern[str]] = {
 _SECRET = re.compile(r"(?<!\S)\S+" + SECRETS.replace("'", "['’]"))
 
 _CURLED_SPEECH = re.compile(r"\Asaid: “(.*)”\Z", re.DOTALL)
-_CURLED_MARKS = re.compile(r"(?:’|\\u2019)s background:|said: (?:“|\\u201c)")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
@@ -112,11 +111,6 @@ def _records(path: Path) -> list[tuple[str, Any]]:
     if not all(isinstance(record, dict) for record in records):
         raise UserError(f"{path} should hold a list of episodes, each a JSON object.")
     return [(f"{path}, entry {number}", record) for number, record in enumerate(records, 1)]
-
-
-def has_curled_marks(path: Path) -> bool:
-    """Return whether a word processor has curled the marks by which briefings and speech are recognised."""
-    return bool(_CURLED_MARKS.search(read_text(path)))
 
 
 def exported_episode(record: Mapping[str, Any], place: str) -> Episode:

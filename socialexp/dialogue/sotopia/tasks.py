@@ -7,7 +7,7 @@ from pathlib import Path
 
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.held_out import is_test_scenario
-from socialexp.dialogue.sotopia.export_reading import Exported, as_exported, has_curled_marks, told_apart
+from socialexp.dialogue.sotopia.export_reading import Exported, as_exported, told_apart
 from socialexp.dialogue.sotopia.scenarios import PROFILES, cast_tasks, read_casts, read_scenarios
 from socialexp.dialogue.state import Task
 from socialexp.dialogue.tasks import TaskSet
@@ -110,14 +110,6 @@ class SotopiaPi(TaskSet):
             return ["The export names no models, so all its whole episodes serve for cloning."]
         unnamed = sum(not agents for _, agents in self._kept)
         return [f"{unnamed} episodes name no models, and are not cloned."] * bool(unnamed)
-
-    def amendments(self) -> list[str]:
-        return self._amendments
-
-    @functools.cached_property
-    def _amendments(self) -> list[str]:
-        shared = ["tasks and episodes that shared an id"] * (self._episodes != self._as_exported)
-        return shared + ["curled quotation marks"] * has_curled_marks(self.contents())
 
     def contents(self) -> Path:
         if self.path:

@@ -17,7 +17,7 @@ from socialexp.io.hashing import derive_seed
 from socialexp.methods.credit.rule import Cast, CreditRule, counted_once, rollouts_played
 from socialexp.methods.dialogue_stages import Episodes, Side, most_turns
 from socialexp.pipeline import failures, runtime
-from socialexp.pipeline.component import Count, Note, component
+from socialexp.pipeline.component import Count, component
 from socialexp.pipeline.stages import Stage
 from socialexp.pipeline.usage import Calls
 from socialexp.pipeline.work import each
@@ -60,7 +60,7 @@ class Credit(Stage):
         rows = await each(self.name, sides, lambda side: self._counted_row(side, rule), rule.at_once)
         errors = [row["error"] for row in rows if row["error"]]
         if len(errors) == len(rows):
-            cause = errors[0] if errors else Note("the agent never had a turn")
+            cause = errors[0] if errors else "the agent never had a turn"
             raise UserError(f"No episode could be given credit: {cause}")
         if runtime.current().ranks.is_main:
             write_jsonl(folder / FILE, rows)
@@ -69,18 +69,16 @@ class Credit(Stage):
         if any(isinstance(player, RulePlayer) for player in self.cast.players or ()):
             notes = [
                 *notes,
-                Note("Scripted players, and not the model, played the rollouts that gave credit."),
+                "Scripted players, and not the model, played the rollouts that gave credit.",
             ]
         if errors:
-            lost = Note(
-                f"Credit failed for {len(errors)} of {len(rows)} episodes, which were not trained on."
-            )
+            lost = f"Credit failed for {len(errors)} of {len(rows)} episodes, which were not trained on."
             lengths = failures.sums((len(row["turns"]), bool(row["error"])) for row in rows)
             notes = [*notes, lost + failures.lean(lengths)]
         if self.utterances and credited < self.utterances:
             notes = [
                 *notes,
-                Note(f"Only {credited} of {self.utterances} utterances got credit. Raise method.episodes."),
+                f"Only {credited} of {self.utterances} utterances got credit. Raise method.episodes.",
             ]
         played = sum(runtime.current().ranks.gather(rollouts_played()["rollouts"]))
         counts = {

@@ -19,7 +19,7 @@ from socialexp.methods.dialogue_stages import Episodes, most_turns
 from socialexp.methods.lhrl_vgr.rewards import GoalProgress
 from socialexp.methods.reward import unless_failed
 from socialexp.pipeline import failures, runtime
-from socialexp.pipeline.component import Count, Note, Share, component
+from socialexp.pipeline.component import Count, Share, component
 from socialexp.pipeline.stages import Stage
 from socialexp.pipeline.usage import Calls
 from socialexp.pipeline.work import each
@@ -90,7 +90,7 @@ class TrainingStates(Stage):
             write_jsonl(folder / FILE, kept)
         notes = list(self.goal.judge.notes())
         if failed := len(drawn) - len(rows):
-            lost = Note(f"train_judge failed on {failed} of {len(drawn)} states, which were not trained on.")
+            lost = f"train_judge failed on {failed} of {len(drawn)} states, which were not trained on."
             outcomes = ((index, found is None) for (_, index), found in zip(drawn, scores, strict=True))
             notes.append(lost + failures.lean(failures.sums(outcomes)))
         return {"states": len(kept), "goal_met": len(met), "failed": failed, "notes": notes}

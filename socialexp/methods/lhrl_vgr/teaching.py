@@ -24,10 +24,9 @@ from socialexp.methods.lhrl_vgr.raters import rater_for
 from socialexp.methods.lhrl_vgr.rewards import rating_calls
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import Reply, Request
-from socialexp.models.reasoning import holds_reasoning
 from socialexp.models.roles import Role
 from socialexp.pipeline import failures, runtime
-from socialexp.pipeline.component import Count, Note, component
+from socialexp.pipeline.component import Count, component
 from socialexp.pipeline.stages import Stage
 from socialexp.pipeline.usage import Calls
 from socialexp.pipeline.work import each
@@ -80,14 +79,9 @@ class Plans(Stage):
             )
         if runtime.current().ranks.is_main:
             write_jsonl(folder / FILE, rows)
-        lost = Note(f"The teacher failed at {len(errors)} of {len(rows)} plans, which were not cloned.")
+        lost = f"The teacher failed at {len(errors)} of {len(rows)} plans, which were not cloned."
         notes = [lost + failures.lean(failures.sums((row["turn"], bool(row["error"])) for row in rows))]
         return {"plans": len(rows), "failed": len(errors), "notes": notes if errors else []}
-
-    def stored_fault(self) -> str | None:
-        rows = [row for row in load_jsonl(self.folder / FILE) if not row["error"]]
-        leaked = any(holds_reasoning(row[part]) for row in rows for part in ("thinking", "strategy"))
-        return "an earlier release took the teacher's reasoning for a plan" if leaked else None
 
     async def _row(self, place: tuple[Episode, int]) -> dict[str, Any]:
         episode, index = place

@@ -13,10 +13,9 @@ from socialexp.methods.savoir.estimators import Coalition
 from socialexp.methods.savoir.game import CoalitionGame
 from socialexp.methods.savoir.settings import GameSettings
 from socialexp.pipeline import failures
-from socialexp.pipeline.component import Unkeyed
 from socialexp.pipeline.work import together
 
-ROLLOUTS: Unkeyed[failures.Items] = failures.Items("rollouts", "are in no coalition's mean")
+ROLLOUTS: failures.Items = failures.Items("rollouts", "are in no coalition's mean")
 
 
 @dataclass(frozen=True)

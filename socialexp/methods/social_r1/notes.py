@@ -2,7 +2,6 @@
 
 from socialexp.methods.method import CONTROL_NOTE
 from socialexp.methods.social_r1.objective import ReasoningObjective
-from socialexp.methods.social_r1.rewards import FormatReward
 from socialexp.methods.social_r1.settings import SocialR1Settings
 from socialexp.pipeline.component import component, unkeyed
 from socialexp.training.rl.stage import Grpo
@@ -33,11 +32,6 @@ class NotedGrpo(Grpo):
 
     objective: ReasoningObjective
     notes: tuple[str, ...] = unkeyed(())
-
-    def amendments(self) -> list[str]:
-        """Add a model that thinks in a block of its own, for which earlier versions gave no reward."""
-        formatted = any(isinstance(reward, FormatReward) for reward in self.objective.rewards.values())
-        return super().amendments() + ["own thinking"] * (formatted and self.model.reasons(thinking=True))
 
     def caveats(self) -> list[str]:
         return [*self.notes, *super().caveats()]

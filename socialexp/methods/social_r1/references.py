@@ -13,7 +13,6 @@ from socialexp.io.hashing import derive_seed
 from socialexp.methods.social_r1.policy import shuffled
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import Reply, Request, user
-from socialexp.models.reasoning import holds_reasoning
 from socialexp.models.roles import Role
 from socialexp.pipeline import runtime
 from socialexp.pipeline.component import Count, Share, component
@@ -79,12 +78,6 @@ class References(Stage):
         earlier = self.max_tokens * (len(STAGES) - 1) / 2
         prompt = question_tokens(self.questions.load()) + REQUEST_TOKENS + earlier
         return self.teacher.calls(count * len(STAGES), prompt, self.max_tokens)
-
-    def stored_fault(self) -> str | None:
-        written = {item.id for item in self.questions.load() if not item.rationale}
-        rows = [row for row in load_jsonl(self.folder / FILE) if row["id"] in written]
-        leaked = any(holds_reasoning(text) for row in rows for text in row["rationale"])
-        return "an earlier release took the teacher's reasoning for a rationale" if leaked else None
 
     def _unexplained(self) -> int:
         return sum(not item.rationale for item in self.questions.load())

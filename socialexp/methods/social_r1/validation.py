@@ -48,9 +48,6 @@ class QuestionValidation(Validation):
     def _sampling(self) -> Sampling | None:
         return evaluation_sampling(self.start, self.policy, self.questions) if self.start else None
 
-    def amendments(self) -> list[Sampling]:
-        return [self._sampling] if self._sampling else []
-
     def items(self) -> list[Item]:
         return self.questions.load()
 

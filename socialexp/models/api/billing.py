@@ -13,27 +13,26 @@ from socialexp.errors import Stopped
 from socialexp.models.api.endpoint import Endpoint
 from socialexp.models.messages import Reply, Request
 from socialexp.pipeline import runtime
-from socialexp.pipeline.component import Unkeyed
 from socialexp.pipeline.spending.account import POLL_SECONDS, account
 
-CHARACTERS_PER_TOKEN: Unkeyed[int] = 4
+CHARACTERS_PER_TOKEN = 4
 """The ratio used to estimate token counts when a server reports no usage."""
-MOST_TOKENS: Unkeyed[int] = 10**9
+MOST_TOKENS = 10**9
 """A greater count in a server's usage is no count."""
-TOKENS_PER_MESSAGE: Unkeyed[int] = 8
+TOKENS_PER_MESSAGE = 8
 """An allowance for what a chat template puts around a message."""
-SLOW_START: Unkeyed[int] = 3
+SLOW_START = 3
 """Under a budget a model's first call goes alone, and each reply lets so many more be in flight."""
 
-_PLAIN: Unkeyed[bytes] = (string.ascii_lowercase + " ").encode()
-_CACHED: Unkeyed[tuple[str, ...]] = (
+_PLAIN: bytes = (string.ascii_lowercase + " ").encode()
+_CACHED: tuple[str, ...] = (
     "prompt_tokens_details.cached_tokens",  # OpenAI, and most others
     "prompt_cache_hit_tokens",  # DeepSeek
     "cached_tokens",  # Cohere
     "num_cached_tokens",  # Mistral
     "cache_read_input_tokens",  # gateways to Anthropic's models
 )
-_CACHE_WRITTEN: Unkeyed[tuple[str, ...]] = (
+_CACHE_WRITTEN: tuple[str, ...] = (
     "prompt_tokens_details.cache_write_tokens",
     "cache_creation_input_tokens",
 )

@@ -15,10 +15,9 @@ from socialexp.errors import Stopped
 from socialexp.io.secrets import LONGER_THAN_A_WORD, SHORTEST_KEY
 from socialexp.models.api.endpoint import Endpoint
 from socialexp.pipeline import runtime
-from socialexp.pipeline.component import Unkeyed
 
-CONNECT_SECONDS: Unkeyed[int] = 10
-GRACE_SECONDS: Unkeyed[int] = 60
+CONNECT_SECONDS = 10
+GRACE_SECONDS = 60
 """The most seconds for which a call may hold up a job that was told to stop."""
 
 

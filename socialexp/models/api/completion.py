@@ -6,7 +6,6 @@ from typing import Any
 from socialexp.models.api.billing import billed_tokens
 from socialexp.models.messages import Reply, Request
 from socialexp.models.reasoning import think_block
-from socialexp.pipeline.component import Note
 
 OUT_OF_TOKENS = ("length", "model_length", "max_tokens")
 """The finish reasons of a reply that was cut off. Mistral's second one means that the context is full."""
@@ -20,7 +19,7 @@ def read_completion(content: str, request: Request) -> Reply:
     try:
         return _reply(json.loads(content), request)
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
-        return Reply("", problem=Note(f"the server's reply is no chat completion: {content[:80]!r}"))
+        return Reply("", problem=f"the server's reply is no chat completion: {content[:80]!r}")
 
 
 def cut_off_unseen(request: Request, reasoning_tokens: int) -> Reply:
@@ -37,12 +36,12 @@ def _reply(completion: dict[str, Any], request: Request) -> Reply:
     reasoning, text = _reasoning_and_text(message)
     problem = ""
     if message.get("refusal") or finish == "content_filter":
-        problem = Note(f"the server refused: {str(message.get('refusal') or 'content filter')[:80]!r}")
+        problem = f"the server refused: {str(message.get('refusal') or 'content filter')[:80]!r}"
     elif finish == "error":
-        problem = Note("the server broke off its reply")
+        problem = "the server broke off its reply"
     elif not (text.strip() or reasoning or cut_off):
         # A model that reasons and never answers has replied, and is scored for that.
-        problem = Note("the reply is empty")
+        problem = "the reply is empty"
     # An empty block shows that a reply was cut off after its reasoning, and not in it.
     if reasoning or (cut_off and _reasoned_unseen(usage)):
         text = think_block(reasoning) + text

@@ -26,21 +26,20 @@ from socialexp.models.api.trial import greeting
 from socialexp.models.api.trouble import Kind, Trouble, ran_out_of_tokens, trouble_in, who
 from socialexp.models.messages import Reply, Request
 from socialexp.pipeline import runtime
-from socialexp.pipeline.component import Note, Unkeyed
 from socialexp.pipeline.progress import say
 
-FIRST_PAUSE: Unkeyed[float] = 0.5
+FIRST_PAUSE = 0.5
 """The seconds before a first retry, unless the server names a time. They double up to `RETRY_PAUSE`."""
-RETRY_PAUSE: Unkeyed[int] = 8
-OUTAGE_PAUSE: Unkeyed[int] = 30
+RETRY_PAUSE = 8
+OUTAGE_PAUSE = 30
 """The most seconds between tries during a long outage."""
-LONGEST_TIMEOUT: Unkeyed[int] = 4
+LONGEST_TIMEOUT = 4
 """A request that timed out gets twice as long the next time, up to this multiple of the role's `timeout`."""
-REJECTIONS: Unkeyed[int] = 3
+REJECTIONS = 3
 """How often a request is sent that is rejected for no reason that we know."""
-BAD_LUCK: Unkeyed[float] = 1e-6
+BAD_LUCK = 1e-6
 """On a server that fails at random, a request is blamed only after a run of faults that is this unlikely."""
-NOTICE_SECONDS: Unkeyed[tuple[int, int]] = (10, 300)
+NOTICE_SECONDS: tuple[int, int] = (10, 300)
 """After how long the user is told of a wait, and how often."""
 
 Form = tuple[str, float, int, bool]
@@ -155,7 +154,7 @@ class Connection:
         if outage.kind is not Kind.FAULT or (outage.remedy and not model.has_answered()):
             self._end(outage.error())
         if (lasted := time.monotonic() - call.troubled_since) >= model.patience:
-            self._give_up(call, outage, Note(f"has been out for {lasted:.0f} seconds"))
+            self._give_up(call, outage, f"has been out for {lasted:.0f} seconds")
 
     async def _wait(self, call: _Call, trouble: Trouble, faults: int) -> None:
         now = time.monotonic()
@@ -168,7 +167,7 @@ class Connection:
 
     def _check_pause(self, call: _Call, trouble: Trouble) -> None:
         if call.pause and call.pause > call.model.patience:
-            self._give_up(call, trouble, Note(f"asks for a pause of {call.pause:.0f} seconds"))
+            self._give_up(call, trouble, f"asks for a pause of {call.pause:.0f} seconds")
 
     async def _try(self, call: _Call) -> Reply | Trouble:
         """Try once. Rate limits do not count, and neither does learning the form that the server takes."""
@@ -199,7 +198,7 @@ class Connection:
         lasted = time.monotonic() - max(since, self._last_reply)
         self._check_pause(call, trouble)
         if lasted >= call.model.patience:
-            self._give_up(call, trouble, Note(f"has let no request through for {lasted:.0f} seconds"))
+            self._give_up(call, trouble, f"has let no request through for {lasted:.0f} seconds")
         self._pacer.narrow(departure, pause := call.next_pause(refusals, lasted))
         self._notify(call, trouble, lasted + pause)
 
@@ -258,7 +257,7 @@ class Connection:
         if waited == usual:  # The server may be queueing more than it can finish in time.
             self._pacer.narrow(departure)
         call.timeout = min(2 * waited, LONGEST_TIMEOUT * usual)
-        said = Note(f"no reply in {waited:g} seconds; if it is only slow, raise {call.model.role}.timeout")
+        said = f"no reply in {waited:g} seconds; if it is only slow, raise {call.model.role}.timeout"
         return Trouble(Kind.FAULT, said, may_be_billed=True)
 
     def _adapted(self, model: Endpoint) -> Endpoint:
@@ -275,8 +274,8 @@ class Connection:
 
     def _give_up(self, call: _Call, trouble: Trouble, what: str) -> NoReturn:
         model = call.model
-        advice = Note(f"To wait longer, raise {model.role}.patience.")
-        self._end(Stopped(Note(f"{who(model)} {what} ({trouble.said}). {advice}")))
+        advice = f"To wait longer, raise {model.role}.patience."
+        self._end(Stopped(f"{who(model)} {what} ({trouble.said}). {advice}"))
 
     def _end(self, error: UserError | Stopped) -> NoReturn:
         """End this call and all others."""
@@ -296,12 +295,12 @@ def _limited_tokens(call: _Call) -> float:
 
 
 def _unreached(model: Endpoint, how: str) -> Trouble:
-    remedy = Note(f"Cannot reach {who(model)}. Start the server, or mend {model.role}.base_url.")
+    remedy = f"Cannot reach {who(model)}. Start the server, or mend {model.role}.base_url."
     return Trouble(Kind.FAULT, how, remedy, may_be_billed=how != "no connection")
 
 
 def _lasting(call: _Call, trouble: Trouble, tries: int) -> str:
-    return Note(f"{who(call.model)} answers other requests, but failed {tries} times on this: {trouble.said}")
+    return f"{who(call.model)} answers other requests, but failed {tries} times on this: {trouble.said}"
 
 
 def _is_from_vllm(content: str) -> bool:

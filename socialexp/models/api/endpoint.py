@@ -34,10 +34,9 @@ class Endpoint(ChatModel, ABC):
     reasoning_tokens: Natural = 0
     omit: tuple[Literal["temperature", "seed"], ...] = ()
     extra_body: dict[str, Any] | None = None
-    # `ApiModel.amendments` keys these three, where they are not at their defaults.
-    dialect: Literal["auto", "openai", "vllm"] = unkeyed("auto")
-    thinking: bool = unkeyed(False)
-    system_messages: bool = unkeyed(True)
+    dialect: Literal["auto", "openai", "vllm"] = "auto"
+    thinking: bool = False
+    system_messages: bool = True
 
     @property
     def url(self) -> str:

@@ -17,7 +17,7 @@ from socialexp.models.api.prices import Tariff, Tokens, priced, tariff_of
 from socialexp.models.api.retirement import Shutdown, refuse_retired
 from socialexp.models.api.slots import keeping_slots
 from socialexp.models.api.trial import greeting, plain_form
-from socialexp.models.chat import T, with_edits
+from socialexp.models.chat import T
 from socialexp.models.messages import QWEN3_THINKING, Reply, Request, Sampling
 from socialexp.pipeline import deferral, runtime
 from socialexp.pipeline.component import component, unkeyed
@@ -55,14 +55,11 @@ class ApiModel(Endpoint):
     def contents(self) -> list[str | None]:
         return [self._server, self.rating_prompts()]
 
-    def amendments(self) -> list[str]:
-        """Return the settings that stored keys lack, where they differ from their defaults."""
-        defaults = {"dialect": "auto", "thinking": False, "system_messages": True}
-        return [f"{name}={getattr(self, name)}" for name in defaults if getattr(self, name) != defaults[name]]
-
     def identity(self) -> Any:
         settings = [self.structured_output, self.reasoning_tokens, sorted(self.omit), self.extra_body]
-        return with_edits(ApiModel, ["api", self._server, self.name, *settings, *self.amendments()])
+        usual = {"dialect": "auto", "thinking": False, "system_messages": True}
+        unusual = [f"{name}={getattr(self, name)}" for name in usual if getattr(self, name) != usual[name]]
+        return ["api", self._server, self.name, *settings, *unusual]
 
     async def ask(self, request: Request, read: Callable[[Reply], T]) -> T:
         switched_on = self.thinking and request.thinking is not False
@@ -152,12 +149,6 @@ class ApiModel(Endpoint):
         from socialexp.models.api.batch.queue import BatchQueue
 
         return BatchQueue(self, self._server)
-
-    def _load(self, key: str, question: Any) -> Any | None:
-        if (answer := super()._load(key, question)) is not None or self._server in (self.server_id, self.url):
-            return answer
-        # The first release stored replies under the address with its password in it.
-        return cache.load(digest([["api", self.url, *self.identity()[2:]], question]))
 
     async def _fetch_and_store(self, key: str, fetch: Callable[[], Awaitable[T]]) -> T:
         with keeping_slots():

@@ -14,18 +14,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 
-from socialexp.pipeline.component import Unkeyed
-
-POLL_SECONDS: Unkeyed[float] = 0.25
+POLL_SECONDS = 0.25
 """How often a waiting request looks for a reason to stop."""
-HEADROOM: Unkeyed[float] = 0.2
+HEADROOM = 0.2
 """The share of a limit that is left unused, so that another job's long prompt still finds room."""
-HEADROOM_SECONDS: Unkeyed[int] = 10
+HEADROOM_SECONDS = 10
 """The headroom is never more than comes back in this time, or a daily limit would lose hours."""
-TRUSTED_SECONDS: Unkeyed[int] = 60
+TRUSTED_SECONDS = 60
 """Headers that are older than this hold no request back."""
 
-_UNITS: Unkeyed[dict[str, float]] = {"ms": 1e-3, "s": 1, "m": 60, "h": 3600, "": 1}
+_UNITS: dict[str, float] = {"ms": 1e-3, "s": 1, "m": 60, "h": 3600, "": 1}
 
 
 def seconds_in(duration: str) -> float:

@@ -12,7 +12,6 @@ from urllib.parse import urlsplit
 import pydantic
 
 from socialexp.errors import UserError
-from socialexp.pipeline.component import Unkeyed
 
 
 def _day_or_word(value: str) -> str:
@@ -25,16 +24,16 @@ def _day_or_word(value: str) -> str:
 Shutdown = Annotated[str, pydantic.AfterValidator(_day_or_word)]
 """A role's own word on the day that its model ends. "auto" leaves it to `SHUTDOWNS`."""
 
-NOTICE: Unkeyed[timedelta] = timedelta(days=90)
+NOTICE: timedelta = timedelta(days=90)
 """How long before a shutdown a run is warned of it."""
-GONE: Unkeyed[date] = date.min
+GONE: date = date.min
 """Stands for a day that has passed, and that we do not know."""
 
 _GPT_4O = ("gpt-4o", "gpt-4o-2024-08-06", "gpt-4o-2024-11-20", "gpt-4o-mini", "gpt-4o-mini-2024-07-18")
 _O1 = ("o1", "o1-2024-12-17")
 _AZURE = ("openai.azure.com", "cognitiveservices.azure.com", "services.ai.azure.com")
 
-SHUTDOWNS: Unkeyed[dict[tuple[str, ...], dict[date, tuple[str, ...]]]] = {
+SHUTDOWNS: dict[tuple[str, ...], dict[date, tuple[str, ...]]] = {
     ("api.openai.com",): {
         date(2026, 10, 23): (
             *(*_O1, "o3-mini", "o4-mini", "gpt-3.5-turbo", "gpt-4", "gpt-4-0613", "gpt-4-turbo"),

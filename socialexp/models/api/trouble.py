@@ -10,7 +10,6 @@ from typing import Any
 from socialexp.errors import UserError
 from socialexp.io.secrets import without_credentials
 from socialexp.models.api.endpoint import Endpoint
-from socialexp.pipeline.component import Note, Unkeyed
 
 
 class Kind(Enum):
@@ -46,7 +45,7 @@ class Trouble:
         return UserError(f"{self.remedy} ({self.said})")
 
 
-_PATTERNS: Unkeyed[dict[str, str]] = {
+_PATTERNS: dict[str, str] = {
     "no credit": r"insufficient.(quota|credit|balance|funds)|credit balance|\b(no|out of|enough) credits?\b"
     r"|billing.(hard.limit|not.active)|budget has been exceeded",
     "over the limit": r"request too large.*\bper (min|day)",
@@ -65,12 +64,12 @@ _PATTERNS: Unkeyed[dict[str, str]] = {
     r"(not |un)(support|allow|enabled)|(not support|unsupported|invalid role)\b.{0,30}\bsystem\b"
     r"|role\W{1,3}system\W.{0,20}not (support|allow)|roles must alternate|only user and assistant roles",
 }
-_BROKEN_OFF: Unkeyed[tuple[str, ...]] = ("error", "abort", "insufficient_system_resource")
+_BROKEN_OFF: tuple[str, ...] = ("error", "abort", "insufficient_system_resource")
 """The finish reasons with which OpenRouter, vLLM and DeepSeek give up on a reply."""
 
 
 def who(model: Endpoint) -> str:
-    return Note(f"{model.role} ({model.name} at {without_credentials(model.url)})")
+    return f"{model.role} ({model.name} at {without_credentials(model.url)})"
 
 
 def trouble_in(model: Endpoint, status: int, text: str, has_system: bool = True) -> Trouble | None:
@@ -86,13 +85,13 @@ def trouble_in(model: Endpoint, status: int, text: str, has_system: bool = True)
         wrote = any(part for name, part in (choice.get("message") or {}).items() if name != "role")
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         # A proxy's page or an empty body costs nothing, but JSON may be a paid reply that was cut short.
-        said = Note(f"no chat completion: {text[:80]!r}")
-        remedy = Note(f"{who(model)} does not answer as OpenAI's API does. Check {model.role}.base_url.")
+        said = f"no chat completion: {text[:80]!r}"
+        remedy = f"{who(model)} does not answer as OpenAI's API does. Check {model.role}.base_url."
         opening = text.lstrip()[:1]
         return Trouble(Kind.FAULT, said, remedy if opening == "<" else "", may_be_billed=opening == "{")
     if choice.get("error") or ending in _BROKEN_OFF or not (ending or wrote):
         cause = str(choice.get("error") or ending or "no content")[:300]
-        return Trouble(Kind.FAULT, Note(f"a reply that it broke off ({cause})"), may_be_billed=True)
+        return Trouble(Kind.FAULT, f"a reply that it broke off ({cause})", may_be_billed=True)
     return None
 
 
@@ -120,19 +119,19 @@ def _says(what: str, text: str) -> bool:
 def _error(model: Endpoint, status: int, text: str, has_system: bool) -> Trouble:
     body, role = " ".join(text.split()), model.role
     said = f"{status} {body[:300]}"
-    bad_key = Note(f"The key for {who(model)} was refused. Check {model.api_key_env or 'api_key_env'}.")
+    bad_key = f"The key for {who(model)} was refused. Check {model.api_key_env or 'api_key_env'}."
     # These two come first, since their errors may quote a prompt with any words in it.
     if status in (400, 403, 422, 451) and _says("blocked", body):
-        return Trouble(Kind.UNFIT, said, Note(f"{who(model)} blocks even a greeting. Choose another {role}."))
+        return Trouble(Kind.UNFIT, said, f"{who(model)} blocks even a greeting. Choose another {role}.")
     if has_system and model.system_messages and _says("no system role", body):
         return Trouble(Kind.NO_SYSTEM_ROLE, said)
     if status == 401 or (status == 400 and re.search("api.?key", body, re.IGNORECASE)):  # Google's is a 400.
         return Trouble(Kind.FATAL if status == 401 else Kind.REJECTED, said, bad_key, certain=True)
     if status == 402 or (status < 500 and _says("no credit", body)):
-        remedy = Note(f"The account for {who(model)} has no credit. Add some, and run again to resume.")
+        remedy = f"The account for {who(model)} has no credit. Add some, and run again to resume."
         return Trouble(Kind.FATAL, said, remedy)
     if _says("over the limit", body):
-        remedy = Note(
+        remedy = (
             f"One request to {who(model)} exceeds the account's token limit, so no wait would help. "
             f"Have that limit raised, or {_shorter_replies(model)}."
         )
@@ -140,10 +139,10 @@ def _error(model: Endpoint, status: int, text: str, has_system: bool) -> Trouble
     if status == 429 or (status != 404 and _says("rate limit", body)):
         return Trouble(Kind.LIMITED, said)
     if status in (404, 405) or (status == 400 and _says("no model", body)):
-        remedy = Note(f"There is no {who(model)}. Check {role}.name and {role}.base_url.")
+        remedy = f"There is no {who(model)}. Check {role}.name and {role}.base_url."
         return Trouble(Kind.MISSING, said, remedy)
     if status == 413 or (status <= 500 and _says("too long", body)):
-        remedy = Note(
+        remedy = (
             f"The context of {who(model)} cannot hold the replies that are asked for. "
             f"Serve it with a longer one, or {_shorter_replies(model)}."
         )
@@ -158,7 +157,7 @@ def _error(model: Endpoint, status: int, text: str, has_system: bool) -> Trouble
         return Trouble(Kind.REJECTED, said, bad_key)
     if remedy := _field_remedy(model, body):
         return Trouble(Kind.REJECTED, said, remedy, certain=True)
-    remedy = Note(
+    remedy = (
         f"{who(model)} rejects even a greeting in this form. Try {role}.structured_output=none, "
         f"'{role}.omit=[temperature,seed]' or {role}.system_messages=false."
     )
@@ -167,17 +166,17 @@ def _error(model: Endpoint, status: int, text: str, has_system: bool) -> Trouble
 
 def _shorter_replies(model: Endpoint) -> str:
     if model.reasoning_tokens:
-        return Note(f"lower {model.role}.reasoning_tokens")
-    return Note(f"cap the replies at N tokens with '{model.role}.extra_body={{{model.max_tokens_field}:N}}'")
+        return f"lower {model.role}.reasoning_tokens"
+    return f"cap the replies at N tokens with '{model.role}.extra_body={{{model.max_tokens_field}:N}}'"
 
 
 def _field_remedy(model: Endpoint, body: str) -> str:
     """Return the remedy for the field that an error names, or "" if it names none that we know."""
-    role, rejected = model.role, Note(f"A field was rejected by {who(model)}.")
+    role, rejected = model.role, f"A field was rejected by {who(model)}."
     if _says("reply limit", body):
-        return Note(f"{who(model)} takes no token limit this high. To mend it, {_shorter_replies(model)}.")
+        return f"{who(model)} takes no token limit this high. To mend it, {_shorter_replies(model)}."
     if _says("out of tokens", body):
-        return Note(f"{who(model)} runs out of tokens as it reasons. Raise {role}.reasoning_tokens.")
+        return f"{who(model)} runs out of tokens as it reasons. Raise {role}.reasoning_tokens."
     sampling = f"'{role}.omit=[temperature]'"
     if "gpt-6-luna" in model.name or "reasoning_effort" in body:
         sampling = f"'{role}.extra_body={{reasoning_effort:none}}', or let it reason with {sampling}"
@@ -194,8 +193,8 @@ def _field_remedy(model: Endpoint, body: str) -> str:
     }
     for pattern, setting in remedies.items():
         if re.search(pattern, body, re.IGNORECASE):
-            return Note(f"{rejected} Set {setting}.")
+            return f"{rejected} Set {setting}."
     for field in model.extra_body or ():
         if re.search(rf"\b{re.escape(field)}\b", body):
-            return Note(f"{rejected} Change {field} in {role}.extra_body, or take it out.")
+            return f"{rejected} Change {field} in {role}.extra_body, or take it out."
     return ""

@@ -15,13 +15,12 @@ from transformers import AttentionInterface
 
 from socialexp.errors import UserError
 from socialexp.models.local.kv_cache import PAGE, Arena, KvCache, in_pages
-from socialexp.pipeline.component import Unkeyed
 
 IMPLEMENTATION = "socialexp_requests"
 
-GROUP_BYTES: Unkeyed[dict[str, int]] = {"cpu": 2**20, "cuda": 2**28}
+GROUP_BYTES: dict[str, int] = {"cpu": 2**20, "cuda": 2**28}
 """The most bytes of one layer that are copied for a group of prompts. On a CPU they should fit its cache."""
-COPY_COST: Unkeyed[int] = 3
+COPY_COST = 3
 """Copying a row of the KV cache and reading the copy costs about as much as reading this many in place."""
 
 

@@ -19,7 +19,6 @@ from socialexp.models.local.overhead import LowOverhead, handed_over
 from socialexp.models.local.prefix_cache import PrefixCache, TokenIds
 from socialexp.models.local.sampling import Draw, Pick, draw, pick
 from socialexp.pipeline import runtime
-from socialexp.pipeline.component import Unkeyed
 
 T = TypeVar("T")
 
@@ -29,13 +28,13 @@ Program = Generator[tuple[Feed, Draw | Pick], Any, T]
 It is sent their result. Its first feed is empty, and stands for the prompt.
 """
 
-PROMPT_TOKENS_A_PASS: Unkeyed[dict[str, int]] = {"cpu": 384, "cuda": 2048}
-NARROW: Unkeyed[int] = 512
+PROMPT_TOKENS_A_PASS: dict[str, int] = {"cpu": 384, "cuda": 2048}
+NARROW = 512
 """A network n times narrower than this prefills n times as many tokens a pass, to amortise the overhead."""
-WORTH_WAITING: Unkeyed[int] = 8
+WORTH_WAITING = 8
 """A request waits for another's prefill if sharing that prefix saves it at least this many tokens."""
-RUNNING_SHARE: Unkeyed[float] = 0.4
-PREFIX_SHARE: Unkeyed[float] = 0.2
+RUNNING_SHARE = 0.4
+PREFIX_SHARE = 0.2
 """With no size given, the running requests and the prefix cache may take these shares of the free memory."""
 
 # The event loop stays free for API calls, and two networks never fight over the same cores.

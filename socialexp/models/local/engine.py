@@ -13,12 +13,12 @@ import pydantic
 
 from socialexp.errors import UserError
 from socialexp.pipeline import runtime
-from socialexp.pipeline.component import NonNegative, Unkeyed, component
+from socialexp.pipeline.component import NonNegative, component
 
 LOSSY_FLAGS = ("--quantization", "--kv-cache-dtype", "--dtype", "--lora-dtype", "--hf-overrides")
 """The server's flags that change the model that it serves, and so belong in cache keys."""
-OWN_GPUS_MEMORY: Unkeyed[float] = 0.9
-SHARED_GPU_MEMORY: Unkeyed[float] = 0.3
+OWN_GPUS_MEMORY = 0.9
+SHARED_GPU_MEMORY = 0.3
 
 
 @component

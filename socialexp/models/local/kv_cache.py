@@ -12,13 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from socialexp.pipeline.component import Unkeyed
-
-PAGE: Unkeyed[int] = 16
+PAGE = 16
 """The page size of the KV cache, in tokens: the unit in which it is allocated and copied."""
-HEADROOM: Unkeyed[float] = 1.125
+HEADROOM = 1.125
 """Rows are made this much wider than they must be, since a dialogue's next prompt is a little longer."""
-WORTH_MOVING: Unkeyed[float] = 1.25
+WORTH_MOVING = 1.25
 """A full cache is laid out again, in narrower rows, only if that gives this many times the rows."""
 
 Feed = Sequence[tuple[range, int]]

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import pydantic
 
-from socialexp.models.chat import with_edits
 from socialexp.models.local import devices
 from socialexp.models.local.settings import LocalSettings
 from socialexp.models.messages import Message, Reply, Request
 from socialexp.models.rating import Rating, Scale, label_request
 from socialexp.models.reasoning import opens_other_markup
-from socialexp.pipeline import deferral, runtime
+from socialexp.pipeline import code, deferral, runtime
 from socialexp.pipeline.component import Positive, component, unkeyed
 from socialexp.pipeline.work import together
 
@@ -37,15 +36,16 @@ class LocalModel(LocalSettings):
 
     def identity(self) -> Any:
         settings = [self.dtype, self.thinking, self.context, *self.engine_identity()]
-        # Earlier versions stored such replies without their opening, so a cut-off one passed for speech.
+        # Where the template opens the reasoning, a stored reply begins with that opening.
         settings += ["opened reasoning"] * runtime.current().shared(
             ("opens", self._weights_identity()), lambda: opens_other_markup(self.weights().chat_template())
         )
-        return with_edits(LocalModel, [self._weights_identity(), *settings])
+        identity = [self._weights_identity(), *settings]
+        return [*identity, edits] if (edits := code.digests([LocalModel])) else identity
 
     def _weights_identity(self) -> tuple[str, ...]:
         key = ("weights", self.name, self.revision, self.trained and self.trained.key)
-        return runtime.current().shared(key, lambda: (*self.weights().identity(), *self.amendments()))
+        return runtime.current().shared(key, lambda: (*self.weights().identity(), *self.adaptations()))
 
     def notes(self) -> list[str]:
         if (count := self.parameters()) >= self.reliable_from_billions * 1e9:

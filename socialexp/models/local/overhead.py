@@ -10,9 +10,7 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from typing import Any
 
-from socialexp.pipeline.component import Unkeyed
-
-YOUNG_OBJECTS: Unkeyed[int] = 100_000
+YOUNG_OBJECTS = 100_000
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 OMP_PAUSE_SOFT = 1
 MIB = 1024**2

@@ -7,9 +7,7 @@ from operator import attrgetter
 
 from torch import Tensor
 
-from socialexp.pipeline.component import Unkeyed
-
-BLOCK: Unkeyed[int] = 32
+BLOCK = 32
 """The block size of the prefix cache, in tokens: the unit in which it stores and evicts."""
 
 TokenIds = tuple[int, ...]

@@ -9,11 +9,10 @@ import torch
 from torch import Tensor
 
 from socialexp.models.messages import Sampling
-from socialexp.pipeline.component import Unkeyed
 
 BLOCK = 256
 """The number of vocabulary tokens in one block of the two-level Gumbel-max sampling."""
-STEPS_AHEAD: Unkeyed[int] = 16
+STEPS_AHEAD = 16
 """How many steps' random numbers a sample draws at once."""
 
 

@@ -104,17 +104,17 @@ class LocalSettings(ChatModel, ABC):
         """Return what the engine adds to cache keys. The local decoder adds nothing."""
         return [self.engine.identity()] if self.engine else []
 
-    def amendments(self) -> list[str]:
-        """Name what earlier versions got wrong in this model's replies, so that theirs are not reused."""
+    def adaptations(self) -> list[str]:
+        """Name the ways in which this model is run otherwise than most. They are part of its identity."""
         if (start := self.known_files()) is None:
             return []
         quirks, stops = template.quirks(start), start.generation_config().get("eos_token_id")
-        wrong = {
+        needed = {
             "system message": quirks.drops_system,
             "stop token": quirks.end_of_turn not in (None, *(stops if isinstance(stops, list) else [stops])),
             "packing": not self.support().packs,
         }
-        return [name for name, applies in wrong.items() if applies]
+        return [name for name, applies in needed.items() if applies]
 
     def reasons(self, thinking: bool | None) -> bool:
         """Return whether the model reasons before it replies to a request with this `thinking`."""

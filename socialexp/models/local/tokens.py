@@ -12,10 +12,9 @@ import jinja2
 
 from socialexp.errors import UserError
 from socialexp.models.messages import Message, assistant, system, user, without_system
-from socialexp.pipeline.component import Unkeyed
 
 ZERO_WIDTH_SPACE = "\u200b"
-REMEMBERED_CHARACTERS: Unkeyed[int] = 4_000_000
+REMEMBERED_CHARACTERS = 4_000_000
 MARK = "Lorem ipsum"
 """A message's text, to be found again in what a template makes of it."""
 

@@ -1,6 +1,5 @@
 """Questions from a table: CSV, JSON Lines, a JSON list or Parquet."""
 
-import functools
 import glob
 import tempfile
 from dataclasses import field, replace
@@ -12,7 +11,7 @@ from socialexp.io.entries import placed_records
 from socialexp.io.files import check_size
 from socialexp.io.sheets import column_name, read_sheet
 from socialexp.pipeline.component import component
-from socialexp.questions.item import Item, QuestionSet, twin_amendments
+from socialexp.questions.item import Item, QuestionSet
 from socialexp.questions.sets.columns import Columns, Record, text_of
 from socialexp.questions.sets.options import answer_index, story_key
 
@@ -33,13 +32,6 @@ class QuestionFile(QuestionSet):
         if self.path is None:
             raise UserError("Give your file of questions as benchmark.path (for training, data.path).")
         return [replace(item, language=self.language) for item in read_questions(self.path, self.columns)]
-
-    def amendments(self) -> list[str]:
-        return self._amendments
-
-    @functools.cached_property
-    def _amendments(self) -> list[str]:
-        return twin_amendments(self.load()) if self.path else []
 
 
 def read_questions(path: Path, columns: Columns) -> list[Item]:

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 
 from socialexp.errors import UserError
 from socialexp.pipeline.component import component, unkeyed
-from socialexp.questions.item import Item, twin_amendments
+from socialexp.questions.item import Item
 from socialexp.questions.sample import refuse_shared
 from socialexp.questions.sets.columns import Columns
 from socialexp.questions.sets.own import SUFFIXES, read_questions
@@ -56,9 +56,6 @@ class ToMBenchHardTraining(ToMBenchHard):
         training, test = (read_questions(path, self.columns) for path in self.files())
         refuse_shared(training, test, "tombench_hard")
         return training
-
-    def amendments(self) -> list[str]:
-        return twin_amendments(self.load())
 
 
 def _file_of(split: Literal["train", "test"], path: Path | None) -> Path:

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from socialexp.dialogue.episodes import Episode
-from socialexp.dialogue.leaks import leak_in
 from socialexp.errors import UserError
 from socialexp.evaluation.dialogue import episode_metrics
 from socialexp.evaluation.rejudging import StoredEpisodes
 from socialexp.report.runs import Run, find_runs
+from socialexp.stored.faults import leak_in
 from socialexp.tasks.names import folder_name
 
 EPISODES, BEFORE = "episodes.jsonl", "before"

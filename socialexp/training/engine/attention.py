@@ -11,10 +11,9 @@ import torch
 from torch import Tensor
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from socialexp.pipeline.component import Unkeyed
 from socialexp.training.engine.prefix_tree import Block, PrefixTree
 
-CALL_COST: Unkeyed[int] = 4096
+CALL_COST = 4096
 """The overhead of one more attention call, in query-key pairs that take the same time."""
 PADDING = -1
 

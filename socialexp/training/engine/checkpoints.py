@@ -18,11 +18,10 @@ from torch import Tensor
 from socialexp.errors import UserError
 from socialexp.io.files import load_json, write_json
 from socialexp.pipeline import runtime
-from socialexp.pipeline.component import Unkeyed
 from socialexp.training.engine.optimizers import MOMENTS, Optimizer
 
 RECORD = "checkpoint.json"
-FILE_BYTES: Unkeyed[int] = 2**30
+FILE_BYTES = 2**30
 """The size of one checkpoint file in bytes, roughly. So much is held in memory while saving."""
 
 

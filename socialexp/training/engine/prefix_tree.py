@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from socialexp.models.local.prefix_cache import TokenIds, common_length
-from socialexp.pipeline.component import Unkeyed
 
-SMALL_BLOCK: Unkeyed[int] = 64
+SMALL_BLOCK = 64
 """Up to this many tokens in a block, masked-out attention costs less than copying the prefix's keys again."""
 
 

@@ -1,4 +1,4 @@
-"""The memory that training takes on each device, calculated from a model's config. See docs/sizing.md."""
+"""The memory that training takes on each device, calculated from a model's config. See docs/clusters.md."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -6,15 +6,14 @@ from typing import Any, Self
 
 from socialexp.models.local.model import LocalModel
 from socialexp.models.local.settings import BYTES
-from socialexp.pipeline.component import Unkeyed
 from socialexp.pipeline.ranks import Trainer
 
 FP32 = 4
-BUCKET: Unkeyed[int] = 50_000_000
+BUCKET = 50_000_000
 """The most elements that ZeRO sends at once."""
-LIVE_PARAMETERS: Unkeyed[int] = 500_000_000
+LIVE_PARAMETERS = 500_000_000
 """The most parameters that ZeRO-3 keeps gathered during a pass."""
-LOGITS_AT_ONCE: Unkeyed[dict[str, int]] = {"cpu": 2**23, "cuda": 2**27}
+LOGITS_AT_ONCE: dict[str, int] = {"cpu": 2**23, "cuda": 2**27}
 
 
 @dataclass(frozen=True)

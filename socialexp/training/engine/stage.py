@@ -4,7 +4,7 @@ import importlib.util
 from abc import ABC
 
 from socialexp.errors import UserError
-from socialexp.models.local import devices, template
+from socialexp.models.local import devices
 from socialexp.models.local.model import LocalModel
 from socialexp.pipeline import runtime
 from socialexp.pipeline.component import component
@@ -26,18 +26,6 @@ class TrainingStage(Stage, ABC):
     model: LocalModel
     settings: TrainingSettings
     seed: int
-
-    def amendments(self) -> list[str]:
-        """Name what earlier versions got wrong in training this model, so that it is trained again."""
-        if (start := self.model.known_files()) is None:
-            return []
-        wrong = {
-            "end of turn": template.quirks(start).end_of_turn is not None,
-            "adapter's embeddings": self.model.lora and start.adapter_embeddings(),
-            "router noise": any(value for key, value in self.model.config().items() if "jitter" in key),
-            "logits": self.model.support().untrainable,
-        }
-        return [name for name, applies in wrong.items() if applies]
 
     def check(self) -> None:
         model, trainer = self.model, runtime.current().trainer

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 from socialexp.errors import UserError
 from socialexp.pipeline import runtime
-from socialexp.pipeline.component import Note
 from socialexp.training.engine import loop
 from socialexp.training.engine.optimizers import Optimizer
 from socialexp.training.engine.settings import SupervisedSettings
@@ -47,5 +46,5 @@ def fitting(items: Sequence[T], length: Callable[[T], int], limit: int) -> tuple
             f"{stage}: every example is over {limit} tokens; the shortest has {shortest}. {remedy}"
         )
     dropped = len(items) - len(kept)
-    note = Note(f"{stage} left out {dropped} of {len(items)} examples that are over {limit} tokens. {remedy}")
+    note = f"{stage} left out {dropped} of {len(items)} examples that are over {limit} tokens. {remedy}"
     return kept, {"examples": len(kept), "too_long": dropped, "notes": [note] if dropped else []}

@@ -15,7 +15,6 @@ from torch import Tensor
 from socialexp.models.local.compact import compact_weights
 from socialexp.models.local.model import LocalModel
 from socialexp.pipeline import runtime
-from socialexp.pipeline.component import Note
 from socialexp.pipeline.work import each
 from socialexp.training.engine import heads, weights
 from socialexp.training.engine.packing import packed_attention
@@ -48,9 +47,7 @@ async def fit_probe(
         heads.score_head(network).weight.data.copy_(slopes)
         weights.save_network(network, model, folder / FOLDER)
         scorer.describe(folder / FOLDER, model, offset, 1.0, end_token=False)
-    figures["notes"].append(
-        Note("The reward model is a head fitted in closed form; its body was not trained.")
-    )
+    figures["notes"].append("The reward model is a head fitted in closed form; its body was not trained.")
     predicted = (offset + features[len(training) :] @ slopes).tolist()
     truth = [case.targets[0] for case in held_out]
     return figures | (regression_quality(predicted, truth, targets.mean().item()) if held_out else {})

@@ -16,7 +16,7 @@ from socialexp.models.local.model import LocalModel
 from socialexp.models.local.switches import quietly
 from socialexp.models.local.weights import Source, Weights, locate
 from socialexp.models.messages import Message
-from socialexp.pipeline.component import Unkeyed, component
+from socialexp.pipeline.component import component
 from socialexp.training.engine import heads
 from socialexp.training.engine.packing import Tree, packed_attention, split_group
 from socialexp.training.engine.tokens import Encoder
@@ -24,7 +24,7 @@ from socialexp.training.engine.tokens import Encoder
 RECORD = "scoring.json"
 START = "start"
 """The subfolder in which a likelihood reward model keeps its initial weights."""
-MICRO_BATCH_TOKENS: Unkeyed[int] = 4096
+MICRO_BATCH_TOKENS = 4096
 
 
 def new_network(model: LocalModel, seed: int) -> Any:

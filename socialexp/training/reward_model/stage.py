@@ -12,13 +12,13 @@ from socialexp.models.local.model import NotGenerating
 from socialexp.models.local.weights import Source
 from socialexp.models.messages import Message
 from socialexp.pipeline import runtime
-from socialexp.pipeline.component import Note, Unkeyed, component
+from socialexp.pipeline.component import component
 from socialexp.pipeline.progress import say
 from socialexp.training.engine.stage import TrainingStage
 from socialexp.training.examples import Examples
 from socialexp.training.reward_model.settings import FOLDER, RewardModelSettings
 
-CLEAR_LEAD: Unkeyed[float] = 2.0
+CLEAR_LEAD = 2.0
 """The lead over chance, in standard errors, below which a held-out result is taken for luck."""
 
 
@@ -122,9 +122,7 @@ def fit_warning(figures: Mapping[str, Any]) -> str | None:
             f"credit (on {count} utterances its correlation is {correlation:.2f}, and its squared error is "
             f"{error:.3g} against {of_mean:.3g} for guessing the mean)"
         )
-    return Note(
-        f"The reward model does not predict held-out {finding}. RL may learn its noise: give it more data."
-    )
+    return f"The reward model does not predict held-out {finding}. RL may learn its noise: give it more data."
 
 
 def _warned(figures: Mapping[str, Any]) -> Mapping[str, Any]:

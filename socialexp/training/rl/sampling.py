@@ -8,7 +8,6 @@ from typing import Any
 from socialexp.errors import Failure
 from socialexp.io.hashing import derive_seed
 from socialexp.pipeline import failures, runtime
-from socialexp.pipeline.component import Note
 from socialexp.pipeline.work import together
 from socialexp.training.engine.loop import batch_at
 from socialexp.training.rl.micro_batches import GroupPass, into_passes, token_count, usable
@@ -108,10 +107,10 @@ def failure_notes(counts: Mapping[str, int]) -> list[str]:
     )
     notes = []
     if counts["failed_states"]:
-        lost = Note(f"RL dropped {counts['failed_states']} of {counts['states']} states, which failed.")
+        lost = f"RL dropped {counts['failed_states']} of {counts['states']} states, which failed."
         notes.append(lost + failures.lean(states, "states", "words"))
     if samples["failed"]:
-        lost = Note(f"RL left out {samples['failed']} of {samples['count']} samples, whose reward failed.")
+        lost = f"RL left out {samples['failed']} of {samples['count']} samples, whose reward failed."
         notes.append(lost + failures.lean(samples, "samples", "tokens"))
     return notes
 

@@ -37,11 +37,6 @@ class Grpo(TrainingStage):
         if not runtime.current().submitting:
             memory.check([*self.tenants(), *memory.servers(self.model)])
 
-    def amendments(self) -> list[str]:
-        """Add an adapter that `sampler=vllm` once merged into 16-bit weights, which lost most of it."""
-        merged = isinstance(self.settings.sampler, VllmServer) and self.model.dtype != "float32"
-        return super().amendments() + ["merged adapter"] * bool(merged and self.model.lora)
-
     def tenants(self) -> list[memory.Tenant]:
         """Return all that this stage keeps on a device. It counts only what no micro-batch size can lower."""
         others = list(self.components())

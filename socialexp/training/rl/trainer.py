@@ -18,7 +18,6 @@ from socialexp.errors import Stopped, UserError
 from socialexp.models.local import loading
 from socialexp.models.local.model import LocalModel
 from socialexp.pipeline import runtime
-from socialexp.pipeline.component import Note
 from socialexp.training.engine import loop, weights
 from socialexp.training.engine.checkpoints import Checkpoints
 from socialexp.training.engine.heads import log_probs
@@ -224,10 +223,7 @@ class GrpoTrainer(loop.TrainingLoop[Samples]):
         notes = []
         if not self.optimizer.updates:
             notes.append(
-                Note(
-                    "RL changed nothing: no group of samples had rewards that differed, "
-                    "so there was no signal."
-                )
+                "RL changed nothing: no group of samples had rewards that differed, so there was no signal."
             )
         notes += failure_notes(self.counts)
         validated = self._scorings.figures() if self._scorings else {}

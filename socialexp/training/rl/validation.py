@@ -13,7 +13,7 @@ from socialexp.errors import Failure, UserError
 from socialexp.io.files import load_json, write_json
 from socialexp.models.chat import ChatModel
 from socialexp.pipeline import runtime
-from socialexp.pipeline.component import Count, Note, Unkeyed, component
+from socialexp.pipeline.component import Count, component
 from socialexp.pipeline.progress import say
 from socialexp.pipeline.usage import Calls
 from socialexp.pipeline.work import together
@@ -22,7 +22,7 @@ from socialexp.training.rl.objective import Sampler
 
 Metrics = Mapping[str, float]
 
-CLEAR_FALL: Unkeyed[float] = 2.0
+CLEAR_FALL = 2.0
 """The fall of the validation score, in standard errors, below which it is taken for noise."""
 
 
@@ -142,9 +142,7 @@ class Scorings:
         notes += [warning for warning in warnings if warning][-1:]
         kept = self.best if self.validation.settings.keep_best else self.all[-1]
         if kept.step == 0:
-            notes.append(
-                Note("No checkpoint of RL beat its start on the validation tasks, so the start was kept.")
-            )
+            notes.append("No checkpoint of RL beat its start on the validation tasks, so the start was kept.")
         return {
             "validation": [asdict(scoring) for scoring in self.all],
             "kept_step": kept.step,
@@ -158,7 +156,7 @@ def hacking_warning(scorings: Sequence[Scoring], headline: str) -> str | None:
     fell = best.score - last.score > CLEAR_FALL * math.hypot(best.stderr, last.stderr)
     if not fell or best.reward is None or last.reward is None or last.reward <= best.reward:
         return None
-    return Note(
+    return (
         f"From step {best.step} to step {last.step} of RL, the reward rose from {best.reward:.3g} to "
         f"{last.reward:.3g} while the validation {headline} fell from {best.score:.3g} to {last.score:.3g}. "
         "The policy may be exploiting its reward: read its transcripts, and raise method.grpo.kl."

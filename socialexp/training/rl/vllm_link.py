@@ -14,10 +14,9 @@ from socialexp.models.local.vllm.served import ServedModel, prompter_of
 from socialexp.models.local.vllm.servers import given_server
 from socialexp.models.messages import Reply, Request
 from socialexp.pipeline import runtime
-from socialexp.pipeline.component import Unkeyed
 from socialexp.training.rl.vllm_live import LiveAdapter, failing_together
 
-GROUPS_AT_ONCE: Unkeyed[int] = REQUESTS_AT_ONCE
+GROUPS_AT_ONCE = REQUESTS_AT_ONCE
 
 
 class Link:

@@ -14,7 +14,6 @@ from socialexp.models.api.batch.spool import ENDPOINT
 from socialexp.models.api.client import Client
 from socialexp.models.api.endpoint import Endpoint
 from socialexp.models.api.trouble import Kind, Trouble, trouble_in, who
-from socialexp.pipeline.component import Note
 
 T = TypeVar("T", bound=pydantic.BaseModel)
 
@@ -122,7 +121,7 @@ class BatchClient:
         try:
             return expected.model_validate_json(text)
         except pydantic.ValidationError:
-            raise Garbled(Note(f"an answer of another kind: {self.hidden(text)[:80]!r}")) from None
+            raise Garbled(f"an answer of another kind: {self.hidden(text)[:80]!r}") from None
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
@@ -135,4 +134,4 @@ class BatchClient:
                 raise Refused(trouble) from None
             raise Unanswered(trouble.said) from None
         except (openai.APIError, httpx2.HTTPError, aiohttp.ClientError):
-            raise Unanswered(Note("no connection, or a broken one")) from None
+            raise Unanswered("no connection, or a broken one") from None

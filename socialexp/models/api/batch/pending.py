@@ -19,14 +19,13 @@ from socialexp.models.api.batch.records import Record, Records
 from socialexp.models.api.batch.results import Results, store_results
 from socialexp.models.api.batch.spool import Spool
 from socialexp.models.api.endpoint import Endpoint
-from socialexp.pipeline.component import Note, Unkeyed
 from socialexp.pipeline.spending.account import Hold
 
-SMALLEST_PART: Unkeyed[float] = 1 / 8
+SMALLEST_PART = 1 / 8
 """The least share of a file that is sent if the budget cannot hold it all. Each part may take a day."""
-LEFT_FREE: Unkeyed[float] = 0.1
+LEFT_FREE = 0.1
 """The share of the budget's rest that such a part leaves, since a restart must pay for its test calls."""
-TIMEOUTS_TO_APPEAR: Unkeyed[int] = 2
+TIMEOUTS_TO_APPEAR = 2
 """A batch whose creation went unanswered is looked for during this many of the role's timeouts."""
 
 
@@ -97,10 +96,8 @@ class PendingBatches:
         results = await store_results(self._model, self.client, batch, record, self._records.folder)
         if results.completed < (billed := (batch.request_counts or {}).get("completed", 0)):
             raise Unanswered(
-                Note(
-                    f"the files of {batch.id} hold {results.completed} of its {billed} replies; "
-                    f"to pay for the rest again, delete {self._records.path(record)}"
-                )
+                f"the files of {batch.id} hold {results.completed} of its {billed} replies; "
+                f"to pay for the rest again, delete {self._records.path(record)}"
             )
         cache.current().sync()
         await self._close(record, results.dollars)

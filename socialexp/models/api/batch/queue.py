@@ -25,21 +25,20 @@ from socialexp.models.api.endpoint import Endpoint
 from socialexp.models.api.trouble import Kind, Trouble, who
 from socialexp.models.messages import Request
 from socialexp.pipeline import runtime
-from socialexp.pipeline.component import Note, Unkeyed
 from socialexp.pipeline.progress import say
 
-MOST_REQUESTS: Unkeyed[int] = 50_000
-MOST_BYTES: Unkeyed[int] = 200_000_000
+MOST_REQUESTS = 50_000
+MOST_BYTES = 200_000_000
 """OpenAI's limits on one input file."""
-NOT_WORTH_A_DAY: Unkeyed[float] = 0.02
+NOT_WORTH_A_DAY = 0.02
 """Requests that are left over go directly, if they are at most this share of all that were queued."""
-FRUITLESS_TRIES: Unkeyed[int] = 3
+FRUITLESS_TRIES = 3
 """How many batches in a row may leave the same requests without a single reply."""
-FEW_REJECTIONS: Unkeyed[int] = 10
+FEW_REJECTIONS = 10
 """Up to this many rejected requests never stop a run, whatever their share of the batch."""
-ABANDONED_SECONDS: Unkeyed[int] = 2 * 24 * 3600
+ABANDONED_SECONDS = 2 * 24 * 3600
 """For so long, a batch that failed or was cancelled is left for its own job, which must learn of that."""
-LIMIT_USED: Unkeyed[float] = 0.8
+LIMIT_USED = 0.8
 """The share of a stated limit on enqueued tokens that is filled, since our count is an estimate."""
 
 
@@ -94,7 +93,7 @@ class BatchQueue:
             self._bear(str(outage))
         except Refused as refusal:
             if refusal.trouble.kind is not Kind.LIMITED:
-                self._refused(Note("a batch"), refusal.trouble)
+                self._refused("a batch", refusal.trouble)
             self._bear(str(refusal))
         if self._spool.lines:
             runtime.current().check_stop()
@@ -143,7 +142,7 @@ class BatchQueue:
         if batch.status == "failed":
             said = self._pending.client.hidden(str((batch.errors or {}).get("data")))
             if not self._learn_limit(said, record.enqueued):
-                self._give_up(Note(f"failed {batch.id} ({said[:300]})"))
+                self._give_up(f"failed {batch.id} ({said[:300]})")
             return
         if batch.status == "cancelled" and record.name in self._watched:
             raise UserError(
@@ -153,15 +152,13 @@ class BatchQueue:
         common = [trouble for trouble in results.rejected.values() if trouble.kind is not Kind.UNFIT]
         fatal = [trouble for trouble in common if trouble.kind is Kind.FATAL]
         if fatal or len(common) > max(FEW_REJECTIONS, len(record.keys) / 2):
-            self._refused(Note(f"{len(common):,} requests of {batch.id}"), (fatal or common)[0])
+            self._refused(f"{len(common):,} requests of {batch.id}", (fatal or common)[0])
         for key in results.rejected:
             mark_rejected(key)
         if not (results.stored or results.rejected):
             self._fruitless[record.keys[0]] += 1
             if self._fruitless[record.keys[0]] == FRUITLESS_TRIES:
-                self._give_up(
-                    Note(f"answered nothing in {FRUITLESS_TRIES} batches, the last being {batch.id}")
-                )
+                self._give_up(f"answered nothing in {FRUITLESS_TRIES} batches, the last being {batch.id}")
 
     def _learn_limit(self, said: str, enqueued: int) -> bool:
         """Return whether the server found too many tokens enqueued. If so, enqueue fewer from now on."""
@@ -224,13 +221,13 @@ class BatchQueue:
             self._out_since = now
             say(f"  Waiting for the Batch API of {who(model)}: {said}")
         if (lasted := now - self._out_since) >= model.patience:
-            advice = Note(f"Its batches go on. To wait longer, raise {model.role}.patience.")
-            raise Stopped(Note(f"{who(model)} has been out for {lasted:.0f} seconds ({said}). {advice}"))
+            advice = f"Its batches go on. To wait longer, raise {model.role}.patience."
+            raise Stopped(f"{who(model)} has been out for {lasted:.0f} seconds ({said}). {advice}")
 
     def _refused(self, what: str, trouble: Trouble) -> NoReturn:
         if trouble.kind is Kind.FATAL or trouble.certain:
             raise trouble.error() from None
-        self._give_up(Note(f"refused {what} ({trouble.said})"))
+        self._give_up(f"refused {what} ({trouble.said})")
 
     def _give_up(self, what: str) -> NoReturn:
         raise UserError(

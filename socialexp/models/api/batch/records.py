@@ -11,11 +11,10 @@ from pathlib import Path
 import filelock
 
 from socialexp.io.files import load_json, write_json
-from socialexp.pipeline.component import Unkeyed
 from socialexp.pipeline.spending.account import Hold
 
-LOCK_POLL_SECONDS: Unkeyed[float] = 0.05
-LIMIT_SECONDS: Unkeyed[int] = 24 * 3600
+LOCK_POLL_SECONDS = 0.05
+LIMIT_SECONDS = 24 * 3600
 """How long a learned limit on enqueued tokens stands. The account's may have been raised since."""
 
 

@@ -1,1 +1,1 @@
-"""vLLM as the engine of local models: its servers, and generating through them. See docs/vllm.md."""
+"""vLLM as the engine of local models: its servers, and generating through them. See docs/models.md."""

@@ -17,19 +17,18 @@ from socialexp.errors import Stopped, UserError
 from socialexp.io.secrets import without_credentials
 from socialexp.models.local.vllm.slots import NewestFirst
 from socialexp.pipeline import runtime
-from socialexp.pipeline.component import Note, Unkeyed
 
 T = TypeVar("T")
 
-REQUESTS_AT_ONCE: Unkeyed[int] = 256
-TRIES: Unkeyed[int] = 3
+REQUESTS_AT_ONCE = 256
+TRIES = 3
 """How often a request is sent if its connection fails."""
-BUSY: Unkeyed[tuple[int, ...]] = (429, 502, 503, 504)
+BUSY: tuple[int, ...] = (429, 502, 503, 504)
 """The statuses that count as a failed connection."""
-POLL_SECONDS: Unkeyed[float] = 0.25
-SILENCE_SECONDS: Unkeyed[int] = 1800
+POLL_SECONDS = 0.25
+SILENCE_SECONDS = 1800
 """A server that answers none of a rank's requests for this long counts as hung."""
-LOG_LINES: Unkeyed[int] = 15
+LOG_LINES = 15
 
 
 class Refused(UserError):
@@ -153,7 +152,7 @@ class Client:
                 cause = type(error).__name__
             tries, out_since = tries + 1, min(out_since, time.monotonic())
             await asyncio.sleep(min(POLL_SECONDS * max(1, tries - TRIES), 10))
-        advice = "" if self._log else Note(". Start it again, and run the same command to resume")
+        advice = "" if self._log else ". Start it again, and run the same command to resume"
         raise self.error(f"has stopped answering ({cause}){advice}")
 
     async def _send(self, path: str, body: Mapping[str, Any] | None) -> tuple[int, str]:

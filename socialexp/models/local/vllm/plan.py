@@ -19,10 +19,9 @@ from socialexp.models.local.engine import Vllm
 from socialexp.models.local.settings import LocalSettings
 from socialexp.models.local.weights import ADAPTER_CONFIG
 from socialexp.pipeline import runtime
-from socialexp.pipeline.component import Unkeyed
 
-HIGHEST_RANK: Unkeyed[int] = 512
-NOT_PLAIN_LORA: Unkeyed[tuple[str, ...]] = (
+HIGHEST_RANK = 512
+NOT_PLAIN_LORA: tuple[str, ...] = (
     *("use_dora", "modules_to_save", "lora_bias", "rank_pattern", "alpha_pattern"),
     *("trainable_token_indices", "layer_replication", "alora_invocation_tokens", "embeddings"),
 )

@@ -14,16 +14,15 @@ from pathlib import Path
 from socialexp.models.local.engine import Vllm
 from socialexp.models.local.vllm import watchdog, worker
 from socialexp.models.local.vllm.plan import ServerSpec
-from socialexp.pipeline.component import Unkeyed
 
 BASE = "base"
 """The name under which a server that we start offers its base weights."""
-ADAPTERS_AT_ONCE: Unkeyed[int] = 4
+ADAPTERS_AT_ONCE = 4
 """How many adapters one batch can mix: the clone, the policy, and its versions that are still in use."""
-ADAPTER_RANKS: Unkeyed[tuple[int, ...]] = (8, 16, 32, 64, 128, 256, 320, 512)
+ADAPTER_RANKS: tuple[int, ...] = (8, 16, 32, 64, 128, 256, 320, 512)
 """The values that --max-lora-rank takes."""
 
-NOT_INHERITED: Unkeyed[tuple[str, ...]] = (
+NOT_INHERITED: tuple[str, ...] = (
     *("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_", "ROLE_", "MASTER_", "TORCHELASTIC_"),
     *("PYTHONPATH", "PYTHONHOME"),
 )

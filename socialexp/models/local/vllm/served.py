@@ -17,12 +17,11 @@ from socialexp.models.local.vllm import plan, servers
 from socialexp.models.local.vllm.servers import Route
 from socialexp.models.messages import Reply, Request
 from socialexp.pipeline import runtime
-from socialexp.pipeline.component import Unkeyed
 from socialexp.pipeline.work import together
 
 NEUTRAL = {"top_p": 1.0, "top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0}
 """What a request leaves out, a server may take from the model's generation_config.json."""
-SCORED_AT_ONCE: Unkeyed[int] = 20
+SCORED_AT_ONCE = 20
 """How many tokens' log-probabilities one request asks for. It is vLLM's default for --max-logprobs."""
 
 

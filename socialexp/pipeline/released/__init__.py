@@ -1,1 +1,0 @@
-"""The cache keys of the first release, under which its stored stages are still found."""

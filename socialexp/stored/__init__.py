@@ -1,0 +1,1 @@
+"""Reading what earlier releases stored. No other package knows that there were any."""
