@@ -12,19 +12,28 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from socialexp.dialogue.casting import against_clone
     from socialexp.dialogue.episodes import Episode
     from socialexp.dialogue.game import Game
-    from socialexp.dialogue.parties import JudgeRole, Scores
+    from socialexp.dialogue.parties import DialoguePolicy, JudgeRole, ModelPlayer, Player, Scores
+    from socialexp.dialogue.policy import DirectPolicy
     from socialexp.dialogue.rules import rules_of
+    from socialexp.dialogue.seating import Seating
     from socialexp.dialogue.state import Dialogue, Task, Turn
     from socialexp.errors import Failure, Stopped, UserError
     from socialexp.evaluation.benchmark import Benchmark
+    from socialexp.io.hashing import derive_seed
+    from socialexp.io.sheets import read_sheet
+    from socialexp.methods.cloning import BehaviourCloning, DemonstratedTurns, turn_example
     from socialexp.methods.credit.rule import Cast, CreditRule, UtteranceCredit
-    from socialexp.methods.dialogue_stages import Side
+    from socialexp.methods.dialogue_stages import Demonstrations, Dialogues, Episodes, Side
     from socialexp.methods.lhrl_vgr.routers import Router
     from socialexp.methods.method import Method, Training
     from socialexp.methods.reward import Reward, Setup
+    from socialexp.methods.utility import JudgedEpisodes, Utility
+    from socialexp.methods.validation import DialogueValidation
     from socialexp.models.chat import ChatModel
+    from socialexp.models.local.model import LocalModel
     from socialexp.models.messages import Reply, Request
     from socialexp.models.rating import Rating, Scale
     from socialexp.pipeline.component import (
@@ -38,6 +47,7 @@ if TYPE_CHECKING:
         unkeyed,
     )
     from socialexp.pipeline.stages import Stage
+    from socialexp.pipeline.usage import Calls
     from socialexp.python.agent import Agent
     from socialexp.python.commands import load, plan, reward, run
     from socialexp.python.environments import Environment, Observation, environment
@@ -47,11 +57,16 @@ if TYPE_CHECKING:
     from socialexp.python.rewards import RewardFunction
     from socialexp.questions.item import Item
     from socialexp.questions.traces import read_trace
+    from socialexp.training.examples import Example, Examples, Preference, ScoredExample
+    from socialexp.training.reward_model.settings import RewardModelSettings
+    from socialexp.training.reward_model.stage import PairwiseRewardModel, RegressionRewardModel
     from socialexp.training.rl.advantages import AdvantageRule
     from socialexp.training.rl.loss import Loss, SampledTokens
     from socialexp.training.rl.objective import Experience, Group, Objective, Sampler, Step
     from socialexp.training.rl.settings import GrpoSettings
     from socialexp.training.rl.stage import Grpo
+    from socialexp.training.sft.settings import CloningSettings
+    from socialexp.training.sft.stage import cloned
 
 
 @functools.cache

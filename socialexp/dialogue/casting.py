@@ -1,8 +1,10 @@
 """Building the player or judge that fills a role in the config."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
+from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.dimensions import DIMENSIONS, Dimension
 from socialexp.dialogue.judge import ModelJudge, OwnJudge
 from socialexp.dialogue.parties import Judge, JudgeRole, ModelPlayer, Player
@@ -29,6 +31,11 @@ def with_clone(role: Role, clone: Player) -> Role:
     return Clone(role=role.role, player=clone) if isinstance(role, Clone) else role
 
 
+def against_clone(data: DialogueData, clone: Player) -> DialogueData:
+    """Return the data with `train_partner=clone` fixed to this player, for a method that plays in rounds."""
+    return replace(data, partner=with_clone(data.partner, clone))
+
+
 def player_for(role: Role, own: Player | None, max_tokens: int = MAX_TOKENS) -> Player:
     """Return the player for a role. A model is prompted directly at temperature 1, not by the agent's policy.
 
@@ -41,6 +48,11 @@ def player_for(role: Role, own: Player | None, max_tokens: int = MAX_TOKENS) -> 
     if isinstance(role, SelfPlay | Clone) and own is not None:
         return own
     return ModelPlayer(model=_model(role), policy=DirectPolicy(max_tokens=max_tokens))
+
+
+def live_partner(data: DialogueData, clone: Player) -> Player | None:
+    """Return the partner of a policy that is being trained, or None if it plays its own latest weights."""
+    return None if isinstance(data.partner, SelfPlay) else player_for(data.partner, clone, data.max_tokens)
 
 
 def teacher_for(role: Role, max_tokens: int = MAX_TOKENS) -> Player:

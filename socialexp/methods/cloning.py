@@ -1,6 +1,7 @@
 """Behaviour cloning on dialogues: a baseline, and the first step of the credit pipeline."""
 
 from socialexp.dialogue.actions import write_action
+from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.prompts import agent_messages
 from socialexp.methods.dialogue_stages import Demonstrations, Dialogues
 from socialexp.methods.method import Method, Training
@@ -12,20 +13,24 @@ from socialexp.training.sft.settings import CloningSettings
 from socialexp.training.sft.stage import cloned
 
 
+def turn_example(episode: Episode, index: int, weight: float = 1.0) -> Example:
+    """Return the example that teaches one turn of an episode, prompted with what its speaker saw."""
+    turn = episode.turns[index]
+    return Example(
+        agent_messages(episode.dialogue.before(index), turn.seat), write_action(turn), weight=weight
+    )
+
+
 @component
 class DemonstratedTurns(Examples):
-    """Supervised examples: every demonstrated turn of both seats, prompted with what its speaker saw."""
+    """Supervised examples: every demonstrated turn of every seat."""
 
     demonstrations: Demonstrations
     private_weight: Positive = 1.0
 
     def load(self) -> list[Example]:
         return [
-            Example(
-                agent_messages(episode.dialogue.before(index), turn.seat),
-                write_action(turn),
-                weight=self.private_weight if turn.kind == "private" else 1.0,
-            )
+            turn_example(episode, index, self.private_weight if turn.kind == "private" else 1.0)
             for episode in self.demonstrations.episodes()
             for index, turn in enumerate(episode.turns)
         ]

@@ -12,9 +12,10 @@ import pydantic
 from socialexp.dialogue.casting import player_for, teacher_for
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.episodes import EndRules, Episode, run_episode
-from socialexp.dialogue.parties import Player
+from socialexp.dialogue.parties import DialoguePolicy, Judge, Player
 from socialexp.dialogue.rules import most_answers
-from socialexp.dialogue.sizes import agent_prompt_tokens, turn_tokens
+from socialexp.dialogue.seating import Seating
+from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens, turn_tokens
 from socialexp.dialogue.state import Task
 from socialexp.dialogue.tasks import TaskSet
 from socialexp.errors import UserError
@@ -113,7 +114,7 @@ class Demonstrations(Stage):
 class Episodes(Stage):
     """The stage in which a player plays episodes against the training partner.
 
-    The episodes are not judged here, since each method asks for the scores that it needs.
+    They are not judged here: each method asks for the scores that it needs, as `JudgedEpisodes` does.
     """
 
     name = "episodes"
@@ -139,8 +140,8 @@ class Episodes(Stage):
         async def play(planned: tuple[int, tuple[Task, tuple[int, ...]]]) -> dict[str, Any]:
             number, (task, seats) = planned
             name = f"{task.id}/{'self' if seats == BOTH else seats[0]}/{number}"
-            players = [self.player if seat in seats else self.partner or self.player for seat in BOTH]
-            episode = await run_episode(name, task, players, None, self.rules, derive_seed(self.seed, name))
+            seating, seed = Seating.of(task, self.player, self.partner, seats), derive_seed(self.seed, name)
+            episode = await run_episode(name, task, seating.players, None, self.rules, seed)
             return episode.record() | {"seats": list(seats)}
 
         records = await each(self.name, self._planned(), play, AT_ONCE)
@@ -184,6 +185,23 @@ class Episodes(Stage):
 def most_turns(rules: EndRules, seat: int) -> int:
     """Return how many turns a seat takes in an episode that runs to the turn limit."""
     return (rules.max_turns + 1 - seat) // 2
+
+
+def judged_play_calls(
+    episodes: int,
+    tasks: Sequence[Task],
+    rules: EndRules,
+    policy: DialoguePolicy,
+    partner: Player | None,
+    judge: Judge,
+) -> list[Calls]:
+    """Return the judge's and the partner's API calls for episodes that the policy in training plays."""
+    turn = turn_tokens(policy, partner)
+    calls = judge.calls(episodes, judge_prompt_tokens(tasks, rules.max_turns, turn))
+    if partner:
+        turns = episodes * (most_turns(rules, 0) + most_answers(tasks))
+        calls += partner.calls(turns, agent_prompt_tokens(tasks, rules.max_turns, turn))
+    return calls
 
 
 def _shuffled(items: Sequence[T], seed: int) -> list[T]:

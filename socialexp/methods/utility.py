@@ -1,6 +1,8 @@
-"""The utility of an episode to one seat: a weighted mean of the judge's scores on its dimensions."""
+"""The utility of an episode to one seat, and the stage that finds it for played episodes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from socialexp.dialogue.casting import judge_for
@@ -8,10 +10,19 @@ from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.dimensions import Dimension, unit_score
 from socialexp.dialogue.parties import Judge
 from socialexp.dialogue.rules import GameRules
+from socialexp.dialogue.sizes import judge_prompt_tokens
 from socialexp.dialogue.state import Dialogue
-from socialexp.errors import UserError
+from socialexp.errors import Failure, UserError
+from socialexp.io.files import load_jsonl, write_jsonl
+from socialexp.methods.dialogue_stages import Episodes, Side
 from socialexp.models.roles import Role, Rules
+from socialexp.pipeline import runtime
 from socialexp.pipeline.component import NonNegative, component
+from socialexp.pipeline.stages import Stage
+from socialexp.pipeline.usage import Calls
+from socialexp.pipeline.work import each
+
+FILE = "utilities.jsonl"
 
 
 @component
@@ -51,3 +62,51 @@ class Utility:
                 f"{data.judge.role}=rules scores only {' and '.join(scored)}. "
                 f"Set method.credit.weights.{unscored[0]}=0, or choose {data.judge.role}=api or local."
             )
+
+
+@component
+class JudgedEpisodes(Stage):
+    """The stage that has the training judge give each played side its utility."""
+
+    name = "judging"
+    judging_can_wait = True
+
+    episodes: Episodes
+    judge: Role
+    utility: Utility
+
+    @classmethod
+    def of(cls, data: DialogueData, episodes: Episodes, utility: Utility) -> "JudgedEpisodes":
+        utility.refuse_unscored(data)
+        return cls(episodes=episodes, judge=data.judge, utility=utility)
+
+    async def build(self, folder: Path) -> Mapping[str, Any]:
+        rows = await each(self.name, self.episodes.sides(), self._row)
+        if not (utilities := [row["utility"] for row in rows if not row["error"]]):
+            raise UserError(f"No episode could be judged: {rows[0]['error'] if rows else 'none has a turn'}")
+        if runtime.current().ranks.is_main:
+            write_jsonl(folder / FILE, rows)
+        failed = len(rows) - len(utilities)
+        return {
+            "sides": len(rows),
+            "failed": failed,
+            "utility": fmean(utilities),
+            "notes": self.judge.notes(),
+        }
+
+    def scored(self) -> list[tuple[Side, float]]:
+        """Return each side with its utility, from 0 to 1. One that the judge failed on is left out."""
+        found = zip(self.episodes.sides(), load_jsonl(self.folder / FILE), strict=True)
+        return [(side, row["utility"]) for side, row in found if not row["error"]]
+
+    def calls(self) -> Sequence[Calls]:
+        source = self.episodes
+        tokens = judge_prompt_tokens(source.tasks.tasks(), source.rules.max_turns, source.turn_tokens())
+        return self.utility.judge(self.judge, 0).calls(len(source.planned_seats()), tokens)
+
+    async def _row(self, side: Side) -> dict[str, Any]:
+        row = {"episode": side.episode.id, "seat": side.seat, "utility": None, "error": None}
+        try:
+            return row | {"utility": await self.utility.utility(side.episode.dialogue, side.seat, self.judge)}
+        except Failure as failure:
+            return row | {"error": str(failure)}

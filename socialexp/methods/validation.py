@@ -1,20 +1,18 @@
 """Validation of a dialogue policy during RL, on tasks that it does not train on."""
 
-from socialexp.dialogue.casting import judge_for, player_for
+from socialexp.dialogue.casting import judge_for, live_partner
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.episodes import EndRules, run_episode
 from socialexp.dialogue.held_out import refuse_test_scenarios
 from socialexp.dialogue.parties import DialoguePolicy, Judge, ModelPlayer, Player
-from socialexp.dialogue.rules import most_answers
-from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens, turn_tokens
+from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Task
 from socialexp.dialogue.tasks import TaskSet
 from socialexp.errors import Failure, UserError
 from socialexp.evaluation.dialogue import episode_metrics
 from socialexp.io.hashing import derive_seed, seeded_sample
-from socialexp.methods.dialogue_stages import most_turns
+from socialexp.methods.dialogue_stages import judged_play_calls
 from socialexp.models.chat import ChatModel
-from socialexp.models.roles import SelfPlay
 from socialexp.pipeline.component import component
 from socialexp.pipeline.usage import Calls
 from socialexp.training.rl.validation import Metrics, Validation, ValidationSettings
@@ -45,14 +43,11 @@ class DialogueValidation(Validation):
                 f"method.validation.every needs validation tasks, and data={data.name} has none. "
                 "Give data.validation, in the form of data.source, or set method.validation.every=null."
             )
-        partner = (
-            None if isinstance(data.partner, SelfPlay) else player_for(data.partner, clone, data.max_tokens)
-        )
         return cls(
             settings=settings,
             tasks=data.validation,
             policy=clone.policy,
-            partner=partner,
+            partner=live_partner(data, clone),
             judge=judge_for(data.judge, ("goal",)),
             rules=data.rules,
         )
@@ -68,19 +63,15 @@ class DialogueValidation(Validation):
 
     async def metrics(self, item: tuple[int, Task, int], model: ChatModel) -> Metrics:
         number, task, seat = item
-        agent = ModelPlayer(model=model, policy=self.policy)
-        players = [agent if place == seat else self.partner or agent for place in (0, 1)]
+        seating = Seating.of(task, ModelPlayer(model=model, policy=self.policy), self.partner, [seat])
         seed = derive_seed("validation", number)
-        episode = await run_episode(task.id, task, players, self.judge, self.rules, seed)
+        episode = await run_episode(task.id, task, seating.players, self.judge, self.rules, seed)
         if episode.error:
             raise Failure(episode.error)
-        return episode_metrics(episode, (seat,))
+        return episode_metrics(episode, seating.scored)
 
     def calls(self, scorings: int) -> list[Calls]:
-        tasks, cap, episodes = self.tasks.tasks(), self.rules.max_turns, scorings * self.settings.size
-        turn = turn_tokens(self.policy, self.partner)
-        calls = self.judge.calls(episodes, judge_prompt_tokens(tasks, cap, turn))
-        turns = episodes * (most_turns(self.rules, 0) + most_answers(tasks))
-        return calls + (
-            self.partner.calls(turns, agent_prompt_tokens(tasks, cap, turn)) if self.partner else []
+        episodes = scorings * self.settings.size
+        return judged_play_calls(
+            episodes, self.tasks.tasks(), self.rules, self.policy, self.partner, self.judge
         )

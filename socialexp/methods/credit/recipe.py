@@ -13,9 +13,7 @@
 Repeating steps 2 to 6 in `rounds` is our addition. The config keys are in [settings.py: CreditSettings].
 """
 
-from dataclasses import replace
-
-from socialexp.dialogue.casting import with_clone
+from socialexp.dialogue.casting import against_clone
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.parties import ModelPlayer
 from socialexp.io.hashing import derive_seed
@@ -41,8 +39,7 @@ class CreditPipeline(CreditSettings):
         trained = clone = self.clone(model, seed)  # Step 1
         self.check_reward_model(clone)
         base = self.untrained(clone, model)
-        partner = with_clone(self.data.partner, ModelPlayer(model=clone, policy=self.policy))
-        data = replace(self.data, partner=partner)
+        data = against_clone(self.data, ModelPlayer(model=clone, policy=self.policy))
         for number in range(self.rounds):
             trained = self._round(trained, base, data, derive_seed(seed, "round", number) if number else seed)
         return Training(start=clone, trained=trained)

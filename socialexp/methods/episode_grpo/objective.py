@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from socialexp.dialogue.episodes import EndRules, play
 from socialexp.dialogue.parties import ModelPlayer, Player
 from socialexp.dialogue.policy import DirectPolicy
-from socialexp.dialogue.rules import most_answers
-from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens, turn_tokens
+from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.dialogue.tasks import TaskSet
 from socialexp.errors import Failure, Unreadable
 from socialexp.io.hashing import derive_seed
-from socialexp.methods.dialogue_stages import most_turns
+from socialexp.methods.dialogue_stages import judged_play_calls
 from socialexp.methods.method import CONTROL_NOTE
 from socialexp.methods.utility import Utility
 from socialexp.models.messages import Reply
@@ -109,11 +108,9 @@ class WholeEpisodes(Objective):
 
     async def _play(self, task: Task, seat: int, live: LiveModel, number: int, seed: int) -> Trajectory:
         agent = _Agent(live=live, policy=self.policy, number=number, trajectory=Trajectory())
-        partner = self.partner or ModelPlayer(model=live, policy=self.policy)
+        seating = Seating.of(task, agent, self.partner or ModelPlayer(model=live, policy=self.policy), [seat])
         try:
-            ended = await play(
-                Dialogue(task), (partner, agent) if seat else (agent, partner), self.rules, seed
-            )
+            ended = await play(Dialogue(task), seating.players, self.rules, seed)
             agent.trajectory.utility = await self.utility.utility(ended, seat, self.judge)
         except Failure:
             pass  # It has no utility, which `experience` counts as malformed or as failed.
@@ -123,10 +120,5 @@ class WholeEpisodes(Objective):
         return [CONTROL_NOTE] if self.shuffle_rewards else []
 
     def calls(self, states: int) -> list[Calls]:
-        tasks, cap, episodes = self.tasks.tasks(), self.rules.max_turns, states * self.group_size
-        turn = turn_tokens(self.policy, self.partner)
-        calls = self.utility.judge(self.judge, 0).calls(episodes, judge_prompt_tokens(tasks, cap, turn))
-        turns = episodes * (most_turns(self.rules, 0) + most_answers(tasks))
-        return calls + (
-            self.partner.calls(turns, agent_prompt_tokens(tasks, cap, turn)) if self.partner else []
-        )
+        episodes, judge = states * self.group_size, self.utility.judge(self.judge, 0)
+        return judged_play_calls(episodes, self.tasks.tasks(), self.rules, self.policy, self.partner, judge)

@@ -13,7 +13,7 @@ from typing import Annotated
 
 import pydantic
 
-from socialexp.dialogue.casting import player_for
+from socialexp.dialogue.casting import live_partner
 from socialexp.dialogue.parties import ModelPlayer
 from socialexp.dialogue.policy import DirectPolicy
 from socialexp.methods.cloning import BehaviourCloning
@@ -22,7 +22,6 @@ from socialexp.methods.method import Training
 from socialexp.methods.utility import Utility
 from socialexp.methods.validation import DialogueValidation
 from socialexp.models.chat import ChatModel
-from socialexp.models.roles import SelfPlay
 from socialexp.pipeline.component import Positive, component
 from socialexp.training.rl.settings import GrpoSettings
 from socialexp.training.rl.stage import Grpo
@@ -49,11 +48,10 @@ class EpisodeGrpo(BehaviourCloning):
         clone, data = self.clone(model, seed), self.data  # Step 1
         agent = ModelPlayer(model=clone, policy=self.policy)
         self.credit.refuse_unscored(data)
-        self_play = isinstance(data.partner, SelfPlay)
         objective = WholeEpisodes(  # Steps 2 and 3
             tasks=data.task_set,
             policy=self.policy,
-            partner=None if self_play else player_for(data.partner, agent, data.max_tokens),
+            partner=live_partner(data, agent),
             judge=data.judge,
             rules=data.rules,
             utility=self.credit,

@@ -11,6 +11,7 @@ from statistics import fmean
 from socialexp.dialogue.episodes import EndRules, take_turn
 from socialexp.dialogue.parties import Player
 from socialexp.dialogue.rules import question_at
+from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.errors import Failure
 from socialexp.io.hashing import derive_seed
@@ -43,7 +44,7 @@ async def _at_turn(rollouts: Rollouts, turn: int, seed: int) -> list[UtteranceCr
     if turn != game.closing:
         coalition = rule.estimator.joined(size, game.players.index(turn), seed)
     rollouts = rollouts.within(coalition)
-    slot = Slot(game, turn, coalition, rollouts.speakers, rollouts.cast.rules, rollouts.resampling)
+    slot = Slot(game, turn, coalition, rollouts.seating, rollouts.cast.rules, rollouts.resampling)
     if len(utterances) < 2 or (opening := await slot.opening(seed)) is None:
         return []
 
@@ -81,8 +82,7 @@ class Slot:
     game: CoalitionGame
     turn: int
     coalition: Coalition
-    players: Sequence[Player]
-    """The players of the rollouts, indexed by seat."""
+    seating: Seating
     rules: EndRules
     resampling: bool
     """Whether utterances outside the coalition are resampled rather than deleted."""
@@ -94,7 +94,7 @@ class Slot:
             return self.game.history(earlier)
         dialogue = self.game.unchanged(earlier)
         while len(dialogue.turns) < self.turn and self._talking(dialogue):
-            dialogue = await take_turn(dialogue, self.players, seed)
+            dialogue = await take_turn(dialogue, self.seating.players, seed)
         return dialogue if self._talking(dialogue) else None
 
     async def filled(self, opening: Dialogue, utterance: Turn, seed: int) -> Dialogue:
@@ -105,7 +105,7 @@ class Slot:
         dialogue = opening.add(utterance)
         if self.resampling or not self._talking(dialogue):
             return dialogue
-        dialogue = await take_turn(dialogue, self.players, seed)
+        dialogue = await take_turn(dialogue, self.seating.players, seed)
         if not self._talking(dialogue):
             return dialogue
         later = self.game.history(self.coalition).turns[len(opening.turns) :]

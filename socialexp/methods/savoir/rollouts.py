@@ -1,10 +1,9 @@
 """Rollouts, which play a coalition's history to the end of the dialogue and have it judged."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from socialexp.dialogue.episodes import BrokenOff, play, wind_up
-from socialexp.dialogue.parties import Player
+from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue
 from socialexp.errors import Failure
 from socialexp.io.hashing import derive_seed
@@ -33,10 +32,10 @@ class Rollouts:
         return self.rule.dropped == "resampled"
 
     @property
-    def speakers(self) -> Sequence[Player]:
-        """The two speakers, indexed by seat."""
+    def seating(self) -> Seating:
         assert self.cast.players
-        return self.cast.players if self.seat == 0 else self.cast.players[::-1]
+        own, partner = self.cast.players
+        return Seating.of(self.game.dialogue.task, own, partner, [self.seat])
 
     def history(self, coalition: Coalition) -> Dialogue:
         """Return the dialogue from which a coalition's rollouts start, which is H(S) unless resampling."""
@@ -70,13 +69,13 @@ class Rollouts:
         if not self.goes_on(history):
             return [await self._utility(history)]
         if not count:
-            return [await self._utility(await wind_up(history, self.speakers, seed))]
+            return [await self._utility(await wind_up(history, self.seating.players, seed))]
 
         async def rollout(number: int) -> float | Failure:
             its_seed = derive_seed(seed, "rollout", number)
             dialogue = history
             try:
-                dialogue = await play(history, self.speakers, self.cast.rules, its_seed)
+                dialogue = await play(history, self.seating.players, self.cast.rules, its_seed)
                 outcome: float | Failure = await self._utility(dialogue)
             except Failure as failure:
                 outcome, dialogue = failure, failure.dialogue if isinstance(failure, BrokenOff) else dialogue
