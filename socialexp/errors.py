@@ -27,6 +27,10 @@ class Unreadable(Failure):
     """A reply arrived but does not say what was asked for. Asking again may help."""
 
 
+class TooLong(Failure):
+    """The prompt does not fit the model's context."""
+
+
 def full_gpu(error: BaseException) -> str | None:
     """Return advice for the user if the error means a GPU's memory ran out, and otherwise None."""
     if "CUDA out of memory" not in str(error):
