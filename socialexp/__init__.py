@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from socialexp.methods.dialogue_stages import Demonstrations, Dialogues, Episodes, Side
     from socialexp.methods.lhrl_vgr.routers import Router
     from socialexp.methods.method import Method, Training
+    from socialexp.methods.reinforcement import RlMethod
     from socialexp.methods.reward import Reward, Setup
     from socialexp.methods.utility import JudgedEpisodes, Utility
     from socialexp.methods.validation import DialogueValidation
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     from socialexp.python.rewards import RewardFunction
     from socialexp.questions.item import Item
     from socialexp.questions.traces import read_trace
+    from socialexp.training.engine.settings import CloningSettings
     from socialexp.training.examples import Example, Examples, Preference, ScoredExample
     from socialexp.training.reward_model.settings import RewardModelSettings
     from socialexp.training.reward_model.stage import PairwiseRewardModel, RegressionRewardModel
@@ -65,7 +67,6 @@ if TYPE_CHECKING:
     from socialexp.training.rl.objective import Experience, Group, Objective, Sampler, Step
     from socialexp.training.rl.settings import GrpoSettings
     from socialexp.training.rl.stage import Grpo
-    from socialexp.training.sft.settings import CloningSettings
     from socialexp.training.sft.stage import cloned
 
 

@@ -8,7 +8,6 @@ from dataclasses import replace
 import pytest
 
 from socialexp.errors import Failure, UserError
-from socialexp.methods.method import CONTROL_NOTE
 from socialexp.methods.reward import Reward
 from socialexp.models.local.model import LocalModel
 from socialexp.pipeline.component import component
@@ -124,6 +123,7 @@ def test_every_method_uses_the_whole_protocol(method, overrides, item):
     assert reward.start == stage.model
     (calls,) = stage.objective.calls(states=5)
     assert calls.count == 5 * 6 and calls.prompt_tokens > 0
-    assert stage.caveats()[-2:] == [CONTROL_NOTE, "It is fussy."]
+    control, own = stage.objective.notes()
+    assert control.startswith("This is a control") and own == "It is fussy."
     with pytest.raises(UserError, match=f"no {item} suits it"):
-        getattr(stage.objective, "objective", stage.objective).check()
+        stage.objective.objective.check()

@@ -10,10 +10,14 @@ from socialexp.dialogue.judge import ModelJudge, OwnJudge
 from socialexp.dialogue.parties import Judge, JudgeRole, ModelPlayer, Player
 from socialexp.dialogue.policy import MAX_TOKENS, DirectPolicy
 from socialexp.dialogue.rule_roles import RuleJudge, RulePlayer
+from socialexp.dialogue.state import Character, Dialogue, Task
 from socialexp.errors import UserError
 from socialexp.models.chat import ChatModel
 from socialexp.models.roles import Role, Rules, SelfPlay
 from socialexp.pipeline.component import component
+
+EXAMPLE = Dialogue(Task("", "", "They meet.", (Character("Ann"), Character("Bob")), ("Talk.", "Talk.")))
+"""A dialogue for `example_calls`, which show what a component asks of a role."""
 
 
 @component

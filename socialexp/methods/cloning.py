@@ -8,8 +8,8 @@ from socialexp.methods.method import Method, Training
 from socialexp.models.chat import ChatModel
 from socialexp.models.local.model import LocalModel
 from socialexp.pipeline.component import Count, Positive, component
+from socialexp.training.engine.settings import CloningSettings
 from socialexp.training.examples import Example, Examples
-from socialexp.training.sft.settings import CloningSettings
 from socialexp.training.sft.stage import cloned
 
 

@@ -1,14 +1,21 @@
 """The interface that every training method implements."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
 from socialexp.errors import UserError
 from socialexp.models.chat import ChatModel
 from socialexp.models.local.model import LocalModel
+from socialexp.models.roles import Role
 from socialexp.pipeline.component import component
 
-CONTROL_NOTE = "This is a control: each group's rewards were dealt out at random."
+ExampleCall = tuple[Role, Callable[[ChatModel], Awaitable[object]]]
+"""A role, and a function that asks any model what the role will be asked.
+
+A component may yield these from a method `example_calls()`. An API role is then tested, before any training,
+with a request of that form, and otherwise with a plain one.
+"""
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,7 @@ class Reward(Generic[State, Sample]):
         except Failure:
             return [None] * len(samples)
         try:
-            scores = [None if score is None else self._number(score) for score in given]
+            scores = [None if score is None else float(score) for score in given]
         except (TypeError, ValueError):
             scores = []
         if len(scores) != len(samples) or not all(map(math.isfinite, known(scores))):
@@ -119,13 +119,6 @@ class Reward(Generic[State, Sample]):
             return await self.checked_scores(name, state, [one for one in samples if one is not None])
 
         return [score for found in await together(map(scores, batches(arriving, self))) for score in found]
-
-    def group_calls(self, groups: int, group_size: int, prompt_tokens: float) -> list[Calls]:
-        """Return upper bounds on the API calls for `groups` groups of samples."""
-        return self.calls(groups * group_size, prompt_tokens)
-
-    def _number(self, score: float) -> float | None:
-        return float(score)
 
     def _defines(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(Reward, method)

@@ -1,11 +1,11 @@
 """The utility of an episode to one seat, and the stage that finds it for played episodes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from socialexp.dialogue.casting import judge_for
+from socialexp.dialogue.casting import EXAMPLE, judge_for
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.dimensions import Dimension, unit_score
 from socialexp.dialogue.parties import Judge
@@ -15,6 +15,7 @@ from socialexp.dialogue.state import Dialogue
 from socialexp.errors import Failure, UserError
 from socialexp.io.files import load_jsonl, write_jsonl
 from socialexp.methods.dialogue_stages import Episodes, Side
+from socialexp.methods.method import ExampleCall
 from socialexp.models.roles import Role, Rules
 from socialexp.pipeline import runtime
 from socialexp.pipeline.component import NonNegative, component
@@ -103,6 +104,9 @@ class JudgedEpisodes(Stage):
         source = self.episodes
         tokens = judge_prompt_tokens(source.tasks.tasks(), source.rules.max_turns, source.turn_tokens())
         return self.utility.judge(self.judge, 0).calls(len(source.planned_seats()), tokens)
+
+    def example_calls(self) -> Iterator[ExampleCall]:
+        yield self.judge, lambda model: self.utility.judge(model, 0).score(EXAMPLE)
 
     async def _row(self, side: Side) -> dict[str, Any]:
         row = {"episode": side.episode.id, "seat": side.seat, "utility": None, "error": None}

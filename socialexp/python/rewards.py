@@ -20,6 +20,7 @@ from socialexp.dialogue.policy import DirectPolicy
 from socialexp.errors import Unreadable, UserError
 from socialexp.methods.credit.objective import SingleTurn
 from socialexp.methods.credit.stages import FILE
+from socialexp.methods.reinforcement import Shuffled
 from socialexp.methods.reward import known, unless_failed
 from socialexp.methods.social_r1.objective import ReasoningObjective
 from socialexp.models.messages import Message, Reply, Request, user
@@ -135,8 +136,8 @@ def _reply(
 def _text(completion: Text) -> str:
     if isinstance(completion, str):
         return completion
-    reasoning = completion[-1].get("reasoning_content")
-    return f"<think>{reasoning}</think>" * bool(reasoning) + (completion[-1].get("content") or "")
+    reasoning, content = completion[-1].get("reasoning_content"), completion[-1].get("content") or ""
+    return f"<think>{reasoning}</think>{content}" if reasoning else content
 
 
 async def _by_group(
@@ -217,6 +218,8 @@ def reward_of(config: RunConfig, tokenizer: Any, run_dir: Path | None) -> Reward
     method = config.build("method")
     rl = getattr(method.train(config.build("model"), config.values["seed"]).trained, "trained", None)
     objective: Any = rl.objective if isinstance(rl, Grpo) else None
+    if isinstance(objective, Shuffled):
+        objective = objective.objective
     if not isinstance(objective, SingleTurn | ReasoningObjective):
         raise UserError(
             f"This run of method={method.name} has no RL that rewards single replies, as that of savoir, "

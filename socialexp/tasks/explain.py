@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from socialexp.dialogue.actions import write_action
 from socialexp.dialogue.parties import ModelPlayer
@@ -33,6 +33,8 @@ from socialexp.training.reward_model.stage import RewardModel, score
 @component
 class Explain:
     """The task that prints each utterance's credit in one transcript."""
+
+    outputs: ClassVar[tuple[str, ...]] = (FILE,)
 
     path: Path | None
     episode: Count | str = 1

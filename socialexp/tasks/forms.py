@@ -1,28 +1,21 @@
 """Finding the form of a role's requests, by running the code that makes them up to its first request."""
 
 import dataclasses
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from socialexp.dialogue.casting import judge_for, player_for
+from socialexp.dialogue.casting import EXAMPLE, judge_for, player_for
 from socialexp.dialogue.parties import DialoguePolicy, ModelPlayer
-from socialexp.dialogue.state import Character, Dialogue, Task, Turn
 from socialexp.evaluation.dialogue import DialogueEvaluation
 from socialexp.evaluation.questions import QuestionEvaluation
-from socialexp.methods.credit.stages import Credit
-from socialexp.methods.episode_grpo.objective import WholeEpisodes
-from socialexp.methods.lhrl_vgr.rewards import GoalProgress
-from socialexp.methods.lhrl_vgr.teaching import Plans
-from socialexp.methods.social_r1.references import References
+from socialexp.methods.method import ExampleCall
 from socialexp.models.api.model import ApiModel
 from socialexp.models.messages import Reply, Request, user
+from socialexp.models.roles import Role
 from socialexp.pipeline.component import component
 from socialexp.pipeline.stages import Stage
-from socialexp.pipeline.syntax import is_ours
 from socialexp.questions.reviewers import SUPPORT, ModelReviewer
-
-_DIALOGUE = Dialogue(Task("", "", "They meet.", (Character("Ann"), Character("Bob")), ("Talk.", "Talk.")))
 
 
 class _Overheard(Exception):
@@ -41,48 +34,41 @@ class _Listener(ApiModel):
 async def most_demanding(model: ApiModel, stages: Sequence[Stage]) -> Request | None:
     """Return, of the requests that the stages make of this role, the kind likeliest to be rejected.
 
-    It is None if only a user's own classes ask the role.
+    It is None if no component gives an example of what it asks the role.
     """
     listener = _Listener(**{field.name: getattr(model, field.name) for field in dataclasses.fields(ApiModel)})
     parts = [part for stage in stages for part in stage.components() if not isinstance(part, Stage)]
     requests = []
     for part in (*stages, *parts):
-        for work in _uses(part, model, listener):
+        for role, ask in _example_calls(part):
             try:
-                await work
+                if role == model:
+                    await ask(listener)
             except _Overheard as overheard:
                 requests.append(overheard.request)
     return max(requests, key=lambda request: (bool(request.schema), request.max_tokens), default=None)
 
 
-def _uses(part: Any, model: ApiModel, listener: _Listener) -> Iterator[Awaitable[Any]]:
-    """Yield the work in which this part asks `model`, with `listener` in its place."""
+def _example_calls(part: Any) -> Iterator[ExampleCall]:
+    if hasattr(part, "example_calls"):
+        yield from part.example_calls()
     match part:
-        case ModelPlayer() if part.model == model:
-            yield from _turn(part.policy, listener)
-        case DialogueEvaluation():
-            if part.model == model:
-                yield from _turn(part.policy, listener)
-            if part.benchmark.partner == model:
-                yield player_for(listener, None, part.benchmark.max_tokens).act(_DIALOGUE, 0)
-            if part.benchmark.judge == model:
-                yield judge_for(listener).score(_DIALOGUE)
-        case QuestionEvaluation() if part.model == model:
-            yield from map(replace(part, model=listener).ask, part.questions.load()[:1])
-        case Credit() if part.cast.judge == model:
-            yield part.rule.judge(listener, 0).score(_DIALOGUE)
-        case WholeEpisodes() if part.judge == model:
-            yield part.utility.judge(listener, 0).score(_DIALOGUE)
-        case GoalProgress() if part.judge == model:
-            yield GoalProgress(judge=listener).score(_DIALOGUE, 0)
-        case ModelReviewer() if part.model == model:
-            yield listener.rate([user("")], SUPPORT)
-        case Plans() if part.teacher == model:
-            yield replace(part, teacher=listener).plan_of(_DIALOGUE, Turn(0, "none"), 0)
-        case References() if part.teacher == model:
-            yield from map(replace(part, teacher=listener).rationale_of, part.questions.load()[:1])
+        case ModelPlayer():
+            yield from _turn(part.model, part.policy)
+        case DialogueEvaluation(benchmark=benchmark):
+            yield from _turn(part.model, part.policy)
+            yield (
+                benchmark.partner,
+                lambda model: player_for(model, None, benchmark.max_tokens).act(EXAMPLE, 0),
+            )
+            yield benchmark.judge, lambda model: judge_for(model).score(EXAMPLE)
+        case QuestionEvaluation():
+            yield part.model, lambda model: replace(part, model=model).ask(part.questions.load()[0])
+        case ModelReviewer():
+            yield part.model, lambda model: model.rate([user("")], SUPPORT)
 
 
-def _turn(policy: DialoguePolicy, listener: _Listener) -> Iterator[Awaitable[Turn]]:
-    if is_ours(type(policy).__module__):  # A user's policy may need a real task, or ask other models first.
-        yield policy.act(listener, _DIALOGUE, 0)
+def _turn(role: Role, policy: DialoguePolicy) -> Iterator[ExampleCall]:
+    # A user's policy may need a real task, or ask other models first.
+    if type(policy).__module__.startswith("socialexp."):
+        yield role, lambda model: policy.act(model, EXAMPLE, 0)

@@ -17,7 +17,6 @@ from socialexp.pipeline.usage import Calls
 from socialexp.pipeline.work import together
 from socialexp.tasks.forms import most_demanding
 from socialexp.training.rl.stage import Grpo
-from socialexp.training.rl.vllm import VllmServer
 
 PROMPT_TOKENS = 100
 """The approximate length in tokens of the prompt of a judge's test call."""
@@ -49,11 +48,7 @@ def _uses(stage: Stage) -> list[Use]:
     uses = [Use(part) for part in stage.components() if isinstance(part, LocalModel)]
     if isinstance(stage, Grpo):
         uses.remove(Use(stage.model))  # Its weights before RL generate only if a role has them too.
-        sampler = stage.settings.sampler
-        if sampler is None:
-            uses.append(Use(stage.model, live=True))
-        elif isinstance(sampler, VllmServer) and stage.model.lora:
-            uses.append(Use(sampler.serving(stage.model), live=True))
+        uses.append(Use(stage.model, live=True))
     return uses
 
 

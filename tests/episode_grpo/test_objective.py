@@ -1,7 +1,6 @@
 """Whole episodes as a group, with advantages worked out by hand."""
 
 import asyncio
-from dataclasses import replace
 
 import pytest
 
@@ -12,6 +11,7 @@ from socialexp.dialogue.policy import DirectPolicy
 from socialexp.dialogue.state import Turn
 from socialexp.errors import Failure
 from socialexp.methods.episode_grpo.objective import WholeEpisodes
+from socialexp.methods.reinforcement import Shuffled
 from socialexp.methods.utility import Utility
 from socialexp.models.messages import Reply
 from socialexp.models.rating import Rating
@@ -91,7 +91,7 @@ def test_the_partner_has_the_same_luck_throughout_a_group():
 
 
 def test_the_control_deals_whole_episodes_rewards_out():
-    control, best = replace(OBJECTIVE, shuffle_rewards=True), set()
+    control, best = Shuffled(objective=OBJECTIVE), set()
     for seed in range(12):
         found = advantage_of(experience(Scripts(["a", "1"], ["b", "2"], ["c", "9"]), control, seed))
         assert [found[line] for line in "abc"] == [found[line] for line in "129"]

@@ -33,7 +33,7 @@ from socialexp.pipeline.runtime import Runtime
 from socialexp.pipeline.stages import in_order
 from socialexp.tasks.names import folder_name
 from socialexp.training.rl import memory, vllm_live
-from socialexp.training.rl.vllm import EngineSampler
+from socialexp.training.rl.vllm_live import following
 from tests import fake_vllm
 from tests.compose import build, command
 
@@ -177,7 +177,7 @@ def test_ctrl_c_ends_the_wait_for_a_server_and_the_server(fake):
 
     async def step():
         threading.Thread(target=interrupt, args=(asyncio.current_task(),), daemon=True).start()
-        EngineSampler().following(network, fake.model)
+        following(network, fake.model)
 
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(step())
@@ -193,13 +193,13 @@ def test_an_adapter_stays_loaded_until_its_sampler_is_closed_or_dropped(fake, jo
     network = loading.load_trainable(fake.model, seed=0)
 
     async def steps():
-        first, second = (EngineSampler().following(network, fake.model) for _ in range(2))
+        first, second = (following(network, fake.model) for _ in range(2))
         await first.sample(REQUEST, 2)
         await second.sample(REQUEST, 2)
         first.retire()
-        EngineSampler().following(network, fake.model)
+        following(network, fake.model)
         assert len(fake.events("/v1/unload_lora_adapter")) == 1
-        EngineSampler().following(network, fake.model)
+        following(network, fake.model)
         assert len(fake.events("/v1/unload_lora_adapter")) == 2
         await second.sample(REQUEST, 2)
         await job.release()
@@ -221,7 +221,7 @@ def test_a_tiny_update_of_a_bfloat16_model_is_sent_whole(fake):
     for name, weight in network.named_parameters():
         if "lora_B" in name:
             weight.data.normal_(std=1e-4)
-    EngineSampler().following(network, model)
+    following(network, model)
     [load] = fake.events("/v1/load_lora_adapter")
     sent = load_file(Path(load["lora_path"]) / "adapter_model.safetensors")
     torch.testing.assert_close(sent, peft.get_peft_model_state_dict(network), atol=0, rtol=0)
@@ -310,7 +310,7 @@ def test_whole_weights_reach_the_server_of_a_node_whose_ranks_write_nothing(fake
         network.save_pretrained(job.scratch() / "version")  # As the main rank does, on another node.
         monkeypatch.setattr(network, "save_pretrained", lambda folder: None)
         for _ in range(2):
-            EngineSampler().following(network, model)
+            following(network, model)
         [start], [reload] = fake.events("start"), fake.events("/collective_rpc")
         for folder in (start["flags"]["--model"], reload["kwargs"]["weights_path"]):
             assert Path(folder, "model.safetensors").is_file()

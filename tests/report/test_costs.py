@@ -13,9 +13,8 @@ from socialexp.pipeline.usage import Tally
 from socialexp.report import costs
 from socialexp.report.runs import find_runs
 from socialexp.report.table import build_table
-from socialexp.training.rl.live import LiveModel
+from socialexp.training.rl.live import LiveModel, tallied
 from socialexp.training.rl.objective import StreamingSampler
-from socialexp.training.rl.tally import tallied
 from tests.report.folders import make_run
 
 API = {"_target_": "socialexp.models.api.model.ApiModel", "name": "j", "role": "judge", "price": None}

@@ -9,6 +9,7 @@ from socialexp.dialogue.policy import DirectPolicy
 from socialexp.dialogue.state import Dialogue
 from socialexp.errors import UserError
 from socialexp.methods.credit.objective import SingleTurn
+from socialexp.methods.reinforcement import Shuffled
 from socialexp.methods.reward import Reward
 from socialexp.models.messages import Reply
 from socialexp.pipeline.component import component
@@ -37,8 +38,9 @@ def experience(replies, shuffle=False, rule=DEFAULT_RULE, through=lambda sampler
         policy=DirectPolicy(),
         group_size=len(replies),
         rewards=rewards,
-        shuffle_rewards=shuffle,
     )
+    if shuffle:
+        objective = Shuffled(objective=objective)
     return asyncio.run(objective.experience(Dialogue(TASK), through(Sampler()), Step(0, 1, 0, rule)))
 
 

@@ -113,7 +113,6 @@ def test_bigtom_to_tombench_with_a_local_teacher_and_judge(tmp_path, tiny_model,
     assert figures(folder)["references"]["by_teacher"] > 0
     assert results["usage"]["train_judge"]["calls"] > 0
     assert results["counts"]["scored"] == 2
-    assert any("not the paper's training set" in note for note in results["notes"])
     assert any("not reliable" in note for note in results["notes"])
 
 

@@ -1,6 +1,5 @@
 """What the packed passes compute, and what they never compute twice or hold at once."""
 
-import dataclasses
 import math
 import random
 from contextlib import contextmanager
@@ -18,10 +17,10 @@ from socialexp.pipeline.component import component
 from socialexp.training.engine import heads, prefix_tree
 from socialexp.training.engine.packing import Tree, packed_attention
 from socialexp.training.rl.micro_batches import GroupPass
-from socialexp.training.rl.objective import Experience, ExternalSampler, Group, Objective
+from socialexp.training.rl.objective import Experience, Group, Objective
 from socialexp.training.rl.settings import GrpoSettings
 from tests.training import toys
-from tests.training.toys import EvenTokens, local, stage_of, trained
+from tests.training.toys import local, stage_of, trained
 
 LONG = [user("the story " * 100)]
 
@@ -144,18 +143,3 @@ def test_an_external_samplers_mismatch_weights_each_token_up_to_the_cap(tiny_mod
     with packed_attention(network):
         loss = GroupPass([group]).loss(network, GrpoSettings(importance_cap=3), step_tokens=3)
     assert loss.item() == pytest.approx(-(0.5 + 2 + 3) / 3, abs=1e-5)
-
-
-def test_an_external_sampler_is_given_the_live_weights_before_every_step(tiny_model):
-    sums = []
-
-    @component
-    class Engine(ExternalSampler):
-        def following(self, network, model):
-            sums.append(sum(p.sum().item() for p in network.parameters()))
-            return loading.decoder(model, network)
-
-    own = trained(stage_of("grpo", local(tiny_model()), EvenTokens(), steps=3))
-    other = trained(dataclasses.replace(own, settings=dataclasses.replace(own.settings, sampler=Engine())))
-    assert len(set(sums)) == 3
-    torch.testing.assert_close(toys.saved_weights(other.folder), toys.saved_weights(own.folder))

@@ -14,6 +14,7 @@ from socialexp.errors import Failure, Stopped, UserError
 from socialexp.methods.reward import Reward
 from socialexp.models.api.model import ApiModel
 from socialexp.models.local import loading
+from socialexp.models.local.engine import Vllm
 from socialexp.models.messages import Reply, Request
 from socialexp.pipeline import store
 from socialexp.pipeline.component import component, unkeyed
@@ -23,8 +24,9 @@ from socialexp.pipeline.usage import Calls
 from socialexp.pipeline.work import together
 from socialexp.training.engine.optimizers import PlainOptimizer
 from socialexp.training.reward_model.scorer import Scorer
+from socialexp.training.rl import vllm_live
 from socialexp.training.rl.arrivals import arrivals
-from socialexp.training.rl.objective import Experience, ExternalSampler, Group, Objective
+from socialexp.training.rl.objective import Experience, Group, Objective
 from socialexp.training.rl.sampling import Collector
 from socialexp.training.rl.settings import GrpoSettings
 from socialexp.training.rl.validation import Validation, ValidationSettings
@@ -169,26 +171,24 @@ def test_a_checkpoint_without_its_older_weights_is_refused(tiny_model, job):
         trained(stage)
 
 
-@component
-class Engine(ExternalSampler):
-    """Notes the weights that it is given, and which of its samplers are open."""
+@pytest.fixture
+def engine(monkeypatch):
+    """Stands in for vLLM. It lists the weights that it is sent, and those that are retired."""
+    events = []
 
-    events: Callable = unkeyed(None)
+    class Adapter(vllm_live.Version):
+        def __init__(self, network, model):
+            decoder = loading.decoder(dataclasses.replace(model, engine=None), network)
+            decoder.reports_logprobs, self.sample = True, decoder.sample
+            self.mark = sum(p.sum().item() for p in network.parameters() if p.requires_grad)
+            events.append(("open", self.mark))
 
-    def following(self, network, model):
-        decoder, events = loading.decoder(model, network), self.events
-        decoder.reports_logprobs = True
-        mark = sum(p.sum().item() for p in network.parameters() if p.requires_grad)
-        events(("open", mark))
+        def retire(self):
+            events.append(("close", self.mark))
 
-        class Sampler:
-            sample = staticmethod(decoder.sample)
-
-            async def retire(self):
-                self.sample = None
-                events(("close", mark))
-
-        return Sampler()
+    monkeypatch.setattr(vllm_live, "following", Adapter)
+    monkeypatch.setattr(Vllm, "check", lambda self: None)
+    return events
 
 
 @component
@@ -204,16 +204,13 @@ class Greedy(Validation):
 
 
 @pytest.mark.parametrize("staleness", [0, 1])
-def test_an_external_sampler_gets_each_steps_weights_and_is_closed(tiny_model, updates, staleness):
-    events = []
+def test_an_engine_gets_each_steps_weights_and_retires_them(tiny_model, updates, engine, staleness):
     own = stage_of("grpo", local(tiny_model()), EvenTokens(), steps=3, staleness=staleness)
-    other = dataclasses.replace(
-        own, settings=dataclasses.replace(own.settings, sampler=Engine(events=events.append))
-    )
+    other = dataclasses.replace(own, model=local(tiny_model(), engine=Vllm()))
     curves = store.curves(trained(other))
     a, b, c = (sum(weight.sum().item() for weight in weights.values()) for weights, _ in updates)
     assert (
-        events
+        engine
         == [
             [("open", a), ("close", a), ("open", b), ("close", b), ("open", c), ("close", c)],
             [("open", a), ("open", a), ("close", a), ("open", b), ("close", a), ("close", b)],
@@ -227,7 +224,7 @@ def test_an_external_sampler_gets_each_steps_weights_and_is_closed(tiny_model, u
 
 @pytest.mark.parametrize("error", [UserError("The key is wrong."), Stopped("The budget is spent.")])
 def test_an_error_ahead_ends_the_run_at_its_own_step_with_nothing_left_open(tiny_model, error):
-    events, abandoned = [], []
+    abandoned = []
 
     class Failing(EvenTokens):
         async def experience(self, state, sampler, step):
@@ -237,16 +234,15 @@ def test_an_error_ahead_ends_the_run_at_its_own_step_with_nothing_left_open(tiny
                 try:
                     await asyncio.sleep(PATIENCE)
                 finally:
-                    abandoned.append(sampler.sample is not None)
+                    abandoned.append(step.index)
             return await super().experience(state, sampler, step)
 
-    settings = {"steps": 6, "states_per_step": 1, "staleness": 2, "sampler": Engine(events=events.append)}
+    settings = {"steps": 6, "states_per_step": 1, "staleness": 2}
     stage = stage_of("grpo", local(tiny_model()), Failing(), **settings)
     with pytest.raises(type(error), match=str(error)):
         trained(stage)
     assert [p.name for p in stage.folder.with_suffix(".partial").glob("checkpoints/*")] == ["step-00000002"]
-    assert abandoned == [True, True]
-    assert Counter(kind for kind, _ in events) == {"open": 5, "close": 5}
+    assert sorted(abandoned) == [3, 4]
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("learner")]
 
 
@@ -270,7 +266,7 @@ def test_staleness_is_refused_under_zero_3(tiny_model, tmp_path):
 
 def test_staleness_is_refused_for_an_engine_that_is_sent_whole_weights(tiny_model):
     with pytest.raises(UserError, match="only as adapters"):
-        stage_of("grpo", local(tiny_model(), lora=False), staleness=1, sampler=Engine()).check()
+        stage_of("grpo", local(tiny_model(), lora=False, engine=Vllm()), staleness=1).check()
 
 
 # Refills

@@ -111,9 +111,11 @@ def test_what_cannot_be_trained_is_refused_before_loading(tiny_model, tmp_path, 
 
 
 def rl_memory(*overrides):
-    """The model, and the peak in RL by the name of each tenant."""
+    """The model, and the peak in RL by the name of each loaded."""
     task = build(*overrides, "model.kv_cache_gib=1", "model.lora=null")
-    return task.model, [(each.name, each.memory.peak) for each in task.training.trained.trained.tenants()]
+    return task.model, [
+        (each.name, each.memory.peak) for each in task.training.trained.trained.loaded_models()
+    ]
 
 
 def test_rl_counts_the_policy_with_its_optimizer_reference_and_caches(small):
@@ -129,9 +131,9 @@ def test_a_reward_model_is_counted_as_the_weights_that_it_loads(tiny_model, job,
     stage = trained(stage_of("regression", local(tiny_model(), lora), steps=1, head=head))
     scorer = Scorer(stage.folder / "reward_model", "cpu")
     networks = [part for part in vars(scorer).values() if isinstance(part, torch.nn.Module)]
-    (tenant,) = memory.frozen([stage, stage])
+    (loaded,) = memory.frozen([stage, stage])
     loaded = sum(weight.nbytes for network in networks for weight in network.parameters())
-    assert tenant.memory.peak == pytest.approx(loaded, rel=0.005)
+    assert loaded.memory.peak == pytest.approx(loaded, rel=0.005)
 
 
 @pytest.mark.parametrize(
@@ -154,8 +156,10 @@ def test_a_gpu_named_by_its_number_holds_a_copy_from_every_rank(job, monkeypatch
     monkeypatch.setattr(devices, "memory", lambda device: 24 * devices.GIB)
     policy, scorer = sizing.Memory(20 * devices.GIB), sizing.Memory(14 * devices.GIB)
     with pytest.raises(UserError, match=r"34.0 GiB on cuda:0.*20.0 for policy, 14.0 for scorer"):
-        memory.check([memory.Tenant("policy", "auto", policy), memory.Tenant("scorer", "cuda", scorer)])
-    apart = [memory.Tenant("policy", "auto", policy), memory.Tenant("scorer", "cuda:2", scorer)]
+        memory.check(
+            [memory.LoadedModel("policy", "auto", policy), memory.LoadedModel("scorer", "cuda", scorer)]
+        )
+    apart = [memory.LoadedModel("policy", "auto", policy), memory.LoadedModel("scorer", "cuda:2", scorer)]
     memory.check(apart)
     job.trainer = Trainer(processes=2)
     with pytest.raises(UserError, match=r"on cuda:2.*28.0 for scorer"):

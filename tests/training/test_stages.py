@@ -156,13 +156,13 @@ def test_a_state_whose_samples_all_failed_is_a_failed_state(tiny_model):
             return Experience([], {"failed": [1.0, 1.0]})
 
     counted = figures(trained(stage_of("grpo", local(tiny_model()), TooLong(), steps=1, states_per_step=2)))
-    assert "RL dropped 2 of 2 states, which failed." in counted["notes"]
+    assert "RL left out 2 of 2 states, which could not be scored." in counted["notes"]
 
 
 def test_failures_are_counted_and_equal_rewards_change_nothing(tiny_model):
     counted = figures(trained(stage_of("grpo", local(tiny_model()), steps=1, states_per_step=5)))
     assert (counted["failed_states"], counted["failed_samples"], counted["groups"]) == (1, 5, 4)
-    assert "RL left out 5 of 16 samples, whose reward failed. They do not clearly lean" in counted["notes"][1]
+    assert "RL left out 5 of 16 samples, which could not be scored." in counted["notes"][1]
 
     idle = figures(trained(stage_of("grpo", local(tiny_model()), EvenTokens(samples=1), steps=2)))
     assert idle["updates"] == 0

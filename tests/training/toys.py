@@ -15,13 +15,13 @@ from socialexp.models.local.settings import Lora
 from socialexp.models.messages import Request, user
 from socialexp.pipeline import runtime, store
 from socialexp.pipeline.component import component, unkeyed
+from socialexp.training.engine.settings import CloningSettings
 from socialexp.training.examples import Example, Examples, Preference, ScoredExample
 from socialexp.training.reward_model.settings import RewardModelSettings
 from socialexp.training.reward_model.stage import PairwiseRewardModel, RegressionRewardModel
 from socialexp.training.rl.objective import Experience, Group, Objective
 from socialexp.training.rl.settings import GrpoSettings
 from socialexp.training.rl.stage import Grpo
-from socialexp.training.sft.settings import CloningSettings
 from socialexp.training.sft.stage import Cloning
 
 WORDS = ["price", "story", "goal", "buyer", "seller", "question", "know", "think"]

@@ -15,7 +15,7 @@ from socialexp.models.local.vllm.client import Client
 from socialexp.models.messages import Request, user
 from socialexp.models.rating import Scale
 from socialexp.training.engine.weights import save_network
-from socialexp.training.rl.vllm import EngineSampler, VllmServer
+from socialexp.training.rl.vllm_live import following
 from tests.tiny import save_tiny_model
 
 pytestmark = pytest.mark.vllm
@@ -79,7 +79,7 @@ def test_it_replies_and_rates_as_the_local_decoder_does(model, tmp_path):
 
 
 def test_truncation_is_the_requests_alone(model):
-    sampler = EngineSampler().following(loading.load_trainable(model, seed=0), model)
+    sampler = following(loading.load_trainable(model, seed=0), model)
 
     def first_tokens(**truncation):
         request = replace(REQUEST, max_tokens=1, temperature=2.0, **truncation)
@@ -91,14 +91,12 @@ def test_truncation_is_the_requests_alone(model):
 
 
 @pytest.mark.parametrize("size", [0.05, 1e-4])
-@pytest.mark.parametrize("through", ["engine", "sampler"])
-def test_the_served_policy_follows_each_update(model, url, job, through, size):
-    external = EngineSampler() if through == "engine" else VllmServer(base_url=url)
+def test_the_served_policy_follows_each_update(model, url, job, size):
     network, before = (loading.load_trainable(model, seed=0).eval() for _ in range(2))
-    old = external.following(network, model)
+    old = following(network, model)
     draw(old)
     update(network, size)
-    replies = draw(external.following(network, model))
+    replies = draw(following(network, model))
     change = (learners(network, replies) - learners(before, replies)).abs().mean()
     gap = (learners(network, replies) - servers(replies)).abs().mean()
     print(f"B of {size}: the update moves a log-probability by {change:.1e}; the gap is {gap:.1e}")
@@ -118,7 +116,7 @@ def test_a_qwen_in_bfloat16_gets_its_adapter_also_on_reloaded_weights(engine, jo
         model = LocalModel(name=str(tmp_path / base), dtype="bfloat16", engine=engine)
         network, before = (loading.load_trainable(model, seed=0).eval() for _ in range(2))
         update(network, 0.05)
-        replies = draw(EngineSampler().following(network, model), 32)
+        replies = draw(following(network, model), 32)
         change = (learners(network, replies) - learners(before, replies)).abs().mean()
         gap = (learners(network, replies) - servers(replies)).abs().mean()
         print(f"bfloat16: the update moves a log-probability by {change:.1e}; the gap is {gap:.1e}")
@@ -133,7 +131,7 @@ def test_whole_weights_follow_each_update_on_one_server(engine, job, tmp_path):
     network, before = (loading.load_trainable(model, seed=0).eval() for _ in range(2))
     for _ in range(3):
         update(network, 0.02)
-        replies = draw(EngineSampler().following(network, model))
+        replies = draw(following(network, model))
         torch.testing.assert_close(servers(replies), learners(network, replies), atol=1e-4, rtol=0)
         assert (servers(replies) - learners(before, replies)).abs().mean() > 0.05
 

@@ -1,7 +1,6 @@
 """Single-turn GRPO: sample the next utterance in a stored dialogue, and reward it on its own."""
 
 import functools
-import random
 from collections.abc import Mapping, Sequence
 
 from socialexp.dialogue.policy import DirectPolicy
@@ -9,7 +8,6 @@ from socialexp.dialogue.sizes import judge_prompt_tokens
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.errors import Failure, Unreadable, UserError
 from socialexp.methods.dialogue_stages import Episodes
-from socialexp.methods.method import CONTROL_NOTE
 from socialexp.methods.reward import Reward, known
 from socialexp.models.messages import Reply
 from socialexp.pipeline.component import Count, Positive, component
@@ -31,7 +29,6 @@ class SingleTurn(Objective):
     group_size: Count
     rewards: Mapping[str, Reward[Dialogue, Turn]]
     malformed_penalty: Positive = 1.0
-    shuffle_rewards: bool = False
 
     def __post_init__(self) -> None:
         for name, reward in self.rewards.items():
@@ -46,9 +43,6 @@ class SingleTurn(Objective):
     def states(self) -> list[Dialogue]:
         sides = self.episodes.sides(self.utterances)
         return [side.episode.dialogue.before(index) for side in sides for index in side.turns]
-
-    def state_words(self, state: Dialogue) -> int:
-        return state.words
 
     async def experience(self, state: Dialogue, sampler: Sampler, step: Step) -> Experience:
         turn_of = functools.partial(self.turn, seat=state.next_seat)
@@ -71,8 +65,6 @@ class SingleTurn(Objective):
         }
         for name, column in zip(self.rewards, columns, strict=True):
             metrics[f"reward/{name}"] = known(column)
-        if self.shuffle_rewards:
-            random.Random(step.seed).shuffle(rewards)
         return Experience([Group(replies, step.advantages(rewards), self.policy.temperature)], metrics)
 
     def calls(self, states: int) -> list[Calls]:
@@ -80,11 +72,10 @@ class SingleTurn(Objective):
         source = self.episodes
         tokens = judge_prompt_tokens(source.tasks.tasks(), source.rules.max_turns // 2, source.turn_tokens())
         rewards = self.rewards.values()
-        return [calls for reward in rewards for calls in reward.group_calls(states, self.group_size, tokens)]
+        return [calls for reward in rewards for calls in reward.calls(states * self.group_size, tokens)]
 
     def notes(self) -> list[str]:
-        notes = [note for reward in self.rewards.values() for note in reward.notes()]
-        return [CONTROL_NOTE, *notes] if self.shuffle_rewards else notes
+        return [note for reward in self.rewards.values() for note in reward.notes()]
 
     def turn(self, reply: Reply, seat: int) -> Turn | None:
         """Return the reply as a turn, or None if it is malformed: cut off, or without an action."""

@@ -10,34 +10,62 @@
 6. Run single-turn GRPO. Sample a group of next turns at a state of step 2, and reward each with that model.
    [objective.py: SingleTurn] [training/rl/advantages.py: Standardised] [training/rl/loss.py: grpo_loss]
 
-Repeating steps 2 to 6 in `rounds` is our addition. The config keys are in [settings.py: CreditSettings].
+Repeating steps 2 to 6 in `rounds` is our addition.
 """
+
+from collections.abc import Mapping
+from typing import Literal
 
 from socialexp.dialogue.casting import against_clone
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.parties import ModelPlayer
+from socialexp.dialogue.policy import DirectPolicy
+from socialexp.dialogue.state import Dialogue, Turn
+from socialexp.errors import UserError
 from socialexp.io.hashing import derive_seed
+from socialexp.methods.cloning import BehaviourCloning
 from socialexp.methods.credit.objective import SingleTurn
 from socialexp.methods.credit.reward import CreditSetup
-from socialexp.methods.credit.settings import CreditSettings
-from socialexp.methods.credit.stages import Credit, Rescale, RewardedTurns
+from socialexp.methods.credit.rule import CreditRule
+from socialexp.methods.credit.stages import Credit, Rescale, RewardedTurns, Scope
 from socialexp.methods.dialogue_stages import Episodes
 from socialexp.methods.method import Training
+from socialexp.methods.reinforcement import GroupSize, RlMethod
+from socialexp.methods.reward import Reward
 from socialexp.methods.validation import DialogueValidation
 from socialexp.models.chat import ChatModel
 from socialexp.models.local.model import LocalModel
-from socialexp.pipeline.component import component
+from socialexp.pipeline.component import Count, Positive, component
+from socialexp.training.reward_model.settings import RewardModelSettings
 from socialexp.training.reward_model.stage import RegressionRewardModel
-from socialexp.training.rl.stage import Grpo
 
 
 @component
-class CreditPipeline(CreditSettings):
+class CreditPipeline(BehaviourCloning, RlMethod):
     """Behaviour cloning, then single-turn GRPO against a reward model fitted to utterance credit."""
+
+    policy: DirectPolicy
+    episodes: Count | None = None
+    """How many episodes the cloned model plays. None plays one per task and seat (per task in self-play)."""
+    utterances: Count | None = None
+    """How many of those episodes' utterances get credit and are trained on. None takes all."""
+    credit: CreditRule
+    rescale: Scope = "dataset"
+    reward_model: RewardModelSettings
+    reward_model_from: Literal["base", "policy"] = "base"
+    """The reward model's initial weights: those of the model before cloning, or of the current policy."""
+    rewards: Mapping[str, Reward[Dialogue, Turn] | None]
+    """The rewards by name. RL maximises their weighted sum. Setting one to None removes it."""
+    group_size: GroupSize = 16
+    """The GRPO group size: how many replies are sampled for each dialogue state."""
+    malformed_penalty: Positive = 1.0
+    """How far below the lowest reward of its group a malformed or truncated reply is scored."""
+    rounds: Count = 1
+    """How many rounds of play, credit, reward model fitting and RL to run, each with the latest policy."""
 
     def train(self, model: ChatModel, seed: int) -> Training:
         trained = clone = self.clone(model, seed)  # Step 1
-        self.check_reward_model(clone)
+        self._check_reward_model(clone)
         base = self.untrained(clone, model)
         data = against_clone(self.data, ModelPlayer(model=clone, policy=self.policy))
         for number in range(self.rounds):
@@ -66,8 +94,19 @@ class CreditPipeline(CreditSettings):
             group_size=self.group_size,
             rewards={name: r.with_stages(setup) for name, r in self.rewards.items() if r and r.enabled},
             malformed_penalty=self.malformed_penalty,
-            shuffle_rewards=self.shuffle_rewards,
         )
-        validation = DialogueValidation.of(self.validation, data, agent)
-        rl = Grpo(model=current, objective=objective, settings=self.grpo, validation=validation, seed=seed)
-        return current.with_weights(rl)
+        return self.reinforced(current, objective, seed, DialogueValidation.of(self.validation, data, agent))
+
+    def _check_reward_model(self, clone: LocalModel) -> None:
+        """Raise `UserError` if the reward model's settings do not suit the clone or the credit rule."""
+        settings = self.reward_model
+        if self.reward_model_from == "policy" and clone.lora and settings.head == "linear":
+            raise UserError(
+                "A reward model with a linear head cannot start from the policy's adapter. Set "
+                "method.reward_model.head=likelihood, model.lora=null or method.reward_model_from=base."
+            )
+        if settings.ridge and self.credit.credits_alternatives:
+            raise UserError(
+                "A head fitted in closed form cannot learn from alternatives. "
+                "Set method.reward_model.ridge=null, or method.credit.alternatives=0."
+            )

@@ -2,11 +2,12 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from socialexp.dialogue.actions import write_action
+from socialexp.dialogue.casting import EXAMPLE
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.prompts import agent_messages
 from socialexp.dialogue.rule_roles import RulePlayer
@@ -16,6 +17,7 @@ from socialexp.io.files import load_jsonl, write_jsonl
 from socialexp.io.hashing import derive_seed
 from socialexp.methods.credit.rule import Cast, CreditRule, counted_once, rollouts_played
 from socialexp.methods.dialogue_stages import Episodes, Side, most_turns
+from socialexp.methods.method import ExampleCall
 from socialexp.pipeline import failures, runtime
 from socialexp.pipeline.component import Count, component
 from socialexp.pipeline.stages import Stage
@@ -120,6 +122,9 @@ class Credit(Stage):
             count = most_calls(cost, seats, self.utterances)
             bounds.append(dataclasses.replace(entries[-1], count=count))
         return bounds
+
+    def example_calls(self) -> Iterator[ExampleCall]:
+        yield self.cast.judge, lambda model: self.rule.judge(model, 0).score(EXAMPLE)
 
 
 def most_calls(cost: Mapping[tuple[int, int], int], seats: Sequence[int], utterances: int | None) -> int:

@@ -1,8 +1,9 @@
 """A group is several episodes of one task and seat. The agent's tokens share their episode's advantage."""
 
-import random
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from socialexp.dialogue.casting import EXAMPLE
 from socialexp.dialogue.episodes import EndRules, play
 from socialexp.dialogue.parties import ModelPlayer, Player
 from socialexp.dialogue.policy import DirectPolicy
@@ -12,7 +13,7 @@ from socialexp.dialogue.tasks import TaskSet
 from socialexp.errors import Failure, Unreadable
 from socialexp.io.hashing import derive_seed
 from socialexp.methods.dialogue_stages import judged_play_calls
-from socialexp.methods.method import CONTROL_NOTE
+from socialexp.methods.method import ExampleCall
 from socialexp.methods.utility import Utility
 from socialexp.models.messages import Reply
 from socialexp.models.roles import Role
@@ -31,11 +32,6 @@ class Trajectory:
     malformed: bool = False
     utility: float | None = None
     """The episode's utility, or None if it was not played to its end and judged."""
-
-    @property
-    def tokens(self) -> int:
-        """The length of the episode up to the agent's last reply."""
-        return max((len(reply.prompt_ids) + len(reply.token_ids) for reply in self.replies), default=0)
 
 
 @component
@@ -76,7 +72,6 @@ class WholeEpisodes(Objective):
     utility: Utility
     group_size: Count
     malformed_penalty: Positive = 0.1
-    shuffle_rewards: bool = False
 
     def states(self) -> list[tuple[Task, int]]:
         return self.tasks.pairs("both")
@@ -94,17 +89,13 @@ class WholeEpisodes(Objective):
             "malformed": [float(one.malformed) for one in played],
             "failed": [float(reward is None) for reward in rewards],
         }
-        if self.shuffle_rewards:
-            random.Random(step.seed).shuffle(rewards)
         # Each turn has a prompt of its own, so to the learner it is a group of one.
         groups = [
             Group([reply], [advantage], self.policy.temperature)
             for one, advantage in zip(played, step.advantages(rewards), strict=True)
-            if advantage is not None
             for reply in one.replies
         ]
-        outcomes = [(one.tokens, reward is None) for one, reward in zip(played, rewards, strict=True)]
-        return Experience(groups, metrics, episodes=self.group_size, outcomes=outcomes)
+        return Experience(groups, metrics, episodes=self.group_size)
 
     async def _play(self, task: Task, seat: int, live: LiveModel, number: int, seed: int) -> Trajectory:
         agent = _Agent(live=live, policy=self.policy, number=number, trajectory=Trajectory())
@@ -116,9 +107,9 @@ class WholeEpisodes(Objective):
             pass  # It has no utility, which `experience` counts as malformed or as failed.
         return agent.trajectory
 
-    def notes(self) -> list[str]:
-        return [CONTROL_NOTE] if self.shuffle_rewards else []
-
     def calls(self, states: int) -> list[Calls]:
         episodes, judge = states * self.group_size, self.utility.judge(self.judge, 0)
         return judged_play_calls(episodes, self.tasks.tasks(), self.rules, self.policy, self.partner, judge)
+
+    def example_calls(self) -> Iterator[ExampleCall]:
+        yield self.judge, lambda model: self.utility.judge(model, 0).score(EXAMPLE)

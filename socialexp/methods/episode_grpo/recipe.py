@@ -9,40 +9,30 @@
 4. Update by GRPO. [training/rl/loss.py: grpo_loss]
 """
 
-from typing import Annotated
-
-import pydantic
-
 from socialexp.dialogue.casting import live_partner
 from socialexp.dialogue.parties import ModelPlayer
 from socialexp.dialogue.policy import DirectPolicy
 from socialexp.methods.cloning import BehaviourCloning
 from socialexp.methods.episode_grpo.objective import WholeEpisodes
 from socialexp.methods.method import Training
+from socialexp.methods.reinforcement import GroupSize, RlMethod
 from socialexp.methods.utility import Utility
 from socialexp.methods.validation import DialogueValidation
 from socialexp.models.chat import ChatModel
 from socialexp.pipeline.component import Positive, component
-from socialexp.training.rl.settings import GrpoSettings
-from socialexp.training.rl.stage import Grpo
-from socialexp.training.rl.validation import ValidationSettings
 
 
 @component
-class EpisodeGrpo(BehaviourCloning):
+class EpisodeGrpo(BehaviourCloning, RlMethod):
     """Behaviour cloning, then GRPO with each episode's utility as its reward."""
 
     policy: DirectPolicy
     credit: Utility
     """How an episode's utility is computed. Every token that the agent wrote in it gets that same credit."""
-    group_size: Annotated[int, pydantic.Field(ge=2)] = 8
+    group_size: GroupSize = 8
     """The GRPO group size: how many episodes are played of each task and seat."""
     malformed_penalty: Positive = 0.1
     """How far below its group's lowest reward an episode with a malformed or truncated turn is scored."""
-    shuffle_rewards: bool = False
-    """Whether to shuffle the rewards within each group, as a control that should learn nothing."""
-    grpo: GrpoSettings
-    validation: ValidationSettings = ValidationSettings()
 
     def train(self, model: ChatModel, seed: int) -> Training:
         clone, data = self.clone(model, seed), self.data  # Step 1
@@ -57,8 +47,6 @@ class EpisodeGrpo(BehaviourCloning):
             utility=self.credit,
             group_size=self.group_size,
             malformed_penalty=self.malformed_penalty,
-            shuffle_rewards=self.shuffle_rewards,
         )
         validation = DialogueValidation.of(self.validation, data, agent)  # Step 4
-        rl = Grpo(model=clone, objective=objective, settings=self.grpo, validation=validation, seed=seed)
-        return Training(start=clone, trained=clone.with_weights(rl))
+        return Training(start=clone, trained=self.reinforced(clone, objective, seed, validation))

@@ -1,9 +1,8 @@
 """The RL objectives of LHRL-VGR: M plans with K replies each, or a single stage for the ablation."""
 
-import random
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 from socialexp.dialogue.state import Turn
@@ -15,7 +14,6 @@ from socialexp.methods.lhrl_vgr.policy import SingleStagePolicy, TsrPolicy
 from socialexp.methods.lhrl_vgr.rewards import GoalProgress, Rewards
 from socialexp.methods.lhrl_vgr.routers import Router
 from socialexp.methods.lhrl_vgr.states import State, TrainingStates
-from socialexp.methods.method import CONTROL_NOTE
 from socialexp.methods.reward import known, unless_failed
 from socialexp.models.messages import Reply
 from socialexp.pipeline.component import Count, Share, component
@@ -72,9 +70,6 @@ class TwoStage(Objective):
 
     def states(self) -> Sequence[State]:
         return self.source.load()
-
-    def state_words(self, state: State) -> int:
-        return state.dialogue.words
 
     async def experience(self, state: State, sampler: Sampler, step: Step) -> Experience:
         trains_plans = "plan" in self.schedule.levels(step)
@@ -179,14 +174,14 @@ class TwoStage(Objective):
         """
         tokens, rewards = self.source.prompt_tokens(), self.rewards
         routes, plans = self.router.routes(), states * self.plans
-        calls = [
-            *rewards.goal.calls(plans * self.replies * (self.alpha < 1 or "goal" in routes), tokens),
-            *rewards.follow.group_calls(plans * ("follow" in routes), self.replies, tokens),
-            *rewards.fresh.group_calls(plans, self.replies, tokens),
-            *rewards.content.group_calls(states * (self.alpha > 0), self.plans, tokens),
-            *self.router.calls(states, tokens),
-        ]
-        return [entry for entry in calls if entry.count]
+        replies = plans * self.replies
+        calls = rewards.goal.calls(replies, tokens) if self.alpha < 1 or "goal" in routes else []
+        if "follow" in routes:
+            calls += rewards.follow.calls(replies, tokens)
+        calls += rewards.fresh.calls(replies, tokens)
+        if self.alpha > 0:
+            calls += rewards.content.calls(plans, tokens)
+        return calls + self.router.calls(states, tokens)
 
 
 @component
@@ -203,9 +198,6 @@ class SingleStage(Objective):
     def states(self) -> Sequence[State]:
         return self.source.load()
 
-    def state_words(self, state: State) -> int:
-        return state.dialogue.words
-
     async def experience(self, state: State, sampler: Sampler, step: Step) -> Experience:
         def read(reply: Reply) -> Turn:
             turn = self.policy.read(reply, state.seat)
@@ -221,27 +213,3 @@ class SingleStage(Objective):
 
     def calls(self, states: int) -> list[Calls]:
         return self.goal.calls(states * self.group_size, self.source.prompt_tokens())
-
-
-@component
-class Shuffled(Objective):
-    """A control that wraps another objective and shuffles the advantages within each group."""
-
-    objective: Objective
-
-    def states(self) -> Sequence[State]:
-        return self.objective.states()
-
-    def state_words(self, state: State) -> int:
-        return self.objective.state_words(state)
-
-    async def experience(self, state: State, sampler: Sampler, step: Step) -> Experience:
-        found, rng = await self.objective.experience(state, sampler, step), random.Random(step.seed)
-        groups = [replace(g, advantages=rng.sample(g.advantages, len(g.advantages))) for g in found.groups]
-        return replace(found, groups=groups)
-
-    def calls(self, states: int) -> list[Calls]:
-        return self.objective.calls(states)
-
-    def notes(self) -> list[str]:
-        return [CONTROL_NOTE, *self.objective.notes()]

@@ -69,7 +69,9 @@ class TsrPolicy(PlanningPolicy):
     """Whether each strategy opens with the mode that it serves, [goal] or [relationship]."""
 
     def plan_request(self, dialogue: Dialogue, seed: int) -> Request:
-        instruction = (_TERSE_PLAN if dialogue.task.game else _PLAN) + _NAME_MODE * self.names_mode
+        instruction = _TERSE_PLAN if dialogue.task.game else _PLAN
+        if self.names_mode:
+            instruction += _NAME_MODE
         return self._request(dialogue, instruction, self.plan_tokens, seed)
 
     def reply_request(self, dialogue: Dialogue, strategy: str, seed: int) -> Request:

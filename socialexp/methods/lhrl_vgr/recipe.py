@@ -17,33 +17,63 @@ and the strategy alone. [policy.py: TsrPolicy]
    A malformed sample gets the lowest reward, 0. norm is [training/rl/advantages.py: Standardised].
 4. Update both levels in one GRPO step. [training/rl/loss.py: grpo_loss]
 
-The ablations are other routers, [objective.py: Schedule] and [objective.py: SingleStage]. The config keys
-are in [settings.py: LhrlVgrSettings].
+The ablations are other routers, [objective.py: Schedule] and [objective.py: SingleStage].
 """
 
 from dataclasses import replace
+from typing import Annotated, Any
+
+import pydantic
 
 from socialexp.dialogue.parties import ModelPlayer
-from socialexp.methods.dialogue_stages import Demonstrations, Episodes
-from socialexp.methods.lhrl_vgr.objective import Shuffled, SingleStage, TwoStage
+from socialexp.errors import UserError
+from socialexp.methods.dialogue_stages import Demonstrations, Dialogues, Episodes
+from socialexp.methods.lhrl_vgr.objective import Schedule, SingleStage, TwoStage
 from socialexp.methods.lhrl_vgr.policy import SingleStagePolicy, TsrPolicy
-from socialexp.methods.lhrl_vgr.settings import LhrlVgrSettings
-from socialexp.methods.lhrl_vgr.states import TrainingStates
+from socialexp.methods.lhrl_vgr.rewards import Rewards
+from socialexp.methods.lhrl_vgr.routers import Router, StrategyMode
+from socialexp.methods.lhrl_vgr.states import StateChoice, TrainingStates
 from socialexp.methods.lhrl_vgr.teaching import PlannedTurns, Plans
 from socialexp.methods.method import Training
+from socialexp.methods.reinforcement import GroupSize, RlMethod
 from socialexp.methods.reward import Setup
 from socialexp.methods.validation import DialogueValidation
 from socialexp.models.chat import ChatModel
 from socialexp.models.local.model import LocalModel
-from socialexp.pipeline.component import component
+from socialexp.pipeline.component import Count, Share, component
+from socialexp.training.engine.settings import CloningSettings
 from socialexp.training.rl.objective import Objective
-from socialexp.training.rl.stage import Grpo
 from socialexp.training.sft.stage import cloned
 
 
+def _refuse_planless(policy: Any) -> Any:
+    if not isinstance(policy, TsrPolicy | SingleStagePolicy):
+        raise UserError("method=lhrl_vgr trains a policy that plans. Use policy=tsr or policy=tsr_single.")
+    return policy
+
+
 @component
-class LhrlVgr(LhrlVgrSettings):
+class LhrlVgr(RlMethod):
     """Hierarchical RL on plans and replies, where a router chooses the replies' reward."""
+
+    data: Dialogues
+    policy: Annotated[TsrPolicy | SingleStagePolicy, pydantic.BeforeValidator(_refuse_planless)]
+    demonstrations: Count | None = None
+    """How many episodes to clone from. None takes all of the data's own, or one teacher episode per task."""
+    planned_turns: Count
+    """How many turns of those episodes get a plan and are cloned."""
+    teacher_tokens: Count
+    cloning: CloningSettings
+    episodes: Count | None = None
+    """How many episodes the cloned model plays. None plays one per task and seat (per task in self-play)."""
+    states: StateChoice
+    plans: GroupSize
+    replies: GroupSize
+    alpha: Share
+    """The weight of completeness in a plan's advantage. Its replies' mean goal reward gets 1 - alpha."""
+    rewards: Rewards
+    router: Router
+    schedule: Schedule
 
     def train(self, model: ChatModel, seed: int) -> Training:
         clone = self._clone(self.trainable(model), seed)  # Step 1
@@ -53,11 +83,8 @@ class LhrlVgr(LhrlVgrSettings):
         base = self.untrained(clone, model)
         setup = Setup(base=base, start=clone, data=self.data, policy=self.policy, seed=seed)
         objective = self._objective(states, setup)  # Step 3
-        if self.shuffle_rewards:
-            objective = Shuffled(objective=objective)
         validation = DialogueValidation.of(self.validation, self.data, agent)  # Step 4
-        rl = Grpo(model=clone, objective=objective, settings=self.grpo, validation=validation, seed=seed)
-        return Training(start=clone, trained=clone.with_weights(rl))
+        return Training(start=clone, trained=self.reinforced(clone, objective, seed, validation))
 
     def _clone(self, base: LocalModel, seed: int) -> LocalModel:
         plans = Plans(
@@ -76,7 +103,10 @@ class LhrlVgr(LhrlVgrSettings):
         if isinstance(self.policy, SingleStagePolicy):
             samples = self.plans * self.replies
             return SingleStage(source=states, policy=self.policy, goal=self.rewards.goal, group_size=samples)
-        self.check_router()
+        if isinstance(self.router, StrategyMode) and not self.policy.names_mode:
+            raise UserError(
+                "router=strategy_mode reads each plan's mode. Set policy.dialogue.names_mode=true."
+            )
         return TwoStage(
             source=states,
             policy=self.policy,

@@ -1,15 +1,17 @@
 """LHRL-VGR's four rewards, each from 0 to 1. Raising `Failure` leaves a sample out of its group."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Literal
 
-from socialexp.dialogue.casting import judge_for
+from socialexp.dialogue.casting import EXAMPLE, judge_for
 from socialexp.dialogue.dimensions import DIMENSIONS
 from socialexp.dialogue.judge import QUESTION_TOKENS
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.methods.lhrl_vgr.policy import PLAN_TOKENS
 from socialexp.methods.lhrl_vgr.raters import rater_for
+from socialexp.methods.method import ExampleCall
 from socialexp.methods.reward import Reward, Setup
 from socialexp.models.chat import rating_tokens
 from socialexp.models.roles import Role
@@ -42,6 +44,9 @@ class GoalProgress:
 
     def calls(self, scores: int, prompt_tokens: float) -> list[Calls]:
         return judge_for(self.judge, ("goal",), 0).calls(scores, prompt_tokens)
+
+    def example_calls(self) -> Iterator[ExampleCall]:
+        yield self.judge, lambda model: replace(self, judge=model).score(EXAMPLE, 0)
 
 
 @component

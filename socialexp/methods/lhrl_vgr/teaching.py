@@ -2,12 +2,13 @@
 
 import random
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from socialexp.dialogue.actions import write_action
+from socialexp.dialogue.casting import EXAMPLE
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.games.bargain.plans import plan_behind
 from socialexp.dialogue.prompts import agent_messages, quote
@@ -22,6 +23,7 @@ from socialexp.methods.lhrl_vgr.plans import Plan, sections
 from socialexp.methods.lhrl_vgr.policy import PLAN_TOKENS, PlanningPolicy
 from socialexp.methods.lhrl_vgr.raters import rater_for
 from socialexp.methods.lhrl_vgr.rewards import rating_calls
+from socialexp.methods.method import ExampleCall
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import Reply, Request
 from socialexp.models.roles import Role
@@ -133,6 +135,9 @@ class Plans(Stage):
         turns, part = min(self.turns, available), min(self.max_tokens, PLAN_TOKENS / 2)
         calls = self.teacher.calls(2 * turns, agent_prompt_tokens(tasks, cap) + 2 * part, part)
         return calls + (rating_calls(self.teacher, turns, 0) if self.names_mode else [])
+
+    def example_calls(self) -> Iterator[ExampleCall]:
+        yield self.teacher, lambda model: replace(self, teacher=model).plan_of(EXAMPLE, Turn(0, "none"), 0)
 
 
 def _part(reply: Reply, name: str) -> str:

@@ -25,10 +25,9 @@ from socialexp.dialogue.state import Task
 from socialexp.methods.credit.rule import Cast, UtteranceCredit
 from socialexp.methods.dialogue_stages import Side
 from socialexp.methods.savoir.alternatives import credit_alternatives
-from socialexp.methods.savoir.costs import side_calls
 from socialexp.methods.savoir.estimators import Coalition, Worth, pooled
 from socialexp.methods.savoir.game import CoalitionGame
-from socialexp.methods.savoir.rollouts import Rollouts
+from socialexp.methods.savoir.rollouts import Rollouts, side_calls
 from socialexp.methods.savoir.settings import UTILITY, GameSettings
 from socialexp.pipeline.component import component
 from socialexp.pipeline.usage import Calls

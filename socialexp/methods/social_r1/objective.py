@@ -1,7 +1,6 @@
 """Social-R1's RL objective: R = factors x (outcome terms + tau(t) x process terms) for each reply."""
 
 import math
-import random
 from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import replace
 
@@ -49,7 +48,6 @@ class ReasoningObjective(Objective):
     curriculum: Curriculum
     group_size: Count
     temperature: Positive
-    shuffle_rewards: bool = False
 
     def __post_init__(self) -> None:
         for name, reward in self.rewards.items():
@@ -66,9 +64,6 @@ class ReasoningObjective(Objective):
 
     def states(self) -> Sequence[Item]:
         return self.questions.load()
-
-    def state_words(self, state: Item) -> int:
-        return len(state.story.split())
 
     async def experience(self, state: Item, sampler: Sampler, step: Step) -> Experience:
         item = shuffled(state, step.seed)
@@ -88,8 +83,7 @@ class ReasoningObjective(Objective):
             "failed": [float(t is None) for t in totals],
             "tau": [tau],
         }
-        if self.shuffle_rewards:
-            random.Random(derive_seed(step.seed, "shuffled rewards")).shuffle(totals)
+        step = replace(step, seed=derive_seed(step.seed, "shuffled rewards"))  # The options used its seed.
         return Experience([Group(replies, step.advantages(totals), self.temperature)], metrics)
 
     async def scores(self, item: Item, replies: Sequence[Reply]) -> list[Scores]:
@@ -142,7 +136,7 @@ class ReasoningObjective(Objective):
         return [
             entry
             for reward in self.rewards.values()
-            for entry in reward.group_calls(states, self.group_size, shown)
+            for entry in reward.calls(states * self.group_size, shown)
         ]
 
     def notes(self) -> list[str]:

@@ -14,28 +14,81 @@ goal, response), and then answers inside <answer>. [policy.py: FourStage]
        tau(t)    = a ramp from 0 to 1 over training                    [objective.py: Curriculum.tau]
 4. Update by GRPO. [training/rl/advantages.py: Standardised] [training/rl/loss.py: grpo_loss]
 
-An ablation sets a reward's `enabled` to false. The config keys are in [settings.py: SocialR1Settings].
+An ablation sets a reward's `enabled` to false.
 """
 
 import functools
+from collections.abc import Mapping
+from typing import Any, Literal
 
+import pydantic
+
+from socialexp.errors import UserError
 from socialexp.methods.method import Training
-from socialexp.methods.social_r1.notes import NotedGrpo, notes_on
-from socialexp.methods.social_r1.objective import ReasoningObjective
+from socialexp.methods.reinforcement import RlMethod
+from socialexp.methods.reward import Reward
+from socialexp.methods.social_r1.objective import Curriculum, ReasoningObjective
 from socialexp.methods.social_r1.references import MixedAnswers, References, WorkedAnswers
 from socialexp.methods.social_r1.rewards import QuestionSetup
-from socialexp.methods.social_r1.settings import SocialR1Settings
 from socialexp.methods.social_r1.validation import QuestionValidation
 from socialexp.models.chat import ChatModel
 from socialexp.models.local.model import LocalModel
-from socialexp.pipeline.component import component
+from socialexp.models.messages import Reply
+from socialexp.pipeline.component import Count, Positive, Share, component
+from socialexp.questions.data import QuestionData
+from socialexp.questions.item import Item
+from socialexp.questions.policy import QuestionPolicy
 from socialexp.questions.sample import Sample
+from socialexp.training.engine.settings import CloningSettings
 from socialexp.training.sft.stage import cloned
 
 
 @component
-class SocialR1(SocialR1Settings):
+class WarmStart:
+    """Settings of the supervised warm start, which clones reference rationales before RL."""
+
+    questions: pydantic.NonNegativeInt = 0
+    """How many training questions have their references cloned. 0 means no warm start."""
+    answer_with: Literal["letter", "text"] = "letter"
+    """Whether a cloned answer is the option's letter or its text.
+
+    A very small model learns to copy an option's text far sooner than to look up its letter.
+    """
+    guess: bool = False
+    """Whether the cloned traces reach a random answer, so that only RL can teach the right one."""
+    careless: Share = 0.0
+    """The fraction of traces that answer with the object's true location: a habit for RL to break."""
+
+
+@component
+class SocialR1(RlMethod):
     """GRPO on theory-of-mind questions, with rewards for both the answer and the reasoning."""
+
+    data: QuestionData
+    policy: QuestionPolicy
+    rewards: Mapping[str, Reward[Item, Reply]]
+    curriculum: Curriculum
+    group_size: Count
+    temperature: Positive
+    reference_tokens: Count
+    warm_start: WarmStart
+    cloning: CloningSettings
+    rl: bool = True
+    """Whether to run RL. False stops after the warm start, if there is one."""
+
+    @pydantic.field_validator("data", mode="before")
+    @classmethod
+    def _refuse_dialogues(cls, data: Any) -> Any:
+        if not isinstance(data, QuestionData):
+            raise UserError(
+                f"Social-R1 trains on questions, and data={getattr(data, 'name', data)} holds none. Use "
+                "data=bigtom, false_belief, tombench_hard or questions. The benchmark may be of either kind."
+            )
+        return data
+
+    def __post_init__(self) -> None:
+        if self.rl and self.group_size == 1:
+            raise UserError("method.group_size cannot be 1: RL compares the replies to a question.")
 
     def train(self, model: ChatModel, seed: int) -> Training:
         start = self._warmed(self.trainable(model), seed) if self.warm_start.questions else model  # Step 1
@@ -59,17 +112,9 @@ class SocialR1(SocialR1Settings):
             curriculum=self.curriculum,
             group_size=self.group_size,
             temperature=self.temperature,
-            shuffle_rewards=self.shuffle_rewards,
         )
-        rl = NotedGrpo(  # Step 4
-            model=start,
-            objective=objective,
-            settings=self.grpo,
-            validation=QuestionValidation.of(self.validation, self.data, self.policy, start),
-            seed=seed,
-            notes=notes_on(self),
-        )
-        return Training(start=start, trained=start.with_weights(rl))
+        validation = QuestionValidation.of(self.validation, self.data, self.policy, start)  # Step 4
+        return Training(start=start, trained=self.reinforced(start, objective, seed, validation))
 
     def _warmed(self, model: LocalModel, seed: int) -> LocalModel:
         references = References(

@@ -1,15 +1,16 @@
 """Reference rationales, and the warm start that imitates them."""
 
-import dataclasses
 import random
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from socialexp.errors import Failure, Unreadable, UserError
 from socialexp.io.files import load_jsonl, write_jsonl
 from socialexp.io.hashing import derive_seed
+from socialexp.methods.method import ExampleCall
 from socialexp.methods.social_r1.policy import shuffled
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import Reply, Request, user
@@ -68,9 +69,7 @@ class References(Stage):
         """Return the questions that got a rationale, each with its rationale set."""
         rationales = {row["id"]: tuple(row["rationale"]) for row in load_jsonl(self.folder / FILE)}
         items = self.questions.load()
-        return [
-            dataclasses.replace(item, rationale=rationales[item.id]) for item in items if rationales[item.id]
-        ]
+        return [replace(item, rationale=rationales[item.id]) for item in items if rationales[item.id]]
 
     def calls(self) -> Sequence[Calls]:
         if not (count := self._unexplained()):
@@ -78,6 +77,9 @@ class References(Stage):
         earlier = self.max_tokens * (len(STAGES) - 1) / 2
         prompt = question_tokens(self.questions.load()) + REQUEST_TOKENS + earlier
         return self.teacher.calls(count * len(STAGES), prompt, self.max_tokens)
+
+    def example_calls(self) -> Iterator[ExampleCall]:
+        yield self.teacher, lambda model: replace(self, teacher=model).rationale_of(self.questions.load()[0])
 
     def _unexplained(self) -> int:
         return sum(not item.rationale for item in self.questions.load())

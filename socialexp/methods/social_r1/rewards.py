@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from socialexp.errors import UserError
-from socialexp.methods import reward
-from socialexp.methods.reward import Term
+from socialexp.methods.reward import Reward, Setup, Term
 from socialexp.models.messages import Reply
 from socialexp.models.reasoning import in_think_tags
 from socialexp.models.roles import Role
@@ -25,7 +24,7 @@ _TAGS_IN_ORDER = ["<think>", "</think>", "<answer>", "</answer>"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class QuestionSetup(reward.Setup):
+class QuestionSetup(Setup):
     """What Social-R1 offers a reward that must itself be trained."""
 
     data: QuestionData
@@ -35,7 +34,7 @@ class QuestionSetup(reward.Setup):
 
 
 @component
-class FormatReward(reward.Reward[Item, Reply]):
+class FormatReward(Reward[Item, Reply]):
     """Score 1 for a finished reply with reasoning inside <think>, then exactly one option inside <answer>.
 
     A reasoning model may think in a block of its own first. As in `read_trace`, the last block counts.
@@ -59,7 +58,7 @@ class FormatReward(reward.Reward[Item, Reply]):
 
 
 @component
-class OutcomeReward(reward.Reward[Item, Reply]):
+class OutcomeReward(Reward[Item, Reply]):
     """Score 1 for the right answer, parsed as in evaluation."""
 
     term: Term = "outcome"
@@ -70,7 +69,7 @@ class OutcomeReward(reward.Reward[Item, Reply]):
 
 
 @component
-class StructureReward(reward.Reward[Item, Reply]):
+class StructureReward(Reward[Item, Reply]):
     """A judge's rating of whether the trace goes through the stages without starting from the answer."""
 
     term: Term = "process"
@@ -91,7 +90,7 @@ class StructureReward(reward.Reward[Item, Reply]):
 
 
 @component
-class LengthReward(reward.Reward[Item, Reply]):
+class LengthReward(Reward[Item, Reply]):
     """The fraction of the reply's word n-grams that are distinct, times a smooth window on its tokens."""
 
     term: Term = "factor"

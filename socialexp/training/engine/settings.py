@@ -20,7 +20,7 @@ class TrainingSettings:
     weight_decay: NonNegative = 0.0
     max_grad_norm: Positive = 1.0
     micro_batch_tokens: Count = unkeyed(4096)
-    """Encoder in one micro-batch; a step accumulates as many as it needs. Lower it to save memory."""
+    """Tokens in one micro-batch; a step accumulates as many as it needs. Lower it to save memory."""
     checkpoint_every: Count = unkeyed(20)
     """The number of steps between two checkpoints."""
     keep_checkpoints: Count = unkeyed(2)
@@ -49,3 +49,8 @@ class SupervisedSettings(TrainingSettings):
 
     def total_steps(self, sequences: int) -> int:
         return self.steps or math.ceil(self.epochs * sequences / min(self.batch_size, sequences))
+
+
+@component
+class CloningSettings(SupervisedSettings):
+    """Cloning's settings. Examples that continue one another, like a dialogue's turns, are one sequence."""

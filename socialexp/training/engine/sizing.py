@@ -138,7 +138,7 @@ def rl(
     memory = supervised(shape, model, trainer, tokens, device)
     trained = _trained(shape, model) * (FP32 if model.lora else BYTES[model.dtype])
     copy = trained if reference else 0
-    caches = samples_here * 2 * model.kv_cache_bytes()
+    caches = 2 * model.kv_cache_bytes() if samples_here else 0
     inference = tokens * _layer_activations(shape, model)  # A pass without gradients holds one layer's.
     if staleness:
         return Memory(

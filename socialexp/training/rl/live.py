@@ -1,14 +1,47 @@
-"""The policy in training as a chat model, so that it plays through the same code as a finished one."""
+"""The policy in training as a chat model, and the count of what RL samples from it."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import Reply, Request
+from socialexp.pipeline import runtime
 from socialexp.pipeline.component import component
-from socialexp.training.rl.tally import Tallied
+from socialexp.training.rl.objective import Deliver, Sampler, StreamingSampler
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Tallied:
+    """A sampler that adds each reply to the usage of the role "model"."""
+
+    sampler: Sampler
+
+    async def sample(self, request: Request, count: int) -> list[Reply]:
+        return _counted(await self.sampler.sample(request, count))
+
+
+@dataclass(frozen=True)
+class _TalliedStream(Tallied):
+    sampler: StreamingSampler
+
+    async def stream(self, request: Request, count: int, deliver: Deliver) -> list[Reply]:
+        return _counted(await self.sampler.stream(request, count, deliver))
+
+
+def tallied(sampler: Sampler) -> Tallied:
+    """Return a sampler that counts its replies. It streams if `sampler` does."""
+    return _TalliedStream(sampler) if isinstance(sampler, StreamingSampler) else Tallied(sampler)
+
+
+def _counted(replies: list[Reply]) -> list[Reply]:
+    tally = runtime.current().usage["model"]
+    tally.calls += len(replies)
+    tally.prompt_tokens += sum(len(reply.prompt_ids) for reply in replies)
+    tally.completion_tokens += sum(len(reply.token_ids) for reply in replies)
+    return replies
 
 
 @component

@@ -2,7 +2,7 @@
 
     ratio     = p / p_old                                            SampledTokens.ratio
     surrogate = -min(ratio A, clamp(ratio, 1 - clip, 1 + clip) A)    Clipped, or another `method.grpo.loss`
-    weight    = min(p_old / p_sampler, importance_cap)               1 unless the sampler is external or stale
+    weight    = min(p_old / p_sampler, importance_cap)               1 unless the sampler is vLLM or stale
     KL        = (p_ref / p - log(p_ref / p) - 1) ratio               p_ref: the policy as RL found it
     loss      = the mean over the step's tokens of (weight surrogate + kl KL)
 
@@ -93,7 +93,7 @@ def grpo_loss(
 ) -> tuple["Tensor", float]:
     """Return one micro-batch's part of the step's loss, and the sum of its tokens' KL estimates.
 
-    `engine_log_probs` are the sampler's, if it is external or stale, with NaN where they are unknown.
+    `engine_log_probs` are the sampler's, if it is vLLM or stale, with NaN where they are unknown.
     """
     losses, total_kl = loss.per_token(tokens), 0.0
     if getattr(losses, "shape", None) != tokens.log_probs.shape or not losses.requires_grad:

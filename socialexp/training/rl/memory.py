@@ -16,7 +16,7 @@ from socialexp.training.rl.settings import GrpoSettings
 
 
 @dataclass(frozen=True)
-class Tenant:
+class LoadedModel:
     """One model that a rank keeps loaded during RL."""
 
     name: str
@@ -25,7 +25,7 @@ class Tenant:
     memory: sizing.Memory
 
 
-def policy(model: LocalModel, settings: GrpoSettings) -> Tenant:
+def policy(model: LocalModel, settings: GrpoSettings) -> LoadedModel:
     """Return the policy with its optimizer, its reference copy and its caches, but with no activations."""
     memory = sizing.rl(
         sizing.shape_of(model),
@@ -33,40 +33,42 @@ def policy(model: LocalModel, settings: GrpoSettings) -> Tenant:
         runtime.current().trainer,
         tokens=0,
         reference=bool(settings.kl),
-        samples_here=not (settings.sampler or model.engine),
+        samples_here=not model.engine,
         staleness=settings.staleness,
     )
-    return Tenant("the policy", model.device, sizing.Memory(memory.resting, sampling=memory.sampling))
+    return LoadedModel("the policy", model.device, sizing.Memory(memory.resting, sampling=memory.sampling))
 
 
-def frozen(components: Iterable[Any]) -> list[Tenant]:
+def frozen(components: Iterable[Any]) -> list[LoadedModel]:
     """Return the reward models and local chat models among these. Roles with equal weights share one copy."""
-    found: dict[Hashable, Tenant] = {}
+    found: dict[Hashable, LoadedModel] = {}
     for part in components:
         if isinstance(part, RewardModel):
             memory = sizing.reward_model(sizing.shape_of(part.model), part.model, part.settings.head)
             device = part.settings.device or part.model.device
-            found[part.key, device] = Tenant("the reward model", device, memory)
+            found[part.key, device] = LoadedModel("the reward model", device, memory)
         elif isinstance(part, LocalModel) and part.decodes_here:
             weights = (part.name, part.revision, part.trained and part.trained.key, part.dtype)
             name = "the policy's frozen copy" if part.role == "model" else part.role
-            tenant = Tenant(name, part.device, sizing.chat_model(sizing.shape_of(part), part))
-            found.setdefault((weights, devices.resolve(part.device)), tenant)
+            loaded = LoadedModel(name, part.device, sizing.chat_model(sizing.shape_of(part), part))
+            found.setdefault((weights, devices.resolve(part.device)), loaded)
     return list(found.values())
 
 
-def servers(model: LocalModel) -> list[Tenant]:
+def servers(model: LocalModel) -> list[LoadedModel]:
     """Return the share of the first rank's GPU that the model's vLLM servers hold, if they have none."""
     if not (engine := model.engine) or engine.url or engine.gpus or not engine.devices():
         return []
     return [
-        Tenant("vLLM (engine.memory)", "auto", sizing.Memory(engine.memory_share * devices.memory("cuda:0")))
+        LoadedModel(
+            "vLLM (engine.memory)", "auto", sizing.Memory(engine.memory_share * devices.memory("cuda:0"))
+        )
     ]
 
 
-def check(tenants: Sequence[Tenant]) -> None:
+def check(models: Sequence[LoadedModel]) -> None:
     """Raise `UserError` if the models on any one device do not fit there together."""
-    for device, together in _by_device(tenants).items():
+    for device, together in _by_device(models).items():
         needed, available = sum((t.memory for t in together), sizing.Memory()).peak, devices.memory(device)
         if needed > available:
             shares = ", ".join(
@@ -79,16 +81,16 @@ def check(tenants: Sequence[Tenant]) -> None:
             )
 
 
-def set_aside(tenants: Sequence[Tenant]) -> None:
+def set_aside(models: Sequence[LoadedModel]) -> None:
     """Keep caches that follow the free memory out of the room of the models that load only on first use."""
-    for device, together in _by_device(tenants).items():
-        devices.reservations()[device] = sum(tenant.memory.resting for tenant in together)
+    for device, together in _by_device(models).items():
+        devices.reservations()[device] = sum(loaded.memory.resting for loaded in together)
 
 
-def _by_device(tenants: Sequence[Tenant]) -> dict[str, list[Tenant]]:
-    found: dict[str, list[Tenant]] = defaultdict(list)
-    for tenant in tenants:
+def _by_device(models: Sequence[LoadedModel]) -> dict[str, list[LoadedModel]]:
+    found: dict[str, list[LoadedModel]] = defaultdict(list)
+    for loaded in models:
         # Each rank loads its own copy, so a GPU that is named by its number gets one from every rank.
-        copies = runtime.current().trainer.processes if ":" in tenant.device else 1
-        found[devices.resolve(tenant.device)] += [tenant] * copies
+        copies = runtime.current().trainer.processes if ":" in loaded.device else 1
+        found[devices.resolve(loaded.device)] += [loaded] * copies
     return found

@@ -5,10 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
-from socialexp.models.local.model import LocalModel
 from socialexp.models.messages import Reply, Request
 from socialexp.pipeline.component import component
-from socialexp.pipeline.failures import Outcome
 from socialexp.pipeline.usage import Calls
 from socialexp.training.rl.advantages import DEFAULT_RULE, AdvantageRule, advantages
 
@@ -33,22 +31,6 @@ class StreamingSampler(Sampler, Protocol):
 
     async def stream(self, request: Request, count: int, deliver: Deliver) -> list[Reply]:
         """Sample as `sample` does, and call `deliver` on the event loop as each reply ends."""
-
-
-@component
-class ExternalSampler(ABC):
-    """An engine that samples in the learner's place, such as vLLM. It is set as `GrpoSettings.sampler`."""
-
-    @abstractmethod
-    def following(self, network: Any, model: LocalModel) -> Sampler:
-        """Load the weights of `network`, the unsharded live policy, and return a sampler over them.
-
-        Every rank calls this for every step and validation. Replies should carry `logprobs`, with which the
-        loss corrects for the engine's numerical differences.
-
-        With `staleness`, earlier samplers are still in use, and must keep their weights. If a sampler has a
-        `retire` method, plain or async, every rank calls it once no rank needs that sampler any more.
-        """
 
 
 @dataclass(frozen=True)
@@ -86,17 +68,6 @@ class Experience:
     """Observations such as each sample's "reward/goal". The learner logs their means over the step."""
     episodes: int = 0
     """How many whole episodes were played for this state."""
-    outcomes: Sequence[Outcome] | None = None
-    """Each sample's tokens and whether it failed. Give them if the samples are not the groups' replies."""
-
-    def sample_outcomes(self) -> Sequence[Outcome]:
-        if self.outcomes is not None:
-            return self.outcomes
-        return [
-            (len(reply.prompt_ids) + len(reply.token_ids), advantage is None)
-            for group in self.groups
-            for reply, advantage in zip(group.replies, group.advantages, strict=True)
-        ]
 
     @property
     def failed(self) -> bool:
@@ -125,10 +96,6 @@ class Objective(ABC):
 
         Turn each group's rewards into advantages with `step.advantages`.
         """
-
-    def state_words(self, state: Any) -> int:
-        """Return a state's length, by which to tell whether the long ones fail. 0 is unknown."""
-        return 0
 
     def calls(self, states: int) -> list[Calls]:
         """Return an upper bound on the API calls for this number of states."""

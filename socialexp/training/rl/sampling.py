@@ -1,22 +1,19 @@
 """Drawing one step's samples: its states, their experiences, and refills for those without signal."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from socialexp.errors import Failure
 from socialexp.io.hashing import derive_seed
-from socialexp.pipeline import failures, runtime
+from socialexp.pipeline import runtime
 from socialexp.pipeline.work import together
 from socialexp.training.engine.loop import batch_at
+from socialexp.training.rl.live import tallied
 from socialexp.training.rl.micro_batches import GroupPass, into_passes, token_count, usable
 from socialexp.training.rl.objective import Experience, Group, Objective, Sampler, Step
 from socialexp.training.rl.settings import GrpoSettings
-from socialexp.training.rl.tally import tallied
-
-LENGTHS = "lengths/"
-"""The prefix of the counts that are checkpointed only for `failure_notes`, and are no figures."""
 
 
 @dataclass
@@ -45,7 +42,6 @@ class Collector:
         places = runtime.current().ranks.share(range(self.settings.states_per_step))
         kept: dict[int, Experience | None] = {}
         drawn: list[Experience | None] = []
-        lengths: list[int] = []
         for refill in range(self.settings.refills + 1):
             states, seed = self._batch(step, refill)
             found = await together(
@@ -53,7 +49,6 @@ class Collector:
                 for place in places
             )
             drawn += found
-            lengths += [self.objective.state_words(states[place]) for place in places]
             kept.update(zip(places, found, strict=True))
             if not (
                 places := [place for place in places if not any(map(_has_signal, _groups([kept[place]])))]
@@ -62,8 +57,6 @@ class Collector:
 
         groups = [group for group in map(usable, _groups(list(kept.values()))) if group.replies]
         counts = _counts(drawn, token_count(groups))
-        counts |= _sums("samples", (one for found in filter(None, drawn) for one in found.sample_outcomes()))
-        counts |= _sums("states", zip(lengths, map(_failed, drawn), strict=True))
         if self.settings.refills:
             counts |= {"refills": len(drawn) - len(kept), "unfilled": len(places)}
         # Without a KL term, a group whose advantages are all zero only adds to the loss's token count.
@@ -95,31 +88,12 @@ def _failed(experience: Experience | None) -> bool:
     return experience is None or experience.failed
 
 
-def _sums(items: str, outcomes: Iterable[failures.Outcome]) -> dict[str, int]:
-    return {f"{LENGTHS}{items}/{name}": total for name, total in failures.sums(outcomes).items()}
-
-
-def failure_notes(counts: Mapping[str, int]) -> list[str]:
-    """Return notes on the states and samples that failed, from the sum of all steps' counts."""
-    states, samples = (
-        {name: counts.get(f"{LENGTHS}{items}/{name}", 0) for name in failures.SUMS}
-        for items in ("states", "samples")
-    )
-    notes = []
-    if counts["failed_states"]:
-        lost = f"RL dropped {counts['failed_states']} of {counts['states']} states, which failed."
-        notes.append(lost + failures.lean(states, "states", "words"))
-    if samples["failed"]:
-        lost = f"RL left out {samples['failed']} of {samples['count']} samples, whose reward failed."
-        notes.append(lost + failures.lean(samples, "samples", "tokens"))
-    return notes
-
-
 def _counts(drawn: Sequence[Experience | None], tokens: int) -> dict[str, int]:
     groups = _groups(drawn)
     return {
         "states": len(drawn),
         "failed_states": sum(map(_failed, drawn)),
+        "samples": sum(len(group.replies) for group in groups),
         "failed_samples": sum(advantage is None for group in groups for advantage in group.advantages),
         "groups": len(groups),
         "groups_with_signal": sum(map(_has_signal, groups)),

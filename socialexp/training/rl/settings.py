@@ -8,7 +8,6 @@ from socialexp.pipeline.component import Count, NonNegative, Positive, component
 from socialexp.training.engine.settings import TrainingSettings
 from socialexp.training.rl.advantages import DEFAULT_RULE, AdvantageRule
 from socialexp.training.rl.loss import Clipped, Loss
-from socialexp.training.rl.objective import ExternalSampler
 
 
 @component
@@ -30,10 +29,8 @@ class GrpoSettings(TrainingSettings):
     """How many optimizer updates are made on each step's samples."""
     clip: Positive = 0.2
     """The clip range of the probability ratio, which differs from 1 only after a step's first update."""
-    sampler: ExternalSampler | None = None
-    """An external engine to sample with, such as vLLM. None samples from the policy itself."""
     importance_cap: Positive = 3.0
-    """The cap on a token's importance weight, which corrects for an external sampler and for staleness."""
+    """The cap on a token's importance weight, which corrects for vLLM's numerics and for staleness."""
     staleness: NonNegativeInt = 0
     """How many steps old the weights are that draw a step's samples. So many steps are drawn ahead."""
     refills: NonNegativeInt = 0

@@ -1,7 +1,6 @@
 """The stage that runs reinforcement learning (GRPO) on any `Objective`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,6 @@ from socialexp.training.rl import memory
 from socialexp.training.rl.objective import Objective
 from socialexp.training.rl.settings import GrpoSettings
 from socialexp.training.rl.validation import Validation
-from socialexp.training.rl.vllm import VllmServer, external_sampler
 
 
 @component
@@ -32,12 +30,10 @@ class Grpo(TrainingStage):
         if self.settings.staleness:
             self._check_staleness()
         super().check()
-        if isinstance(self.settings.sampler, VllmServer):
-            self.settings.sampler.check(self.model)
         if not runtime.current().submitting:
-            memory.check([*self.tenants(), *memory.servers(self.model)])
+            memory.check([*self.loaded_models(), *memory.servers(self.model)])
 
-    def tenants(self) -> list[memory.Tenant]:
+    def loaded_models(self) -> list[memory.LoadedModel]:
         """Return all that this stage keeps on a device. It counts only what no micro-batch size can lower."""
         others = list(self.components())
         others.remove(self.model)  # Only once: as a clone partner, the same model is loaded a second time.
@@ -49,7 +45,7 @@ class Grpo(TrainingStage):
                 "method.grpo.staleness samples during the update, when ZeRO-3 holds no whole policy. "
                 "Use trainer=zero2, or set method.grpo.staleness=0."
             )
-        if (self.settings.sampler or self.model.engine) and not self.model.lora:
+        if self.model.engine and not self.model.lora:
             raise UserError(
                 "method.grpo.staleness samples from several steps' weights at once, which an engine can hold "
                 "only as adapters. Set model.lora, or set method.grpo.staleness=0."
@@ -58,14 +54,11 @@ class Grpo(TrainingStage):
     async def build(self, folder: Path) -> Mapping[str, Any]:
         from socialexp.training.rl.trainer import train_policy
 
-        memory.set_aside(self.tenants())
-        settings = replace(self.settings, sampler=external_sampler(self.settings.sampler, self.model))
-        figures = await train_policy(self.model, self.objective, settings, self.seed, folder, self.validation)
-        return figures | {"notes": [*figures["notes"], *self.caveats()]}
-
-    def caveats(self) -> list[str]:
-        """Return the notes to show beside the results, after those on how training went."""
-        return self.objective.notes()
+        memory.set_aside(self.loaded_models())
+        figures = await train_policy(
+            self.model, self.objective, self.settings, self.seed, folder, self.validation
+        )
+        return figures | {"notes": [*figures["notes"], *self.objective.notes()]}
 
     def calls(self) -> Sequence[Calls]:
         steps = self.settings.steps

@@ -1,20 +1,19 @@
 """A GRPO step: sample from the live policy, score through the objective, update."""
 
 import functools
-import inspect
 import math
 import shutil
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-from socialexp.errors import Stopped, UserError
+from socialexp.errors import UserError
 from socialexp.models.local import loading
 from socialexp.models.local.model import LocalModel
 from socialexp.pipeline import runtime
@@ -23,10 +22,11 @@ from socialexp.training.engine.checkpoints import Checkpoints
 from socialexp.training.engine.heads import log_probs
 from socialexp.training.engine.optimizers import Optimizer
 from socialexp.training.engine.packing import Tree, packed_attention
+from socialexp.training.rl import vllm_live
 from socialexp.training.rl.lookahead import Lookahead
 from socialexp.training.rl.micro_batches import GroupPass
 from socialexp.training.rl.objective import Objective, Sampler
-from socialexp.training.rl.sampling import LENGTHS, Collector, Samples, failure_notes
+from socialexp.training.rl.sampling import Collector, Samples
 from socialexp.training.rl.settings import GrpoSettings
 from socialexp.training.rl.validation import Scorings, Validation
 
@@ -98,8 +98,8 @@ class GrpoTrainer(loop.TrainingLoop[Samples]):
         self._reference = Reference(optimizer) if settings.kl else None
         self._collector = Collector(objective, states, settings, seed)
         self._lookahead = Lookahead(optimizer, self._collector, self._sampler) if settings.staleness else None
-        self._to_retire: list[tuple[int, Callable[[], Any]]] = []
-        """The `retire` method of each external sampler in use, with the step that it serves."""
+        self._adapters: list[tuple[int, vllm_live.Version]] = []
+        """The adapters that vLLM holds, each with the step that it samples for."""
         self._scorings = scorings
         self._rewards: list[float] = []
         """The rewards that this rank has seen since the last validation."""
@@ -119,11 +119,11 @@ class GrpoTrainer(loop.TrainingLoop[Samples]):
 
     def _sampler(self, policy: Any, step: int) -> Sampler:
         """Return a sampler over these weights. It is new each step: an update outdates the KV cache."""
-        if self._settings.sampler:
-            sampler = self._settings.sampler.following(policy, self._model)
-            if retire := getattr(sampler, "retire", None):
-                self._to_retire.append((step, retire))
-            return sampler
+        if self._model.engine:
+            served = vllm_live.following(policy, self._model)
+            if isinstance(served, vllm_live.Version):
+                self._adapters.append((step, served))
+            return served
         decoder = loading.decoder(self._model, policy, self._tokenizer)
         decoder.reports_logprobs = self._settings.staleness > 0 and self._collector.objective.samples_once
         return decoder
@@ -146,7 +146,7 @@ class GrpoTrainer(loop.TrainingLoop[Samples]):
                     each.reference = each.log_probs(policy)
 
     async def review(self, step: int, guard: loop.Guard) -> None:
-        """Validate the live weights if that is due, and retire the samplers that all ranks are done with."""
+        """Validate the live weights if that is due, and retire the adapters of the steps up to this one."""
         if self._scorings and self._scorings.due(step, self.total):
             async with guard():
                 with self.optimizer.whole() as policy:
@@ -157,15 +157,9 @@ class GrpoTrainer(loop.TrainingLoop[Samples]):
             save = functools.partial(weights.save, self.optimizer, self._model)
             self._scorings.add(step, mine, statistics.fmean(rewards) if rewards else None, save)
             self._rewards = []
-        if self._settings.sampler:
-            async with guard():
-                await self._retire_samplers(step)
-
-    async def _retire_samplers(self, last_step: int) -> None:
-        for entry in [entry for entry in self._to_retire if entry[0] <= last_step]:
-            self._to_retire.remove(entry)
-            if inspect.isawaitable(closing := entry[1]()):
-                await closing
+        for _, adapter in (entry for entry in self._adapters if entry[0] <= step):
+            adapter.retire()
+        self._adapters = [entry for entry in self._adapters if entry[0] > step]
 
     def learn(self, batch: Samples, rate: float) -> Mapping[str, float]:
         ranks = runtime.current().ranks
@@ -214,18 +208,16 @@ class GrpoTrainer(loop.TrainingLoop[Samples]):
     async def aclose(self) -> None:
         if self._lookahead:
             await self._lookahead.close()
-        while self._to_retire:  # Only a run that ends early leaves any, and its own error is the one to show.
-            with suppress(Stopped, UserError):
-                await self._retire_samplers(self.total)
 
     def figures(self) -> dict[str, Any]:
-        counts = {name: count for name, count in self.counts.items() if not name.startswith(LENGTHS)}
-        notes = []
+        counts, notes = self.counts, []
         if not self.optimizer.updates:
             notes.append(
                 "RL changed nothing: no group of samples had rewards that differed, so there was no signal."
             )
-        notes += failure_notes(self.counts)
+        for items in ("states", "samples"):
+            if failed := counts[f"failed_{items}"]:
+                notes.append(f"RL left out {failed} of {counts[items]} {items}, which could not be scored.")
         validated = self._scorings.figures() if self._scorings else {}
         notes += validated.pop("notes", [])
         return {"steps": self.total, "updates": self.optimizer.updates, **counts, **validated, "notes": notes}

@@ -19,6 +19,14 @@ from socialexp.models.local.weights import Source
 from socialexp.pipeline import runtime
 
 
+def following(network: Any, model: LocalModel) -> ServedModel:
+    """Send the unsharded policy to `model.engine`, and return a sampler over it. Every rank calls this."""
+    job = runtime.current()
+    if model.lora:
+        return job.shared((LiveAdapter, model.engine), lambda: LiveAdapter(model)).follow(network)
+    return job.shared((LiveWeights, model.engine), lambda: LiveWeights(model)).follow(network)
+
+
 class Version(ServedModel):
     """A sampler over one step's adapter, which stays loaded until every rank has retired or dropped it."""
 

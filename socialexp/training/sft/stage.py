@@ -6,10 +6,10 @@ from typing import Any
 
 from socialexp.models.local.model import LocalModel, NotGenerating
 from socialexp.pipeline.component import component
+from socialexp.training.engine.settings import CloningSettings
 from socialexp.training.engine.stage import TrainingStage
 from socialexp.training.examples import Examples
 from socialexp.training.sft.initialisation import initialised
-from socialexp.training.sft.settings import CloningSettings
 
 
 @component

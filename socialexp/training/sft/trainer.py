@@ -14,10 +14,10 @@ from socialexp.training.engine import heads, loop, weights
 from socialexp.training.engine.checkpoints import Checkpoints
 from socialexp.training.engine.packing import Tree, laid_out, runs
 from socialexp.training.engine.sequences import TokenSequence, merged
+from socialexp.training.engine.settings import CloningSettings
 from socialexp.training.engine.supervised import Supervised, fitting
 from socialexp.training.engine.tokens import Encoder
 from socialexp.training.examples import Example
-from socialexp.training.sft.settings import CloningSettings
 
 
 async def fine_tune(
