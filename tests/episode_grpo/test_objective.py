@@ -80,7 +80,8 @@ def test_every_turn_has_the_advantage_of_its_episode_however_long_that_is():
 def test_a_malformed_episode_is_the_worst_and_an_unscored_one_is_left_out():
     found = experience(Scripts(["a", "0"], ["b", "endless"], ["c", "unratable"]))
     unit = 0.05 / (0.1 / 2**0.5 + 1e-4)  # The rewards are 0 and -0.1.
-    assert advantage_of(found) == pytest.approx({"a": unit, "0": unit, "b": -unit, "endless": -unit})
+    expected = {"a": unit, "0": unit, "b": -unit, "endless": -unit, "c": None, "unratable": None}
+    assert advantage_of(found) == pytest.approx(expected)
     assert (found.metrics["malformed"], found.metrics["failed"]) == ([0, 1, 0], [0, 0, 1])
 
 

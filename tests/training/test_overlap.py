@@ -223,7 +223,7 @@ def test_an_engine_gets_each_steps_weights_and_retires_them(tiny_model, updates,
 
 
 @pytest.mark.parametrize("error", [UserError("The key is wrong."), Stopped("The budget is spent.")])
-def test_an_error_ahead_ends_the_run_at_its_own_step_with_nothing_left_open(tiny_model, error):
+def test_an_error_ahead_ends_the_run_at_its_own_step_with_nothing_left_open(tiny_model, engine, error):
     abandoned = []
 
     class Failing(EvenTokens):
@@ -238,7 +238,7 @@ def test_an_error_ahead_ends_the_run_at_its_own_step_with_nothing_left_open(tiny
             return await super().experience(state, sampler, step)
 
     settings = {"steps": 6, "states_per_step": 1, "staleness": 2}
-    stage = stage_of("grpo", local(tiny_model()), Failing(), **settings)
+    stage = stage_of("grpo", local(tiny_model(), engine=Vllm()), Failing(), **settings)
     with pytest.raises(type(error), match=str(error)):
         trained(stage)
     assert [p.name for p in stage.folder.with_suffix(".partial").glob("checkpoints/*")] == ["step-00000002"]

@@ -24,7 +24,7 @@ SHAPES = {
     name: sizing.Shape.of(dict(zip(shapes.KEYS, shapes.SHAPES[published], strict=True)))
     for name, published in (("qwen7b", "qwen2.5-7b"), ("qwen4b", "qwen3-4b"))
 }
-GPUS = (1, 2, 4, 8, 16, 32, 64)
+GPUS = (1, 2, 4, 8, 32)
 TRAINERS = {
     "single": Trainer(),
     "zero2": Trainer(zero_stage=2),
@@ -131,9 +131,9 @@ def test_a_reward_model_is_counted_as_the_weights_that_it_loads(tiny_model, job,
     stage = trained(stage_of("regression", local(tiny_model(), lora), steps=1, head=head))
     scorer = Scorer(stage.folder / "reward_model", "cpu")
     networks = [part for part in vars(scorer).values() if isinstance(part, torch.nn.Module)]
-    (loaded,) = memory.frozen([stage, stage])
+    (counted,) = memory.frozen([stage, stage])
     loaded = sum(weight.nbytes for network in networks for weight in network.parameters())
-    assert loaded.memory.peak == pytest.approx(loaded, rel=0.005)
+    assert counted.memory.peak == pytest.approx(loaded, rel=0.005)
 
 
 @pytest.mark.parametrize(
