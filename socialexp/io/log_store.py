@@ -2,10 +2,17 @@
 
 Keys are hashed over shards, and each shard is two files. Its log holds the values, one checksummed line each.
 Its index is a hash table that says where each key's line lies. No entry ever moves or points to another, so
-damage costs only the entries that it touches. docs/configuration.md has the layout.
+damage costs only the entries that it touches.
+
+`store.json` holds the format's version. A key's 16-byte BLAKE2b hash picks a shard (byte 0), a tag (bytes 1
+to 6) and a bucket number (the rest). Numbers are big-endian.
+
+    NN.log    for each entry: a newline, the JSON's CRC-32 in 8 hex digits, a space, and [key, value] as JSON
+    NN.index  levels of 1, 8, 64, ... buckets of 256 slots: the tag, the line's offset and length, or zeros
 
 On NFS, O_APPEND is not atomic, and a client may serve stale bytes from a file that it keeps open. So no file
 is mapped or kept open, since opening one revalidates it and closing it flushes it, and writers hold a lock.
+SQLite (and so diskcache) and LMDB rule out network file systems, which is why the store is our own.
 """
 
 import fcntl

@@ -2,12 +2,14 @@
 
 import csv
 import io
+import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
 from pathlib import Path
+from typing import Any
 
 from socialexp.errors import UserError
 from socialexp.io.files import atomic, read_text
@@ -22,11 +24,47 @@ MAX_COLUMNS = 20_000
 
 # A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe stands before it.
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
+# Not three zeros: 1.000 is a thousand in much of the world.
+_WHOLE = re.compile(r"([+-]?\d{1,100})(?:[.,]00?)?")
+_DECIMAL = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 
 
 def column_name(header: str) -> str:
     """Normalise a heading, so that "Option A", " option-a " and "OPTION_A" all give "option_a"."""
     return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", header).casefold()))
+
+
+def read_table(path: Path | str, /, **columns: type[str | int | float]) -> list[dict[str, Any]]:
+    """Return the named columns of each row, as in `read_table(path, item=str, price=int)`.
+
+    A missing column, an empty cell or a number that is not plain raises `UserError` with its file and line.
+    """
+    if not set(columns.values()) <= {str, int, float}:
+        raise UserError("read_table reads a column as str, int or float.")
+    headings = {column_name(name) for name in columns}
+    rows = read_sheet(Path(path), headings.issubset, f"the columns {', '.join(columns)}")
+    if not rows:
+        raise UserError(f"{path} has no rows under its header.")
+    return [
+        {
+            name: _typed(cells[column_name(name)], kind, f"{path}, line {line}: {name}")
+            for name, kind in columns.items()
+        }
+        for line, cells in rows
+    ]
+
+
+def _typed(cell: str, kind: type, place: str) -> Any:
+    if not cell:
+        raise UserError(f"{place} is empty.")
+    if kind is str:
+        return unicodedata.normalize("NFC", cell)
+    if kind is int and (whole := _WHOLE.fullmatch(cell)):
+        return int(whole[1])
+    if kind is float and _DECIMAL.fullmatch(cell) and math.isfinite(float(cell)):
+        return float(cell)
+    example = "a whole number, such as 1200" if kind is int else "a number, such as 1200.5"
+    raise UserError(f"{place} is {cell[:40]!r}. Write {example}, with no unit or thousands separator.")
 
 
 def read_sheet(

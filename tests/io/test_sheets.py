@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from socialexp.errors import UserError
 from socialexp.io import sheets
-from socialexp.io.sheets import read_sheet, write_sheet
+from socialexp.io.sheets import read_sheet, read_table, write_sheet
 
 seeded = settings(
     derandomize=True,
@@ -104,3 +104,29 @@ def test_any_text_gives_rows_or_a_message(read, pieces):
         assert "sheet.csv" in str(error)
     else:
         assert all("full_name" in row for _, row in rows)
+
+
+def test_a_table_has_the_columns_and_types_that_were_asked_for(tmp_path):
+    text = "\ufeffStock\r\nNote;Item;Asking Price;Weight\r\n;007;20,00;1.5\r\n;;;\r\nold;lamp;-3;2e3\r\n"
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    assert read_table(tmp_path / "t.csv", item=str, asking_price=int, weight=float) == [
+        {"item": "007", "asking_price": 20, "weight": 1.5},
+        {"item": "lamp", "asking_price": -3, "weight": 2000.0},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "problem"),
+    [
+        *((f"item;price\na;{cell}", int, "line 2: price is '") for cell in ("$20", "1,200", "1.000", "2.5")),
+        *((f"item;price\na;{cell}", float, "line 2: price is '") for cell in ("nan", "1e999", "1,5", "5%")),
+        ("item;price\na;1\nb", int, "line 3: price is empty"),
+        ("item;cost\na;1", int, "no header row with the columns item, price"),
+        ("item;price\n", int, "no rows"),
+        ("item;price\na;false", bool, "str, int or float"),
+    ],
+)
+def test_a_table_refuses_what_it_would_have_to_guess(tmp_path, text, kind, problem):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(UserError, match=problem):
+        read_table(tmp_path / "t.csv", item=str, price=kind)
