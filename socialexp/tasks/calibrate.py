@@ -4,7 +4,7 @@ import functools
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from rich import box
 from rich.console import Console
@@ -43,6 +43,8 @@ class Calibrate:
     """The model that plays a credit rule's rollouts. It is used as given, without training."""
     seed: int = 0
     force: str | tuple[str, ...] = ()
+
+    outputs: ClassVar[tuple[str, ...]] = (FILE, "calibration.json")
 
     @functools.cached_property
     def stage(self) -> JudgeCalibration | CasinoCalibration | CreditCalibration:

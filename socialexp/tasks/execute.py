@@ -25,6 +25,7 @@ from socialexp.report.write import write_report
 from socialexp.stored.archive import EarlierReleases
 from socialexp.tasks import folder, forcing
 from socialexp.tasks.job import Job, Runnable, Settings
+from socialexp.tasks.outputs import CONFIG
 from socialexp.tasks.raising import keep
 from socialexp.tasks.run import TrainAndEvaluate
 from socialexp.tasks.summary import show
@@ -97,7 +98,8 @@ def _claim(job: Job, stack: ExitStack) -> str | None:
     """Hold the job's folder until `stack` closes, or return why the job cannot have it."""
     reproduces = job.task.reproduces if isinstance(job.task, TrainAndEvaluate) else None
     try:
-        stack.enter_context(folder.claimed(Path(job.run_dir), job.description(), reproduces))
+        job.check_folder()
+        stack.enter_context(folder.claimed(Path(job.run_dir), job.description(), job.outputs, reproduces))
     except (UserError, OSError) as error:
         return disk_problem(error) or job.without_secrets(str(error))
     return None
@@ -106,7 +108,7 @@ def _claim(job: Job, stack: ExitStack) -> str | None:
 def _work(job: Job, runtime: Runtime) -> None:
     task, run_dir = job.task, Path(job.run_dir)
     if runtime.ranks.is_main:
-        write_text(run_dir / "config.yaml", job.config_text())
+        write_text(run_dir / CONFIG, job.config_text())
     task.check()
     if refusal := runtime.ranks.broadcast(_unaffordable(task, runtime) if runtime.ranks.is_main else None):
         raise OverBudget(refusal)

@@ -1,7 +1,7 @@
 """The lock on a run folder, and the job's status in its job.json."""
 
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -12,10 +12,12 @@ from socialexp.errors import UserError
 from socialexp.io.files import load_json, write_json
 from socialexp.io.secrets import without_credentials
 from socialexp.pipeline.runtime import SCRATCH
+from socialexp.tasks import outputs
 from socialexp.tasks.names import settings
+from socialexp.tasks.outputs import JOB, PREVIOUS, RESULTS
 
-JOB = "job.json"
-RESULTS, PREVIOUS = "results.json", "results.previous.json"
+__all__ = ["JOB", "OVER_BUDGET", "PREVIOUS", "RESULTS", "claimed", "finish", "last_written"]
+
 OVER_BUDGET = "over_budget"
 """The key that marks, in job.json, a job that a budget stopped."""
 
@@ -25,9 +27,12 @@ Reproduces = Callable[[Mapping[str, Any]], bool]
 
 @contextmanager
 def claimed(
-    run_dir: Path, description: Mapping[str, Any], reproduces: Reproduces | None = None
+    run_dir: Path,
+    description: Mapping[str, Any],
+    names: Sequence[str] = (),
+    reproduces: Reproduces | None = None,
 ) -> Iterator[None]:
-    """Lock the folder for one job, and mark the job as running."""
+    """Lock the folder for one job that writes these names in it, and mark the job as running."""
     run_dir.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(run_dir / ".lock", blocking=False)
     try:
@@ -38,14 +43,17 @@ def claimed(
         ) from None
     try:
         _refuse_to_overwrite(run_dir, description, reproduces)
-        # Move earlier results aside, so that they cannot pass for this attempt's if it fails.
-        if (results := run_dir / RESULTS).exists():
-            results.replace(run_dir / PREVIOUS)
-        write_json(run_dir / JOB, {"status": "running", "error": None, **description})
-        shutil.rmtree(run_dir / SCRATCH, ignore_errors=True)  # A killed job leaves it behind.
-        yield
+        with outputs.writing(run_dir, [*outputs.EVERY_JOB, *names]):
+            # Move earlier results aside, so that they cannot pass for this attempt's if it fails.
+            if (results := run_dir / RESULTS).exists():
+                results.replace(run_dir / PREVIOUS)
+            write_json(run_dir / JOB, {"status": "running", "error": None, **description})
+            shutil.rmtree(run_dir / SCRATCH, ignore_errors=True)  # A killed job leaves it behind.
+            try:
+                yield
+            finally:
+                shutil.rmtree(run_dir / SCRATCH, ignore_errors=True)
     finally:
-        shutil.rmtree(run_dir / SCRATCH, ignore_errors=True)
         lock.release()
 
 

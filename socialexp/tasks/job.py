@@ -1,7 +1,7 @@
 """One job of a command, built and ready to run, in this process or in others."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Protocol
@@ -14,10 +14,14 @@ from socialexp.io.secrets import SHORTEST_KEY, is_variable_name, secrets_in, tex
 from socialexp.pipeline.component import NonNegative, Share, component
 from socialexp.pipeline.ranks import Trainer
 from socialexp.report.tracking import Tracking
+from socialexp.tasks import outputs
 
 
 class Runnable(Protocol):
-    """The interface of the objects that `task=` selects."""
+    """The interface of the objects that `task=` selects.
+
+    One that writes in its folder also has `outputs`, the names of those files and folders.
+    """
 
     def check(self) -> None: ...
 
@@ -69,6 +73,26 @@ class Job:
     task: Runnable = field(kw_only=True)
     command_dir: str | None = field(default=None, kw_only=True)
     """The folder of the whole command, with its ledger: the sweep's, or else the job's own."""
+
+    @property
+    def outputs(self) -> Sequence[str]:
+        try:
+            return getattr(self.task, "outputs", ())
+        except UserError:  # The task's check fails on it too, and the job then records the cause.
+            return ()
+
+    def check_folder(self) -> None:
+        """Raise `UserError` if the job would replace a file that is not ours, or one that it reads."""
+        folder = Path(self.run_dir).resolve()
+        outputs.refuse_foreign(folder, [*outputs.EVERY_JOB, *self.outputs])
+        model = Path(self.config["model"]["name"])
+        files = [Path(value) for key, value in text_entries(self.config) if key in ("path", "test_path")]
+        read = {path.expanduser().resolve() for path in (*files, model, model / "adapter", model / "model")}
+        for name in outputs.recorded(folder) if self.outputs else ():
+            if folder / name in read and (folder / name).exists():
+                raise UserError(
+                    f"This command reads {folder / name}, and would replace it. Set another run_dir."
+                )
 
     def description(self) -> dict[str, Any]:
         """Return what identifies this job in job.json and results.json."""

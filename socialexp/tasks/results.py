@@ -1,6 +1,5 @@
 """Filling a run folder from its finished stages."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -20,6 +19,7 @@ from socialexp.pipeline import store
 from socialexp.pipeline.stages import Stage, in_order
 from socialexp.pipeline.usage import Usage
 from socialexp.questions.data import QuestionData
+from socialexp.tasks import outputs
 from socialexp.tasks.folder import JOB, RESULTS
 from socialexp.training.engine.stage import TrainingStage
 
@@ -42,8 +42,9 @@ class Outcome:
     def publish(self, run_dir: Path, usage: Usage) -> None:
         """Copy the stages' exports and trained weights to `run_dir`, and write its curves and results."""
         chain = in_order([stage for stage in (self.evaluation_before, self.evaluation) if stage])
+        outputs.clear(run_dir)
         for stage in chain:
-            _copy(stage, stage.exports, run_dir / "before" if stage is self.evaluation_before else run_dir)
+            _copy(stage, stage.exports, run_dir, "before" if stage is self.evaluation_before else "")
         if isinstance(self.model, LocalModel) and self.model.trained:
             _copy(self.model.trained, ("adapter", "model"), run_dir)
         write_jsonl(run_dir / "curves.jsonl", _curves(chain))
@@ -84,21 +85,12 @@ def _judges(chain: list[Stage]) -> dict[str, str]:
     return {role.role: role.label() for role in roles if "judge" in role.role}
 
 
-def _copy(stage: Stage, names: tuple[str, ...], folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+def _copy(stage: Stage, names: tuple[str, ...], run_dir: Path, under: str = "") -> None:
     for name in names:
-        if (source := stage.folder / name).is_dir():
-            shutil.copytree(source, folder / name, copy_function=_copy_anew, dirs_exist_ok=True)
-            if isinstance(stage, TrainingStage):
-                point_adapters(folder / name, stage.model.weights().base)
-        elif source.exists():
-            shutil.copyfile(source, folder / name)
-
-
-def _copy_anew(source: str, target: str) -> None:
-    """Copy to a new file. An agent that is open in Python may have mapped the old one into its memory."""
-    Path(target).unlink(missing_ok=True)
-    shutil.copy2(source, target)
+        if (source := stage.folder / name).exists():
+            outputs.copy(source, run_dir, Path(under, name))
+            if source.is_dir() and isinstance(stage, TrainingStage):
+                point_adapters(run_dir / under / name, stage.model.weights().base)
 
 
 def _curves(chain: list[Stage]) -> list[dict[str, Any]]:

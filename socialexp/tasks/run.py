@@ -9,9 +9,12 @@ from socialexp.evaluation.benchmark import Benchmark, Policy
 from socialexp.methods.method import Method, Training
 from socialexp.models import cache
 from socialexp.models.chat import ChatModel
+from socialexp.models.local.model import LocalModel
 from socialexp.pipeline import runtime, store
 from socialexp.pipeline.component import component
-from socialexp.pipeline.stages import Stage
+from socialexp.pipeline.stages import Stage, in_order
+from socialexp.report import live
+from socialexp.tasks.outputs import REPORT
 from socialexp.tasks.results import Outcome
 from socialexp.tasks.servers import plan_engines, try_servers
 from socialexp.tasks.thrift import cost_notes
@@ -62,6 +65,17 @@ class TrainAndEvaluate:
     @property
     def cost_notes(self) -> list[str]:
         return cost_notes(self.cost, self.stages)
+
+    @property
+    def outputs(self) -> list[str]:
+        names = [*REPORT, live.POINTS, live.PAGE]
+        names += [name for stage in in_order(self.stages) for name in stage.exports]
+        if self.evaluation_before:
+            names.append("before")
+        if isinstance(model := self.training.trained, LocalModel) and model.trained:
+            # Another's adapter beside whole weights would be loaded in their place.
+            names += ["adapter"] if model.lora else ["adapter", "model"]
+        return names
 
     def reproduces(self, results: Mapping[str, Any]) -> bool:
         """Return whether these stored results came from the very evaluations that this task ends in."""

@@ -207,7 +207,7 @@ def test_a_full_disk_is_named_and_the_same_command_resumes(server, tmp_path, mon
 
     written = disk_with_room_for(float("inf"))
     whole = load_jsonl(run(tmp_path / "whole", *PLAY) / "episodes.jsonl")
-    disk_with_room_for(int(room * next(written)))
+    disk_with_room_for(int(room * (next(written) - 1)))  # The job is done before its last write.
     place = (f"run_dir='{tmp_path / 'run'}'", f"cache_dir='{tmp_path / 'cache'}'", "wandb.mode=disabled")
     (job,) = command(*PLAY, *place).jobs
     assert execute(job) == Exit.FAILED

@@ -6,7 +6,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import pydantic
 import yaml
@@ -25,9 +25,10 @@ from socialexp.report.formats import in_markdown
 from socialexp.report.table import Table
 from socialexp.report.write import write_report
 from socialexp.tasks import folder
+from socialexp.tasks.outputs import EVERY_JOB, REPORT, refuse_foreign
 from socialexp.tasks.rejudge import comparing
 from socialexp.tasks.rejudge.originals import Original, Originals, Rows, find_originals
-from socialexp.tasks.rejudge.writing import Verdicts, write_run
+from socialexp.tasks.rejudge.writing import RUN_FILES, Verdicts, write_run
 from socialexp.tasks.servers import plan_engines
 
 
@@ -42,6 +43,8 @@ class Rejudge:
     agent: str | None = None
     force: str | tuple[str, ...] = ()
     run_dir: Path | None = None
+
+    outputs: ClassVar[tuple[str, ...]] = (*RUN_FILES, *REPORT, "agreement.json", "agreement.md")
 
     def __post_init__(self) -> None:
         # Now, and not in `check`: claiming a folder already writes to it.
@@ -93,6 +96,10 @@ class Rejudge:
 
     def run(self, run_dir: Path) -> None:
         self._refuse_to_write_in(run_dir)
+        alone = len(self.originals.runs) == 1
+        places = {run_dir if alone else run_dir / run.name: run for run in self.originals.runs}
+        for place in places:
+            refuse_foreign(place, [*EVERY_JOB, *RUN_FILES])
         for note in self.originals.notes:
             say(note)
         store.build(self.stages, self.forced)
@@ -100,8 +107,6 @@ class Rejudge:
         if not runtime.current().ranks.is_main:
             return
         panel, members = self._verdicts(run_dir)
-        alone = len(self.originals.runs) == 1
-        places = {run_dir if alone else run_dir / run.name: run for run in self.originals.runs}
         for place, original in places.items():
             source = original.folder or self.originals.stored.files[0]
             origin = {"rejudged": {"path": str(source.resolve()), "judge": original.judge}}
@@ -110,7 +115,7 @@ class Rejudge:
                 write_json(place / folder.JOB, {"status": "running", "error": None, **description})
                 write_run(place, original, panel, origin | {"usage": usage})
                 continue
-            with folder.claimed(place, description):
+            with folder.claimed(place, description, RUN_FILES):
                 write_run(place, original, panel, origin | {"usage": {}})
                 folder.finish(place, "done")
         report = write_report(list(places), run_dir)

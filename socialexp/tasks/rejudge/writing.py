@@ -15,6 +15,7 @@ from socialexp.evaluation.dialogue import episode_metrics
 from socialexp.evaluation.rejudging import VERDICT
 from socialexp.evaluation.statistics import summarise
 from socialexp.io.files import load_jsonl, read_text, write_json, write_jsonl, write_text
+from socialexp.tasks import outputs
 from socialexp.tasks.folder import RESULTS
 from socialexp.tasks.names import key_of
 from socialexp.tasks.rejudge.originals import BEFORE, EPISODES, Original, Rows
@@ -22,6 +23,7 @@ from socialexp.tasks.rejudge.originals import BEFORE, EPISODES, Original, Rows
 EXPORT = "sotopia_episodes.jsonl"
 DESCRIPTION = ("labels", "seed", "experiment", "scale", "cost", "number")
 TRAINING_FILES = ("curves.jsonl", "credit.jsonl")
+RUN_FILES = (EPISODES, EXPORT, f"{BEFORE}/{EPISODES}", f"{BEFORE}/{EXPORT}", *TRAINING_FILES)
 
 _OF_THE_OLD_JUDGE = re.compile(
     r"episodes failed and are in no mean|requests to judge\b|^(Before RL: )?(The judge is|Scored again by) "
@@ -70,6 +72,7 @@ def write_run(folder: Path, original: Original, verdicts: Verdicts, more: Mappin
     """Fill the folder. `more` holds further keys of results.json, which is written last."""
     old, rows = original.results, verdicts.rows(original.rows)
     results = {key: old[key] for key in ("headline", "versions") if key in old} | _figures(rows)
+    outputs.clear(folder)
     _write_episodes(folder, rows, original.folder, verdicts.judge)
     if original.before and original.folder:
         before = verdicts.rows(original.before)
