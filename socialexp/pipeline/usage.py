@@ -1,7 +1,7 @@
 """Calls, tokens and money: expected before a run, and counted during it."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from socialexp.pipeline.component import NonNegative, component
@@ -84,7 +84,7 @@ class Usage(defaultdict[str, Tally]):
         return {role: asdict(tally) for role, tally in self.items()}
 
     def add(self, record: dict[str, dict[str, Any]]) -> None:
-        """Add a `record`. One that an earlier release stored lacks the later fields."""
+        """Add a `record`."""
         for role, counts in record.items():
-            for name in (field.name for field in fields(Tally)):
-                setattr(self[role], name, getattr(self[role], name) + counts.get(name, 0))
+            for name, count in counts.items():
+                setattr(self[role], name, getattr(self[role], name) + count)

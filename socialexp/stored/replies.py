@@ -42,9 +42,9 @@ def find(model: ChatModel, question: Any) -> Any | None:
 
 
 def _former_identities(model: ChatModel) -> list[Any]:
-    if not isinstance(model, ApiModel) or model.identity()[1] in (model.server_id, model.url):
+    if not isinstance(model, ApiModel) or model.server in (model.server_id, model.url):
         return []
-    return [["api", model.url, *model.identity()[2:]]]  # 7973122 kept the password in the address.
+    return [["api", model.url, *model.identity()[2:]]]  # 7973122 kept the login and the query.
 
 
 def reply_files() -> "ReplyFiles":

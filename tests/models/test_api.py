@@ -7,6 +7,7 @@ import pytest
 
 from socialexp.errors import Failure, Stopped, Unreadable, UserError
 from socialexp.io.files import load_json
+from socialexp.io.secrets import without_credentials
 from socialexp.models.api.completion import read_completion
 from socialexp.models.api.model import ApiModel
 from socialexp.models.cache import ReplyCache
@@ -125,6 +126,25 @@ def test_another_server_shares_replies_only_under_the_same_server_id(server):
         assert len(other.log) == 1
         assert describe(judge(base_url=other.url)) != describe(judge())
     assert describe(judge(concurrency=2, timeout=5, price=Price(prompt=1, completion=1))) == describe(judge())
+
+
+def test_a_query_tells_servers_apart_but_for_its_secrets(server):
+    def at(query):
+        return judge(base_url=f"{server.url}?{query}")
+
+    for query in ("deployment=good&key=one", "deployment=bad&key=one", "key=two&deployment=good"):
+        run(at(query).complete(hello()))
+    assert [entry["query"] for entry in server.log] == ["deployment=good&key=one", "deployment=bad&key=one"]
+    assert describe(at("deployment=bad")) != describe(at("deployment=good"))
+    assert describe(at("deployment=good")) == describe(at("deployment=good&access_token=sesame"))
+    assert describe(at("api-version=2024-10-21&code=sesame")) == describe(judge(base_url=server.url))
+    assert "sesame" not in str(describe(at("unforeseen=sesame")))
+
+    as_stored = judge(base_url=without_credentials(at("deployment=good").url))
+    assert run(as_stored.complete(hello())) == run(at("deployment=good").complete(hello()))
+    with pytest.raises(UserError, match="stored without its query"):
+        run(as_stored.complete(hello(seed=1)))
+    assert len(server.log) == 2
 
 
 def test_a_spent_budget_stops_new_calls_and_keeps_the_paid_ones(server, job):

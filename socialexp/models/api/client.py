@@ -11,8 +11,8 @@ import aiohttp
 import httpx2
 import openai
 
-from socialexp.errors import Stopped
-from socialexp.io.secrets import LONGER_THAN_A_WORD, SHORTEST_KEY
+from socialexp.errors import Stopped, UserError
+from socialexp.io.secrets import HIDDEN, LONGER_THAN_A_WORD, SHORTEST_KEY
 from socialexp.models.api.endpoint import Endpoint
 from socialexp.pipeline import runtime
 
@@ -39,6 +39,10 @@ class Client:
         key, url = model.key(), httpx2.URL(model.url)
         login = (url.username, url.password) if url.userinfo else None  # aiohttp refuses one in the URL.
         query = dict(url.params)
+        if url.query.startswith(HIDDEN.encode()):
+            raise UserError(
+                f"{model.role}.base_url was stored without its query. Give the whole address again."
+            )
         self._secrets = [
             # A user name and password in the URL take the API key's place.
             base64.b64encode(":".join(login).encode()).decode() if login else key or "",

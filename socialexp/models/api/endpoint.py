@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from socialexp.errors import UserError
-from socialexp.io.secrets import is_variable_name
+from socialexp.io.secrets import is_variable_name, without_credentials
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import Request, without_system
 from socialexp.pipeline import runtime
@@ -41,6 +41,11 @@ class Endpoint(ChatModel, ABC):
     @property
     def url(self) -> str:
         return (self.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
+
+    @property
+    def server(self) -> str:
+        """What stands for the server in the cache, since two may well call different models by one name."""
+        return self.server_id or without_credentials(self.url)
 
     def key(self) -> str | None:
         """Return the API key, or None for a server that needs none."""

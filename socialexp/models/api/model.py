@@ -44,22 +44,17 @@ class ApiModel(Endpoint):
     shutdown: Shutdown = unkeyed("auto")
 
     @property
-    def _server(self) -> str:
-        # Two servers may well call different models by one name.
-        return self.server_id or without_credentials(self.url)
-
-    @property
     def takes_batches(self) -> bool:
         return self.batch
 
     def contents(self) -> list[str | None]:
-        return [self._server, self.rating_prompts()]
+        return [self.server, self.rating_prompts()]
 
     def identity(self) -> Any:
         settings = [self.structured_output, self.reasoning_tokens, sorted(self.omit), self.extra_body]
         usual = {"dialect": "auto", "thinking": False, "system_messages": True}
         unusual = [f"{name}={getattr(self, name)}" for name in usual if getattr(self, name) != usual[name]]
-        return ["api", self._server, self.name, *settings, *unusual]
+        return ["api", self.server, self.name, *settings, *unusual]
 
     async def ask(self, request: Request, read: Callable[[Reply], T]) -> T:
         switched_on = self.thinking and request.thinking is not False
@@ -148,7 +143,7 @@ class ApiModel(Endpoint):
     def _batch_queue(self) -> "BatchQueue":
         from socialexp.models.api.batch.queue import BatchQueue
 
-        return BatchQueue(self, self._server)
+        return BatchQueue(self)
 
     async def _fetch_and_store(self, key: str, fetch: Callable[[], Awaitable[T]]) -> T:
         with keeping_slots():

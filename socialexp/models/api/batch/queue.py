@@ -13,7 +13,6 @@ from contextlib import suppress
 from typing import NoReturn
 
 from socialexp.errors import Stopped, UserError
-from socialexp.io.hashing import digest
 from socialexp.models import cache
 from socialexp.models.api import billing
 from socialexp.models.api.batch.client import Batch, Refused, Unanswered
@@ -45,9 +44,10 @@ LIMIT_USED = 0.8
 class BatchQueue:
     """One rank's batched requests to one model."""
 
-    def __init__(self, model: Endpoint, server: str) -> None:
+    def __init__(self, model: Endpoint) -> None:
         self._model = model
-        self._records = Records(runtime.current().cache_dir / "batches" / digest([server, model.name])[:16])
+        self._records = Records(model)
+        self._records.folder.mkdir(parents=True, exist_ok=True)
         self._spool, self._pending = Spool(self._records.folder), PendingBatches(model, self._records)
         self._queued = 0
         self._direct: set[str] = set()

@@ -11,6 +11,9 @@ from pathlib import Path
 import filelock
 
 from socialexp.io.files import load_json, write_json
+from socialexp.io.hashing import digest
+from socialexp.models.api.endpoint import Endpoint
+from socialexp.pipeline import runtime
 from socialexp.pipeline.spending.account import Hold
 
 LOCK_POLL_SECONDS = 0.05
@@ -47,9 +50,8 @@ class Records:
     Whoever holds the lock may carry on any of them, since the job that began it may be gone.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        folder.mkdir(parents=True, exist_ok=True)
+    def __init__(self, model: Endpoint) -> None:
+        self.folder = runtime.current().cache_dir / "batches" / digest([model.server, model.name])[:16]
 
     @asynccontextmanager
     async def locked(self) -> AsyncIterator[None]:
