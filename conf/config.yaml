@@ -14,7 +14,7 @@ defaults:
   - scale: paper
   - cost: paper
   - sampler: null
-  - api: null  # one model for every API role: api=gpt_6_luna
+  - api: null
   - variant: null
   - experiment: null
   - optional experiment/_scale: ${experiment}_${scale}  # the part of a table's grid that differs by scale
@@ -30,6 +30,23 @@ total_budget: null  # the most dollars of API calls for the whole command, over 
 budget: null  # the most dollars for each job, each time it starts; the same command resumes it
 max_requeues: 50  # [ours] how often SLURM may start a job again
 max_failure_rate: 0.5  # [ours] stop when more than this share of a role's requests fail
+
+# The model in every API role that names none of its own. A role's own keys win.
+# Any other key of model/_api.yaml can be added, as in +api.concurrency=8.
+api:
+  name: gpt-6-luna  # [ours] the successor of the papers' GPT-4o, which is api=gpt_4o
+  base_url: null
+  api_key_env: OPENAI_API_KEY
+  price: null
+  structured_output: json_schema
+  max_tokens_field: max_tokens
+  reasoning_tokens: 0
+  omit: []
+  extra_body: null
+  needs:  # settings that go with a model's name, in whichever role it plays, and with no other name
+    gpt-6-luna:
+      max_tokens_field: max_completion_tokens  # OpenAI's reasoning models reject max_tokens
+      extra_body: {reasoning_effort: none}  # it takes a temperature only with this
 
 wandb:
   mode: auto  # auto (online if logged in, else offline), online, offline or disabled

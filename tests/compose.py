@@ -12,9 +12,14 @@ from socialexp.tasks.execute import Exit, execute
 from socialexp.tasks.names import folder_name
 
 
+def with_gpt_4o(arguments):
+    """The loopback server plays GPT-4o, at its price. So that is the API model unless a test chooses one."""
+    return [*arguments] if any(item.startswith("api=") for item in arguments) else [*arguments, "api=gpt_4o"]
+
+
 def command(*overrides, multirun=False, config_dir=None):
     with search_path(config_dir):
-        return read_command(overrides, multirun)
+        return read_command(with_gpt_4o(overrides), multirun)
 
 
 def build(*overrides):
@@ -35,7 +40,7 @@ def run(tmp_path, *overrides, config_dir=None):
 def cli_arguments(tmp_path, *arguments):
     place = [f"cache_dir='{tmp_path / 'cache'}'"]
     place += ["wandb.mode=disabled"] * all("wandb.mode" not in argument for argument in arguments)
-    return [sys.executable, "-m", "socialexp", *arguments, *place]
+    return [sys.executable, "-m", "socialexp", *with_gpt_4o(arguments), *place]
 
 
 def cli(tmp_path, *arguments, status=0):

@@ -4,4 +4,4 @@ defaults:
   - _self_
 
 role: judge
-name: ${oc.select:api.name,gpt-4o-2024-08-06}  # [stated] SOTOPIA's judge; the bare name gpt-4o may move to a later model
+name: ${oc.select:api.judge_name,${api.name}}

@@ -1,6 +1,6 @@
 # The keys of a model behind an OpenAI-compatible server, in any role. See docs/models.md.
 _target_: socialexp.models.api.model.ApiModel
-name: ${oc.select:api.name,gpt-4o}  # api= replaces it in every role that names no model of its own
+name: ${api.name}  # a role that names another model gets none of api's settings
 shutdown: auto  # the day its server drops it, as 2027-01-14, or never; auto: by our table of providers' notices
 base_url: null  # null: $OPENAI_BASE_URL, or else OpenAI's own
 api_key_env: OPENAI_API_KEY  # the variable that holds the key; null for a server that needs none

@@ -20,7 +20,7 @@ socialexp trains language models in social skill, and evaluates them.
   socialexp experiment=haggling variant=haggling/savoir seed=0           minutes on a laptop
   socialexp experiment=negotiation                                       an ablation on people's negotiations
   socialexp method=savoir model=qwen7b benchmark=sotopia_hard            train, then evaluate
-  socialexp method=none model=api model.name=gpt-4o benchmark=tombench   evaluate only
+  socialexp method=none model=api benchmark=tombench                     evaluate only
   socialexp -m method=savoir,lhrl_vgr,social_r1 seed=0,1,2               a sweep
   socialexp -m experiment=savoir_ablation hydra/launcher=slurm           a paper's table, on a cluster
   socialexp task=plan experiment=savoir_ablation                         what would it cost?

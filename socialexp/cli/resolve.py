@@ -54,9 +54,10 @@ def job_of(
 
 def resolved_config(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
     """Return a composed config as plain values, without its `hydra` node."""
-    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     try:
-        own = with_api_settings(own, overrides)
+        own = OmegaConf.create(
+            {k: v for k, v in with_api_settings(config, overrides).items() if k != "hydra"}
+        )
         return cast(dict[str, Any], OmegaConf.to_container(own, resolve=True, throw_on_missing=True))
     except MissingMandatoryValue as error:
         raise UserError(f"This command needs a value for {error.full_key}.") from None

@@ -23,7 +23,8 @@ def show_config(
     config = _first(composed)
     if resolve:
         place(composed, overrides)
-        config = with_api_settings(config, typed_overrides(config))
+        with as_current(config):
+            config = OmegaConf.merge(config, with_api_settings(config, typed_overrides(config)))
     package = None if package == "_global_" else package
     keys = [str(key) for key in config if part == "all" or (key == "hydra") == (part == "hydra")]
     with open_dict(config.hydra):

@@ -25,7 +25,7 @@ SOMETIMES_READ = (*SHARED, "api", "analyses", "force", "evaluate_before")
 PASSED_ON = {f"{node}.{key}" for node in ("benchmark", "data") for key in ("path", "language", "columns")}
 """Keys that every benchmark or data set accepts, and that work only if its `source` refers to them."""
 
-_CHOOSE_OTHERS = ("method", "model", "benchmark", "credit")
+_CHOOSE_OTHERS = ("method", "model", "benchmark", "credit", "api")
 """These groups also choose other groups' options, so they have an effect even if their node is unread."""
 _ONLY_IN_SWEEPS = re.compile(r"hydra[./](sweep|sweeper|launcher)\b")
 _REFERENCE = re.compile(r"\$\{\s*(?:[\w.]+:\s*['\"]?)?([\w.]+)(?![\w.]*:)")

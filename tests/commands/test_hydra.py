@@ -56,7 +56,7 @@ def test_hydras_keys_name_the_folders(tmp_path, monkeypatch):
     assert folders("hydra.run.dir=${hydra.job.name}/x", "hydra.job.name=mine", multirun=False) == ["mine/x"]
     assert folders("run_dir=1.10", multirun=False) == ["1.10"]
     by_overrides = ("hydra.sweep.dir=s", "hydra.sweep.subdir=${hydra.job.override_dirname}/${seed}")
-    without = "hydra.job.config.override_dirname.exclude_keys=[seed]"
+    without = "hydra.job.config.override_dirname.exclude_keys=[seed,api]"
     assert folders("seed=choice(3,4)", *by_overrides, without) == ["s/method=none/3", "s/method=none/4"]
     dated = ("+tag=a", "hydra.sweep.dir=${tag}/${now:%f}", "hydra.sweep.subdir=${hydra:job.num}")
     first, second = map(Path, folders("seed=0,1", *dated))
@@ -131,7 +131,7 @@ def test_cfg_and_info_show_the_first_job(main, capsys, tmp_path):
     assert main("-m", "method=none", "seed=7,8", "api=gpt_6_luna", "--cfg", "job", "--resolve") == 0
     shown = yaml.safe_load(capsys.readouterr().out)
     assert shown["task"]["seed"] == 7
-    assert shown["judge"]["extra_body"] == shown["api"]["extra_body"] and "hydra" not in shown
+    assert shown["judge"]["extra_body"] == {"reasoning_effort": "none"} and "hydra" not in shown
     main("method=none", "run_dir=x", "--cfg", "hydra", "--package", "hydra.run", "--resolve")
     assert yaml.safe_load(capsys.readouterr().out) == {"dir": str(tmp_path / "x")}
     main("method=none", "--cfg", "all")
