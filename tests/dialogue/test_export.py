@@ -112,6 +112,13 @@ def test_a_failed_judge_call_in_an_export_is_no_zero(failed):
         assert "no valid scores" in episode.error
 
 
+@pytest.mark.parametrize("gap", ["\n", "\r\n", "\n\n"])
+def test_plain_lines_are_speech(gap):
+    lines = gap.join(["Ann Lee: Good day.", "Bo Müller: Flour? It is dear.", "Ann Lee: [action] pays"])
+    episode = exported_episode(RECORD | {"raw_messages": None, "social_interactions": lines}, "here")
+    assert episode.turns == dialogue_of("Good day.", "Flour? It is dear.", ("action", "pays")).turns
+
+
 def test_a_failed_episode_keeps_its_cause():
     episode = Episode("e", TASK, dialogue_of("Hi.").turns, None, "turn 2 (seat 1): no reply")
     assert exported_episode(export_record(episode, MODELS), "here") == episode

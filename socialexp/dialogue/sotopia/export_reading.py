@@ -28,7 +28,7 @@ _FORMS: dict[ActionKind, re.Pattern[str]] = {
     "none": re.compile(rf"{PASSED}()"),
     "leave": re.compile(rf'{LEFT}(?:\.|: "(.*)")?', re.DOTALL),
     "non-verbal communication": re.compile(r"\[non-verbal communication\] ?(.*)", re.DOTALL),
-    "action": re.compile(r"(?:\[action\] ?)?(.*)", re.DOTALL),  # Also matches any other text.
+    "action": re.compile(r"\[action\] ?(.*)", re.DOTALL),
 }
 # Match a curly apostrophe too: an undetected secret would be shown to the partner as personality.
 _SECRET = re.compile(r"(?<!\S)\S+" + SECRETS.replace("'", "['’]"))
@@ -190,8 +190,9 @@ def _relationship(export: _Export, second: Character) -> int:
 
 def _turn(seat: int, action: str) -> Turn:
     action = _CURLED_SPEECH.sub(r'said: "\1"', action)
-    kind, found = next((kind, found) for kind, form in _FORMS.items() if (found := form.fullmatch(action)))
-    if not holds_reasoning(text := found[1] or ""):
+    marked = ((kind, found[1] or "") for kind, form in _FORMS.items() if (found := form.fullmatch(action)))
+    kind, text = next(marked, ("speak", action))
+    if not holds_reasoning(text):
         return Turn(seat, kind, text)
     # Other harnesses store a model's reasoning with its turn. It must be neither cloned nor judged.
     said = outside_reasoning(text)
@@ -218,9 +219,13 @@ def _turns_from_rounds(rounds: list[list[tuple[str, str, str]]], names: list[str
 
 def _turns_from_text(text: str, names: list[str], place: str) -> list[Turn]:
     """Parse a transcript. Blank lines separate turns and may occur in speech. An empty turn is a pass."""
-    start = re.compile(rf"({'|'.join(map(re.escape, names))})(?::? (?=said: |\[|{LEFT}|{PASSED})|: )")
+    name = "|".join(map(re.escape, names))
+    start = re.compile(rf"({name})(?::? (?=said: |\[|{LEFT}|{PASSED})|: )")
+    text = text.replace("\r\n", "\n")
+    if " said: " not in text:  # A plain transcript may have a turn on each line.
+        text = re.sub(rf"(?<!\n)\n(?=(?:{name}): )", "\n\n", text)
     written: list[tuple[str | None, str]] = []
-    for block in text.replace("\r\n", "\n").split("\n\n") if text else ():
+    for block in text.split("\n\n") if text else ():
         speaker, last = written[-1] if written else (None, "")
         in_speech = last.startswith('said: "') and not last[7:].endswith('"')
         if found := start.match(block):
