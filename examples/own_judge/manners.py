@@ -1,5 +1,8 @@
 """A judge of your own: a game's own goal score, less a fine for every rude turn."""
 
+import math
+from typing import ClassVar
+
 from socialexp import Dialogue, JudgeRole, NonNegative, Rating, Scores, component, rules_of
 
 RUDE = ("fool", "idiot", "liar", "ridiculous", "stupid")
@@ -8,6 +11,7 @@ RUDE = ("fool", "idiot", "liar", "ridiculous", "stupid")
 @component
 class Manners(JudgeRole):
     dimensions = ("goal", "relationship")
+    scales: ClassVar = {"rude_turns": (0, math.inf)}
 
     fine: NonNegative = 2.0
 

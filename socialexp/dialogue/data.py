@@ -69,10 +69,14 @@ class DialogueData:
     def demonstrations(self) -> list[Episode]:
         return self.task_set.demonstrations()
 
-    def check(self) -> None:
-        self.source.check()
+    def check_roles(self) -> None:
+        """Raise `UserError` if a role that has work to do is `rules`, and the tasks' game cannot fill it."""
         teacher = [] if self.source.demonstrations() else [self.teacher]
         check_rules_apply(self.source, self.partner, self.judge, *teacher)
+
+    def check(self) -> None:
+        self.source.check()
+        self.check_roles()
         self.task_set.check()
         if self.validation:
             self.validation.check()

@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Literal
 
 from socialexp.dialogue.parties import Scores
+from socialexp.dialogue.rules import Scales
 from socialexp.errors import UserError
 from socialexp.models.rating import Scale
 
@@ -62,19 +63,19 @@ def unit_score(dimension: Dimension, score: float) -> float:
     return (score - scale.low) / (scale.high - scale.low)
 
 
-def checked_scores(scores: Scores, needed: Iterable[str], author: str) -> Scores:
+def checked_scores(scores: Scores, needed: Iterable[str], author: str, scales: Scales) -> Scores:
     """Return `author`'s scores. Raises `UserError` if a needed one is missing or any is out of range."""
     if not isinstance(scores, Mapping):
         raise UserError(f"{author} gave {scores!r}. It must give a mapping, such as {{'goal': Rating(5)}}.")
     for name in needed:
         if name not in scores:
             raise UserError(f"{author} gave no {name!r} score. It must always give one.")
+    ranges = {**scales, **{name: (scale.low, scale.high) for name, scale in DIMENSIONS.items()}}
     for name, rating in scores.items():
-        scale = DIMENSIONS.get(name)  # type: ignore[call-overload]
+        low, high = ranges.get(name, (-math.inf, math.inf))
         score = getattr(rating, "score", None)
-        finite = isinstance(score, int | float) and math.isfinite(score)
-        if not finite or (scale and not scale.low <= score <= scale.high):
-            wanted = f"from {scale.low} to {scale.high}" if scale else "whose score is a finite float"
+        if not (isinstance(score, int | float) and math.isfinite(score) and low <= score <= high):
+            wanted = f"from {low} to {high}" if name in ranges else "whose score is a finite float"
             raise UserError(f"{author} gave {rating!r} as {name!r}. It must give a Rating {wanted}.")
     return scores
 

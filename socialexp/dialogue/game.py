@@ -52,4 +52,4 @@ class Game(TaskSet, GameRules):
                 "Take it out: scores() may give further metrics without listing them."
             )
         author = f"{type(self).__name__}.scores(), before the first turn,"
-        checked_scores(self.scores(Dialogue(tasks[0]), 0), ("goal", *self.dimensions), author)
+        checked_scores(self.scores(Dialogue(tasks[0]), 0), ("goal", *self.dimensions), author, self.scales)

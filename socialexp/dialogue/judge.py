@@ -68,4 +68,4 @@ class OwnJudge(Judge):
         if self.seat not in (None, seat):
             return {}
         scores = await self.role.score(dialogue, seat)
-        return checked_scores(scores, self.dimensions, f"The judge {self.role.label()}")
+        return checked_scores(scores, self.dimensions, f"The judge {self.role.label()}", self.role.scales)

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar
 
+from socialexp.dialogue.rules import Scales
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.models.chat import ChatModel
 from socialexp.models.rating import Rating
@@ -84,6 +85,8 @@ class JudgeRole(Role, ABC):
 
     dimensions: ClassVar[tuple[str, ...]] = ("goal",)
     """The SOTOPIA dimensions that `score` always returns, and that credit assignment may therefore weight."""
+    scales: ClassVar[Scales] = {}
+    """The range of each further metric that `score` returns. Its intervals rest on it."""
 
     @abstractmethod
     async def score(self, dialogue: Dialogue, seat: int) -> Scores:

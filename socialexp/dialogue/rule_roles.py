@@ -14,7 +14,9 @@ class RuleJudge(Judge):
     async def score(self, dialogue: Dialogue) -> tuple[Scores, Scores]:
         game = rules_of(dialogue.task)
         needed, author = ("goal", *game.dimensions), f"{game.__name__}.scores()"
-        first, second = (checked_scores(game.scores(dialogue, seat), needed, author) for seat in (0, 1))
+        first, second = (
+            checked_scores(game.scores(dialogue, seat), needed, author, game.scales) for seat in (0, 1)
+        )
         return first, second
 
 

@@ -17,6 +17,9 @@ BUILT_IN = {
 UNNAMED = "bargain"
 """The game that is assumed when a task's terms name none. Bargain's tasks are stored without a name."""
 
+Scales = Mapping[str, tuple[float, float]]
+"""The lowest and the highest value of each metric. `math.inf` stands for an open end."""
+
 _games: dict[str, type["GameRules"]] = {}
 
 
@@ -30,6 +33,8 @@ class GameRules(ABC):
     """The game's name, which its tasks store under "name" in `task.game`."""
     dimensions: ClassVar[tuple[str, ...]] = ("goal",)
     """The SOTOPIA dimensions that `scores` returns, on their usual ranges."""
+    scales: ClassVar[Scales] = {}
+    """The range of each further metric that `scores` returns. Its intervals rest on it."""
     most_questions: ClassVar[int] = 1
     """The most answers one seat may have to give, if the game defines `question`. Used to price a run."""
 

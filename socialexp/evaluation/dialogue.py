@@ -14,7 +14,7 @@ from socialexp.dialogue.episodes import EndRules, Episode, Stale, run_episode
 from socialexp.dialogue.held_out import refuse_shared_scenarios
 from socialexp.dialogue.parties import DialoguePolicy, ModelPlayer, Player
 from socialexp.dialogue.policy import MAX_TOKENS
-from socialexp.dialogue.rules import most_answers, rules_of
+from socialexp.dialogue.rules import Scales, most_answers, rules_of
 from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens, turn_tokens
 from socialexp.dialogue.sotopia.export import export_record
 from socialexp.dialogue.state import Task
@@ -75,6 +75,7 @@ class DialogueBenchmark(Benchmark):
         return isinstance(self.partner, SelfPlay)
 
     def evaluation(self, model: ChatModel, policy: Policy, seed: int) -> Stage:
+        check_rules_apply(self.source, self.partner)
         return DialogueEvaluation(benchmark=self, model=model, policy=policy.dialogue, seed=seed)
 
     def beside(self, start: ChatModel, policy: Policy) -> Self:
@@ -107,6 +108,9 @@ class DialogueBenchmark(Benchmark):
             "stale": self.stale,
             "max_tokens": self.max_tokens,
         }
+
+    def scales(self) -> Scales:
+        return {**getattr(self.source, "scales", {}), **getattr(self.judge, "scales", {})}
 
     def people(self) -> dict[str, Estimate]:
         """Return the human players' scores on the whole split. It is empty unless the judge is the rules."""

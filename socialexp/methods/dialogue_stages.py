@@ -79,6 +79,7 @@ class Demonstrations(Stage):
 
     @classmethod
     def of(cls, data: DialogueData, seed: int, count: int | None = None) -> "Demonstrations":
+        data.check_roles()
         teacher = None if data.demonstrations() else teacher_for(data.teacher, data.max_tokens)
         return cls(tasks=data.task_set, teacher=teacher, rules=data.rules, count=count, seed=seed)
 

@@ -70,6 +70,14 @@ def test_what_an_own_judge_cannot_do_is_refused_before_any_work(overrides, compl
         command(*chosen, config_dir=JUDGE).tasks[0].check()
 
 
+@pytest.mark.parametrize("role", ["teacher", "train_partner", "partner"])
+def test_a_plan_refuses_a_script_that_the_game_lacks(role, monkeypatch):
+    monkeypatch.delattr("coins.Coins.scripted_turn")
+    chosen = ("variant=coins", "method=cloning", "model=nano", "teacher=api", "task=plan")
+    with pytest.raises(UserError, match=f"^{role}=rules needs a scripted player, and coins has none"):
+        assert command(*chosen, f"{role}=rules", config_dir=GAME).tasks[0].subject.stages
+
+
 def game_with(**members):
     usual = {
         "name": "faulty",
@@ -92,6 +100,10 @@ def game_with(**members):
         ({"dimensions": ("goal", "secret")}, "gave no 'secret' score"),
         ({"scores": classmethod(lambda cls, dialogue, seat: {"goal": 3})}, "a Rating from 0 to 10"),
         ({"scores": classmethod(lambda cls, dialogue, seat: 3)}, "must give a mapping"),
+        (
+            {"scales": {"coins": (1, 5)}, "scores": lambda *_: {"goal": Rating(3), "coins": Rating(0)}},
+            "'coins'. It must give a Rating from 1 to 5",
+        ),
     ],
 )
 def test_a_faulty_game_is_told_what_to_mend(members, complaint):

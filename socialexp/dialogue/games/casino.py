@@ -2,7 +2,7 @@
 
 import itertools
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.game import Game
@@ -10,6 +10,7 @@ from socialexp.dialogue.games.casino_files import ITEMS, POOL, Camper, Negotiati
 from socialexp.dialogue.games.casino_moves import standing, write_move
 from socialexp.dialogue.games.shares import split_scores
 from socialexp.dialogue.parties import Scores
+from socialexp.dialogue.rules import Scales
 from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.io.downloads import data_file
 from socialexp.pipeline.component import component
@@ -29,6 +30,7 @@ class Casino(Game):
     """The CaSiNo game, with a task for each human negotiation in a split."""
 
     name = "casino"
+    scales: ClassVar[Scales] = {"points": (0, 36), "partner_points": (0, 36)}
 
     split: Literal["train", "validation", "test"]
 

@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.game import Game
 from socialexp.dialogue.games.dealornodeal_files import Setting, View, read_views
 from socialexp.dialogue.games.shares import Counts, rest, split_scores
 from socialexp.dialogue.parties import Scores
+from socialexp.dialogue.rules import Scales
 from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.io.downloads import data_file
 from socialexp.pipeline.component import component
@@ -40,6 +41,7 @@ class DealOrNoDeal(Game):
     """The Deal or No Deal game, with a task for each distinct setting in a split."""
 
     name = "dealornodeal"
+    scales: ClassVar[Scales] = {"points": (0, 10), "partner_points": (0, 10)}
 
     split: Literal["train", "validation", "test"]
     clone: Literal["all", "agreed"] = "all"
