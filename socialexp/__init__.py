@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from socialexp.evaluation.benchmark import Benchmark
     from socialexp.io.hashing import derive_seed
     from socialexp.io.sheets import read_table
-    from socialexp.methods.cloning import BehaviourCloning, DemonstratedTurns, turn_example
+    from socialexp.methods.cloning import BehaviourCloning, DemonstratedTurns, turn_examples
     from socialexp.methods.credit.rule import Cast, CreditRule, UtteranceCredit
     from socialexp.methods.dialogue_stages import Demonstrations, Dialogues, Episodes, Side
     from socialexp.methods.lhrl_vgr.routers import Router

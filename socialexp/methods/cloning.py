@@ -13,12 +13,17 @@ from socialexp.training.examples import Example, Examples
 from socialexp.training.sft.stage import cloned
 
 
-def turn_example(episode: Episode, index: int, weight: float = 1.0) -> Example:
-    """Return the example that teaches one turn of an episode, prompted with what its speaker saw."""
-    turn = episode.turns[index]
-    return Example(
-        agent_messages(episode.dialogue.before(index), turn.seat), write_action(turn), weight=weight
-    )
+def turn_examples(episode: Episode, seat: int | None = None, private_weight: float = 1.0) -> list[Example]:
+    """Return an example for each turn of this seat, or of every seat, prompted with what its speaker saw."""
+    return [
+        Example(
+            agent_messages(episode.dialogue.before(index), turn.seat),
+            write_action(turn),
+            weight=private_weight if turn.kind == "private" else 1.0,
+        )
+        for index, turn in enumerate(episode.turns)
+        if seat in (None, turn.seat)
+    ]
 
 
 @component
@@ -29,11 +34,8 @@ class DemonstratedTurns(Examples):
     private_weight: Positive = 1.0
 
     def load(self) -> list[Example]:
-        return [
-            turn_example(episode, index, self.private_weight if turn.kind == "private" else 1.0)
-            for episode in self.demonstrations.episodes()
-            for index, turn in enumerate(episode.turns)
-        ]
+        episodes = self.demonstrations.episodes()
+        return [one for episode in episodes for one in turn_examples(episode, None, self.private_weight)]
 
 
 @component

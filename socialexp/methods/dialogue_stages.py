@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -94,7 +94,9 @@ class Demonstrations(Stage):
             episodes = await each(self.name, self._planned(), play)
         else:
             episodes = _shuffled(self.tasks.demonstrations(), self.seed)[: self.count]
-        return _store(self, folder, [episode.record() for episode in episodes], self.tasks.notes())
+        return _store_episodes(
+            folder, [episode.record() for episode in episodes], self.name, self.tasks.notes()
+        )
 
     def calls(self) -> Sequence[Calls]:
         if not self.teacher:
@@ -146,7 +148,7 @@ class Episodes(Stage):
             return episode.record() | {"seats": list(seats)}
 
         records = await each(self.name, self._planned(), play, AT_ONCE)
-        return _store(self, folder, records, []) | {"episodes_played": len(records)}
+        return _store_episodes(folder, records, self.name) | {"episodes_played": len(records)}
 
     def calls(self) -> Sequence[Calls]:
         tokens = agent_prompt_tokens(self.tasks.tasks(), self.rules.max_turns, self.turn_tokens())
@@ -159,23 +161,23 @@ class Episodes(Stage):
         """Estimate the tokens that a turn of these episodes takes in a prompt."""
         return turn_tokens(self.player, self.partner)
 
+    def judged_tokens(self, turns: int) -> float:
+        """Estimate the tokens of a judge's prompt that shows this many turns of such an episode."""
+        return judge_prompt_tokens(self.tasks.tasks(), turns, self.turn_tokens())
+
     def planned_seats(self) -> list[int]:
         """Return the seat of each side that the player will play."""
         return [seat for _, (_, seats) in self._planned() for seat in seats]
 
     def sides(self, utterances: int | None = None) -> list[Side]:
         """Return the player's sides of the episodes that did not fail, until they hold `utterances` turns."""
+        rows = (row for row in load_jsonl(self.folder / FILE) if not row["error"])
         sides, held = [], 0
-        for side in self._sides():
+        for side in (Side(Episode.from_record(row), seat) for row in rows for seat in row["seats"]):
             if side.turns and (utterances is None or held < utterances):
                 sides.append(side)
                 held += len(side.turns)
         return sides
-
-    def _sides(self) -> Iterator[Side]:
-        for row in load_jsonl(self.folder / FILE):
-            if not row["error"]:
-                yield from (Side(Episode.from_record(row), seat) for seat in row["seats"])
 
     def _planned(self) -> list[tuple[int, tuple[Task, tuple[int, ...]]]]:
         seatings: list[tuple[int, ...]] = [(0,), (1,)] if self.partner else [BOTH]
@@ -218,16 +220,35 @@ def _in_rounds(items: Sequence[T], count: int | None, seed: int) -> list[tuple[i
     return [(place // len(order), order[place % len(order)]) for place in range(count or len(order))]
 
 
-def _store(stage: Stage, folder: Path, records: list[dict[str, Any]], notes: list[str]) -> dict[str, Any]:
-    errors = [record["error"] for record in records if record["error"]]
-    if len(errors) == len(records):
-        raise UserError(
-            f"All {len(records)} {stage.name} failed, so there is nothing to learn from: {errors[0]}"
-        )
+def store_rows(
+    file: Path,
+    rows: Sequence[Mapping[str, Any]],
+    lengths: Iterable[int],
+    items: str,
+    notes: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Write a stage's rows, each with its "error" or None, and return the figures "failed" and "notes".
+
+    `lengths` are the rows' numbers of turns. Raises `UserError` if no row can be learned from.
+    """
+    errors = [row["error"] for row in rows if row["error"]]
+    if not rows:
+        raise UserError(f"There are no {items} to learn from, as the agent never had a turn.")
+    if len(errors) == len(rows):
+        raise UserError(f"All {len(rows)} {items} failed, so there is nothing to learn from: {errors[0]}")
     if runtime.current().ranks.is_main:
-        write_jsonl(folder / FILE, records)
+        write_jsonl(file, rows)
     if errors:
-        lost = f"{len(errors)} of {len(records)} {stage.name} failed, and were not trained on."
-        lengths = failures.sums((len(record["turns"]), bool(record["error"])) for record in records)
-        notes = [*notes, lost + failures.lean(lengths)]
-    return {"episodes": len(records), "failed": len(errors), "notes": notes}
+        total = failures.sums(zip(lengths, (bool(row["error"]) for row in rows), strict=True))
+        notes = [
+            *notes,
+            f"{len(errors)} of {len(rows)} {items} failed, and were not trained on." + failures.lean(total),
+        ]
+    return {"failed": len(errors), "notes": list(notes)}
+
+
+def _store_episodes(
+    folder: Path, rows: Sequence[Mapping[str, Any]], items: str, notes: Sequence[str] = ()
+) -> dict[str, Any]:
+    lengths = (len(row["turns"]) for row in rows)
+    return {"episodes": len(rows)} | store_rows(folder / FILE, rows, lengths, items, notes)

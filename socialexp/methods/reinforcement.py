@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import pydantic
 
+from socialexp.errors import UserError
 from socialexp.methods.method import Method
 from socialexp.models.local.model import LocalModel
 from socialexp.pipeline.component import component
@@ -31,6 +32,8 @@ class RlMethod(Method):
         self, model: LocalModel, objective: Objective, seed: int, validation: Validation | None = None
     ) -> LocalModel:
         """Return the model with the weights that RL on `objective` will produce."""
+        if self.validation.every and not validation:
+            raise UserError(f"method={self.name} has no validation. Set method.validation.every=null.")
         if self.shuffle_rewards:
             objective = Shuffled(objective=objective)
         rl = Grpo(model=model, objective=objective, settings=self.grpo, validation=validation, seed=seed)

@@ -10,14 +10,12 @@ from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.dimensions import Dimension, unit_score
 from socialexp.dialogue.parties import Judge
 from socialexp.dialogue.rules import GameRules
-from socialexp.dialogue.sizes import judge_prompt_tokens
 from socialexp.dialogue.state import Dialogue
 from socialexp.errors import Failure, UserError
-from socialexp.io.files import load_jsonl, write_jsonl
-from socialexp.methods.dialogue_stages import Episodes, Side
+from socialexp.io.files import load_jsonl
+from socialexp.methods.dialogue_stages import Episodes, Side, store_rows
 from socialexp.methods.method import ExampleCall
 from socialexp.models.roles import Role, Rules
-from socialexp.pipeline import runtime
 from socialexp.pipeline.component import NonNegative, component
 from socialexp.pipeline.stages import Stage
 from socialexp.pipeline.usage import Calls
@@ -82,17 +80,13 @@ class JudgedEpisodes(Stage):
         return cls(episodes=episodes, judge=data.judge, utility=utility)
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
-        rows = await each(self.name, self.episodes.sides(), self._row)
-        if not (utilities := [row["utility"] for row in rows if not row["error"]]):
-            raise UserError(f"No episode could be judged: {rows[0]['error'] if rows else 'none has a turn'}")
-        if runtime.current().ranks.is_main:
-            write_jsonl(folder / FILE, rows)
-        failed = len(rows) - len(utilities)
-        return {
+        sides = self.episodes.sides()
+        rows = await each(self.name, sides, self._row)
+        lengths = (len(side.episode.turns) for side in sides)
+        figures = store_rows(folder / FILE, rows, lengths, "judgements", self.judge.notes())
+        return figures | {
             "sides": len(rows),
-            "failed": failed,
-            "utility": fmean(utilities),
-            "notes": self.judge.notes(),
+            "utility": fmean(row["utility"] for row in rows if not row["error"]),
         }
 
     def scored(self) -> list[tuple[Side, float]]:
@@ -101,9 +95,8 @@ class JudgedEpisodes(Stage):
         return [(side, row["utility"]) for side, row in found if not row["error"]]
 
     def calls(self) -> Sequence[Calls]:
-        source = self.episodes
-        tokens = judge_prompt_tokens(source.tasks.tasks(), source.rules.max_turns, source.turn_tokens())
-        return self.utility.judge(self.judge, 0).calls(len(source.planned_seats()), tokens)
+        tokens = self.episodes.judged_tokens(self.episodes.rules.max_turns)
+        return self.utility.judge(self.judge, 0).calls(len(self.episodes.planned_seats()), tokens)
 
     def example_calls(self) -> Iterator[ExampleCall]:
         yield self.judge, lambda model: self.utility.judge(model, 0).score(EXAMPLE)

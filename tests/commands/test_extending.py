@@ -1,12 +1,15 @@
-"""The example of a user's own reward, in a package and a config folder of their own."""
+"""The examples of a user's own reward and method, in a package and a config folder of their own."""
 
+import ast
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from statistics import mean
 
-from socialexp.io.files import load_jsonl
-from tests.compose import cli
+from socialexp import JudgeRole, Rating, component
+from socialexp.io.files import load_json, load_jsonl
+from tests.compose import cli, command
 
 EXAMPLE = Path(__file__).parents[2] / "examples/own_reward"
 
@@ -37,3 +40,50 @@ def test_it_trains_and_editing_it_redoes_rl_alone(socialexp, small, tmp_path, mo
         "rl",
         "evaluation",
     ]
+
+
+def test_a_method_of_exported_names_runs_to_its_table(socialexp, terse_model, tmp_path, monkeypatch):
+    own = EXAMPLE.with_name("own_method")
+    imported = {
+        n.module for n in ast.walk(ast.parse((own / "filtered.py").read_text())) if hasattr(n, "module")
+    }
+    assert imported == {"socialexp", "statistics"}
+    monkeypatch.syspath_prepend(own)
+    tiny = (
+        *(f"model.name='{terse_model}'", "scale=laptop", "policy.dialogue.max_tokens=12", "data.max_turns=4"),
+        *("method.demonstrations=2", "method.episodes=6", "method.cloning.steps=2", "benchmark.limit=2"),
+        *("train_judge._target_=tests.commands.test_extending.Wordy", "evaluate_before=true"),
+    )
+    status, printed = socialexp("--config-dir", str(own / "conf"), "method=filtered", *tiny, "run_dir=run")
+    assert status == 0, printed
+
+    stages = load_json(tmp_path / "run/results.json")["stages"]
+    names = [stage["name"] for stage in stages if stage["name"] != "evaluation"]
+    assert names == ["demonstrations", "cloning", "episodes", "judging", "cloning"]
+    (played,) = (tmp_path / "cache/stages").glob("episodes-*/episodes.jsonl")
+    sides = [[t["text"] for t in row["turns"] if t["seat"] in row["seats"]] for row in load_jsonl(played)]
+    scores = [min(len("".join(side)) / 10, 10) for side in sides]
+    better = [side for side, score in zip(sides, scores, strict=True) if score >= mean(scores)]
+    assert 0 < len(better) < len(sides)
+    *_, refined = (stage for stage in stages if stage["name"] == "cloning")
+    assert refined["figures"]["examples"] == sum(map(len, better))
+
+    curve = [row["step"] for row in load_jsonl(tmp_path / "run/curves.jsonl") if row["stage"] == "cloning"]
+    assert curve == [1, 2, 3, 4]
+    assert "filtered" in printed and "Episodes" in printed
+
+
+def test_a_method_from_outside_clones_with_the_models_preset(monkeypatch):
+    own = EXAMPLE.with_name("own_method")
+    monkeypatch.syspath_prepend(own)
+    game = ("model=nano", "data=bargain", "benchmark=bargain")
+    (theirs,), (ours,) = (
+        command(f"method={m}", *game, config_dir=own / "conf").tasks for m in ("filtered", "cloning")
+    )
+    assert theirs.training.start.trained.key == ours.training.trained.trained.key
+
+
+@component
+class Wordy(JudgeRole):
+    async def score(self, dialogue, seat):
+        return {"goal": Rating(min(sum(len(t.text) for t in dialogue.turns if t.seat == seat) / 10, 10))}

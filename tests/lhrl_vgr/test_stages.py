@@ -47,7 +47,7 @@ def test_the_teacher_thinks_without_knowing_the_turn_and_then_explains_it():
 
 
 def test_a_teacher_that_writes_no_plan_stops_the_run():
-    with pytest.raises(UserError, match=r"wrote none of 2 plans.*teacher_tokens"):
+    with pytest.raises(UserError, match=r"All 2 plans failed.*teacher_tokens"):
         plans(FakeModel(respond=lambda request: Reply("They are", cut_off=True)), turns=2)
 
 

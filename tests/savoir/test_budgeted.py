@@ -48,9 +48,9 @@ def test_a_side_gets_nearly_the_exact_values_from_fewer_rollouts():
         replace(PLAIN, rules=replace(PLAIN.rules, max_turns=12)),
     )
     exact = values(replace(RULE, estimator=KernelShap()), side, cast)
-    theirs = rollouts_played().pop("rollouts")
+    theirs = rollouts_played()
     assert values(RULE, side, cast) == pytest.approx(exact, abs=0.1 * np.abs(exact).max())
-    assert rollouts_played()["rollouts"] < 0.8 * theirs
+    assert rollouts_played() - theirs < 0.8 * theirs
 
 
 def test_what_short_sides_leave_goes_to_the_next_longer_ones():

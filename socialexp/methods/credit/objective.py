@@ -4,7 +4,6 @@ import functools
 from collections.abc import Mapping, Sequence
 
 from socialexp.dialogue.policy import DirectPolicy
-from socialexp.dialogue.sizes import judge_prompt_tokens
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.errors import Failure, Unreadable, UserError
 from socialexp.methods.dialogue_stages import Episodes
@@ -68,9 +67,7 @@ class SingleTurn(Objective):
         return Experience([Group(replies, step.advantages(rewards), self.policy.temperature)], metrics)
 
     def calls(self, states: int) -> list[Calls]:
-        # A state is half an episode long, on average.
-        source = self.episodes
-        tokens = judge_prompt_tokens(source.tasks.tasks(), source.rules.max_turns // 2, source.turn_tokens())
+        tokens = self.episodes.judged_tokens(self.episodes.rules.max_turns // 2)  # That of an average state.
         rewards = self.rewards.values()
         return [calls for reward in rewards for calls in reward.calls(states * self.group_size, tokens)]
 

@@ -1,10 +1,7 @@
 """The interface of credit rules, which divide an episode's outcome among one seat's utterances."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -18,7 +15,7 @@ from socialexp.dialogue.state import Task, Turn
 from socialexp.methods.dialogue_stages import Side
 from socialexp.methods.utility import Utility
 from socialexp.models.roles import Role, Rules
-from socialexp.pipeline import runtime
+from socialexp.pipeline import failures
 from socialexp.pipeline.component import component, unkeyed
 from socialexp.pipeline.usage import Calls
 
@@ -42,24 +39,12 @@ class Cast:
         return any(isinstance(one, Rules | RulePlayer) for one in (self.judge, *(self.players or ())))
 
 
-_played_by_side: ContextVar[Counter[str] | None] = ContextVar("rollouts of a side", default=None)
+ROLLOUTS = failures.Items("rollouts", "are in no coalition's mean")
 
 
-def rollouts_played() -> Counter[str]:
-    """Return this rank's counter for the running stage. Credit rules add to its "rollouts" key."""
-    own = _played_by_side.get()
-    return runtime.current().shared("rollouts played", Counter) if own is None else own
-
-
-@contextmanager
-def counted_once() -> Iterator[None]:
-    """Count the block's rollouts only if it ends, since a side that waits for a batch plays them again."""
-    token = _played_by_side.set(played := Counter[str]())
-    try:
-        yield
-    finally:
-        _played_by_side.reset(token)
-    rollouts_played().update(played)
+def rollouts_played() -> int:
+    """Return how many `ROLLOUTS` the credit rules have counted on this rank, in the running stage."""
+    return failures.ledger().totals[ROLLOUTS]["count"]
 
 
 @dataclass(frozen=True)

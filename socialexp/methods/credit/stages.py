@@ -12,13 +12,13 @@ from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.prompts import agent_messages
 from socialexp.dialogue.rule_roles import RulePlayer
 from socialexp.dialogue.sizes import turn_tokens
-from socialexp.errors import Failure, UserError
+from socialexp.errors import Failure
 from socialexp.io.files import load_jsonl, write_jsonl
 from socialexp.io.hashing import derive_seed
-from socialexp.methods.credit.rule import Cast, CreditRule, counted_once, rollouts_played
-from socialexp.methods.dialogue_stages import Episodes, Side, most_turns
+from socialexp.methods.credit.rule import Cast, CreditRule, rollouts_played
+from socialexp.methods.dialogue_stages import Episodes, Side, most_turns, store_rows
 from socialexp.methods.method import ExampleCall
-from socialexp.pipeline import failures, runtime
+from socialexp.pipeline import runtime
 from socialexp.pipeline.component import Count, component
 from socialexp.pipeline.stages import Stage
 from socialexp.pipeline.usage import Calls
@@ -59,43 +59,20 @@ class Credit(Stage):
     async def build(self, folder: Path) -> Mapping[str, Any]:
         sides = self.episodes.sides(self.utterances)
         rule = self.rule.for_sides(sides, self.cast)
-        rows = await each(self.name, sides, lambda side: self._counted_row(side, rule), rule.at_once)
-        errors = [row["error"] for row in rows if row["error"]]
-        if len(errors) == len(rows):
-            cause = errors[0] if errors else "the agent never had a turn"
-            raise UserError(f"No episode could be given credit: {cause}")
-        if runtime.current().ranks.is_main:
-            write_jsonl(folder / FILE, rows)
-
-        credited, notes = sum(len(row["credit"]) for row in rows), self.cast.judge.notes()
+        rows = await each(self.name, sides, lambda side: self._row(side, rule), rule.at_once)
+        credited, notes = sum(len(row["credit"]) for row in rows), list(self.cast.judge.notes())
         if any(isinstance(player, RulePlayer) for player in self.cast.players or ()):
-            notes = [
-                *notes,
-                "Scripted players, and not the model, played the rollouts that gave credit.",
-            ]
-        if errors:
-            lost = f"Credit failed for {len(errors)} of {len(rows)} episodes, which were not trained on."
-            lengths = failures.sums((len(row["turns"]), bool(row["error"])) for row in rows)
-            notes = [*notes, lost + failures.lean(lengths)]
+            notes.append("Scripted players, and not the model, played the rollouts that gave credit.")
         if self.utterances and credited < self.utterances:
-            notes = [
-                *notes,
-                f"Only {credited} of {self.utterances} utterances got credit. Raise method.episodes.",
-            ]
-        played = sum(runtime.current().ranks.gather(rollouts_played()["rollouts"]))
-        counts = {
-            "sides": len(rows),
-            "failed": len(errors),
-            "utterances": credited,
-            "episodes_played": played,
-        }
+            notes.append(
+                f"Only {credited} of {self.utterances} utterances got credit. Raise method.episodes."
+            )
+        played = sum(runtime.current().ranks.gather(rollouts_played()))
+        counts = {"sides": len(rows), "utterances": credited, "episodes_played": played}
         if alternatives := sum(len(row.get("alternatives", ())) for row in rows):
             counts["alternatives"] = alternatives
-        return counts | {"notes": notes}
-
-    async def _counted_row(self, side: Side, rule: CreditRule) -> dict[str, Any]:
-        with counted_once():
-            return await self._row(side, rule)
+        lengths = (len(row["turns"]) for row in rows)
+        return counts | store_rows(folder / FILE, rows, lengths, "credit assignments", notes)
 
     async def _row(self, side: Side, rule: CreditRule) -> dict[str, Any]:
         row = await credit_row(side, rule, self.cast, self.seed)

@@ -9,7 +9,6 @@ from typing import Annotated, Any
 
 import pydantic
 
-from socialexp.dialogue.sizes import judge_prompt_tokens
 from socialexp.dialogue.state import Dialogue
 from socialexp.dialogue.tasks import check_rules_apply
 from socialexp.errors import UserError
@@ -106,5 +105,4 @@ class TrainingStates(Stage):
 
     def prompt_tokens(self) -> float:
         """Return the estimated tokens in the judge's prompt for a state, which averages half an episode."""
-        source = self.episodes
-        return judge_prompt_tokens(source.tasks.tasks(), source.rules.max_turns // 2, source.turn_tokens())
+        return self.episodes.judged_tokens(self.episodes.rules.max_turns // 2)

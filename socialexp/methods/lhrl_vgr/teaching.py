@@ -15,10 +15,10 @@ from socialexp.dialogue.prompts import agent_messages, quote
 from socialexp.dialogue.sizes import agent_prompt_tokens
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.dialogue.tasks import check_rules_apply
-from socialexp.errors import Failure, Unreadable, UserError
-from socialexp.io.files import load_jsonl, write_jsonl
+from socialexp.errors import Failure, Unreadable
+from socialexp.io.files import load_jsonl
 from socialexp.io.hashing import derive_seed
-from socialexp.methods.dialogue_stages import Demonstrations
+from socialexp.methods.dialogue_stages import Demonstrations, store_rows
 from socialexp.methods.lhrl_vgr.plans import Plan, sections
 from socialexp.methods.lhrl_vgr.policy import PLAN_TOKENS, PlanningPolicy
 from socialexp.methods.lhrl_vgr.raters import rater_for
@@ -27,7 +27,6 @@ from socialexp.methods.method import ExampleCall
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import Reply, Request
 from socialexp.models.roles import Role
-from socialexp.pipeline import failures, runtime
 from socialexp.pipeline.component import Count, component
 from socialexp.pipeline.stages import Stage
 from socialexp.pipeline.usage import Calls
@@ -73,17 +72,7 @@ class Plans(Stage):
         places = [(e, index) for e in self.demonstrations.episodes() for index in range(len(e.turns))]
         random.Random(derive_seed(self.seed, self.name)).shuffle(places)
         rows = await each(self.name, places[: self.turns], self._row)
-        errors = [row["error"] for row in rows if row["error"]]
-        if len(errors) == len(rows):
-            raise UserError(
-                f"The teacher wrote none of {len(rows)} plans: {errors[0]}. "
-                "Raise method.teacher_tokens, or choose another teacher."
-            )
-        if runtime.current().ranks.is_main:
-            write_jsonl(folder / FILE, rows)
-        lost = f"The teacher failed at {len(errors)} of {len(rows)} plans, which were not cloned."
-        notes = [lost + failures.lean(failures.sums((row["turn"], bool(row["error"])) for row in rows))]
-        return {"plans": len(rows), "failed": len(errors), "notes": notes if errors else []}
+        return {"plans": len(rows)} | store_rows(folder / FILE, rows, (row["turn"] for row in rows), "plans")
 
     async def _row(self, place: tuple[Episode, int]) -> dict[str, Any]:
         episode, index = place
@@ -147,7 +136,8 @@ def _part(reply: Reply, name: str) -> str:
     if reply.cut_off:
         text = whole[0] if (whole := _SENTENCES.match(text)) else ""
     if not text:
-        raise Unreadable(f"the teacher's {name} holds no whole sentence: {reply.visible[:80]!r}")
+        remedy = "Raise method.teacher_tokens, or choose another teacher."
+        raise Unreadable(f"the teacher's {name} holds no whole sentence: {reply.visible[:80]!r}. {remedy}")
     return text
 
 

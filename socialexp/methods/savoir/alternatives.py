@@ -13,10 +13,10 @@ from socialexp.dialogue.parties import Player
 from socialexp.dialogue.rules import question_at
 from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue, Turn
-from socialexp.errors import Failure
 from socialexp.io.hashing import derive_seed
 from socialexp.methods.credit.rule import Cast, UtteranceCredit
 from socialexp.methods.dialogue_stages import Side
+from socialexp.methods.reward import unless_failed
 from socialexp.methods.savoir.estimators import Coalition
 from socialexp.methods.savoir.game import CoalitionGame
 from socialexp.methods.savoir.rollouts import Rollouts
@@ -60,14 +60,9 @@ async def _at_turn(rollouts: Rollouts, turn: int, seed: int) -> list[UtteranceCr
 
 async def sampled(speaker: Player, state: Dialogue, count: int, seed: int) -> list[Turn]:
     """Sample `count` utterances and return the distinct ones. A failed sample is left out."""
-
-    async def one(number: int) -> Turn | None:
-        try:
-            return await speaker.act(state, derive_seed(seed, "alternative", number))
-        except Failure:
-            return None
-
-    return list(dict.fromkeys(filter(None, await together(map(one, range(count))))))
+    seeds = (derive_seed(seed, "alternative", number) for number in range(count))
+    turns = await together(unless_failed(speaker.act(state, its_seed)) for its_seed in seeds)
+    return list(dict.fromkeys(filter(None, turns)))
 
 
 def against_the_rest(worths: Sequence[float]) -> list[float]:

@@ -10,7 +10,7 @@ from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens
 from socialexp.dialogue.state import Dialogue, Task
 from socialexp.errors import Failure
 from socialexp.io.hashing import derive_seed
-from socialexp.methods.credit.rule import Cast, rollouts_played
+from socialexp.methods.credit.rule import ROLLOUTS, Cast
 from socialexp.methods.dialogue_stages import most_turns
 from socialexp.methods.savoir.estimators import Coalition
 from socialexp.methods.savoir.game import CoalitionGame
@@ -18,8 +18,6 @@ from socialexp.methods.savoir.settings import GameSettings
 from socialexp.pipeline import failures
 from socialexp.pipeline.usage import Calls
 from socialexp.pipeline.work import together
-
-ROLLOUTS: failures.Items = failures.Items("rollouts", "are in no coalition's mean")
 
 
 @dataclass(frozen=True)
@@ -84,7 +82,6 @@ class Rollouts:
                 outcome: float | Failure = await self._utility(dialogue)
             except Failure as failure:
                 outcome, dialogue = failure, failure.dialogue if isinstance(failure, BrokenOff) else dialogue
-            rollouts_played()["rollouts"] += 1
             failures.ledger().add(ROLLOUTS, len(dialogue.turns), isinstance(outcome, Failure))
             return outcome
 
