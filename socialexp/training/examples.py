@@ -42,6 +42,8 @@ class Preference:
     chosen: str
     rejected: str
     group: str
+    easy: bool = False
+    """Whether the pair is only trained on. In the held-out accuracy, easy pairs would flatter the model."""
 
 
 @component

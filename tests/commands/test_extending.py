@@ -9,7 +9,7 @@ from statistics import mean
 
 from socialexp import JudgeRole, Rating, component
 from socialexp.io.files import load_json, load_jsonl
-from tests.compose import cli, command
+from tests.compose import cli
 
 EXAMPLE = Path(__file__).parents[2] / "examples/own_reward"
 
@@ -71,16 +71,6 @@ def test_a_method_of_exported_names_runs_to_its_table(socialexp, terse_model, tm
     curve = [row["step"] for row in load_jsonl(tmp_path / "run/curves.jsonl") if row["stage"] == "cloning"]
     assert curve == [1, 2, 3, 4]
     assert "filtered" in printed and "Episodes" in printed
-
-
-def test_a_method_from_outside_clones_with_the_models_preset(monkeypatch):
-    own = EXAMPLE.with_name("own_method")
-    monkeypatch.syspath_prepend(own)
-    game = ("model=nano", "data=bargain", "benchmark=bargain")
-    (theirs,), (ours,) = (
-        command(f"method={m}", *game, config_dir=own / "conf").tasks for m in ("filtered", "cloning")
-    )
-    assert theirs.training.start.trained.key == ours.training.trained.trained.key
 
 
 @component

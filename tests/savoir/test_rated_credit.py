@@ -4,9 +4,12 @@ import json
 
 import pytest
 
-from socialexp.dialogue.episodes import EndRules
+from socialexp.dialogue.episodes import EndRules, Episode
+from socialexp.dialogue.games.bargain.terms import Terms
+from socialexp.dialogue.state import Turn
 from socialexp.errors import Failure
 from socialexp.methods.credit.rule import Cast
+from socialexp.methods.dialogue_stages import Side
 from socialexp.methods.sotopia_rl.recipe import RatedCredit, divide
 from tests.fakes import FakeModel
 from tests.savoir.games import PLAIN, bargain_side, credit, side, values
@@ -65,3 +68,12 @@ def test_rules_rate_a_disclosure_above_the_other_turns():
     first, *others = values(RatedCredit(weights={"relationship": 1}), played, PLAIN)
     assert "but I will" in played.episode.turns[0].text
     assert first > max(others) > 0
+
+
+def test_rules_blame_a_negative_score_on_the_insult_and_not_on_the_deal():
+    task = bargain_side(3, "good", 0).episode.task
+    offer = f"I offer ${sum(Terms.of(task).limits) // 2}."
+    lines = ["You are a fool.", offer, "Deal."]
+    played = Side(Episode("", task, tuple(Turn(n % 2, "speak", line) for n, line in enumerate(lines))), 0)
+    # The insult is -3 points, the deal +1, and the flaw that was kept quiet -1.
+    assert values(RatedCredit(weights={"relationship": 1}), played, PLAIN) == [-3, 0]

@@ -118,7 +118,7 @@ def test_an_episode_that_the_judge_cannot_score_is_counted_and_gets_no_reward(se
     credit = replace(CREDIT, rule=RatedCredit(weights=WEIGHTS), cast=cast)
     figures = built(credit)
     assert (figures["sides"], figures["failed"]) == (3, 1)
-    assert "failed for 1 of 3" in figures["notes"][0]
+    assert "1 of 3 credit assignments failed" in figures["notes"][0]
     store.build([rescale := Rescale(credit=credit, scope="dataset")])
     assert unlucky.id not in {example.group for example in RewardedTurns(rescaled=rescale).load()}
 

@@ -1,5 +1,7 @@
 """The likelihood head, targets that are known only by their differences, and the warning of a poor fit."""
 
+import dataclasses
+
 import pytest
 import transformers
 from peft import AutoPeftModelForCausalLM
@@ -9,7 +11,7 @@ from socialexp.io.files import load_json
 from socialexp.models.local.tokens import prompt_ids, reply_ids
 from socialexp.models.messages import user
 from socialexp.pipeline import store
-from socialexp.training.examples import ScoredExample
+from socialexp.training.examples import Preference, ScoredExample
 from socialexp.training.reward_model.settings import RewardModelSettings
 from socialexp.training.reward_model.stage import RegressionRewardModel, fit_warning
 from tests.training import toys
@@ -62,9 +64,20 @@ def test_a_likelihood_head_cannot_be_fitted_in_closed_form(tiny_model):
         fitted(toys.local(tiny_model()), [], head="likelihood", ridge=1.0)
 
 
-def test_a_ridge_that_preferences_cannot_use_is_named(tiny_model, capsys):
-    toys.stage_of("pairwise", toys.local(tiny_model()), ridge=1.0)
-    assert "its ridge has no effect" in capsys.readouterr().err
+def test_preferences_and_alternatives_cannot_be_fitted_in_closed_form(tiny_model):
+    with pytest.raises(UserError, match="Set its ridge to null"):
+        toys.stage_of("pairwise", toys.local(tiny_model()), ridge=1.0)
+    examples = [ScoredExample(ASKED, "a deal", 1.0, "story", [("the price", 2.0), ("is it", 3.0)])]
+    with pytest.raises(UserError, match="cannot learn from alternatives"):
+        fitted(toys.local(tiny_model()), examples, ridge=1.0)
+
+
+def test_easy_preferences_are_learned_from_and_not_measured(tiny_model):
+    pairs = [Preference(ASKED, "a deal", "is it", str(n // 3), easy=n % 3 > 0) for n in range(12)]
+    stage = toys.stage_of("pairwise", toys.local(tiny_model()), steps=1, held_out=0.5)
+    stage = toys.trained(dataclasses.replace(stage, examples=toys.Listed(items=tuple(pairs))))
+    figures = store.record(stage)["figures"]
+    assert (figures["examples"], figures["held_out"]) == (12, 2)
 
 
 @pytest.mark.parametrize(

@@ -137,7 +137,13 @@ class StagePreferences(Examples):
                     scored[row["id"], stage].setdefault(text, score)
 
         preferences = [
-            Preference(content_prompt(item), headed(stage, better), headed(stage, worse), item.story_id)
+            Preference(
+                content_prompt(item),
+                headed(stage, better),
+                headed(stage, worse),
+                item.story_id,
+                easy=worse not in scored[item.id, stage],
+            )
             for item, stage in itertools.product(items, STAGES)
             for better, worse in self._pairs(item, stage, scored[item.id, stage], items)
         ]

@@ -55,9 +55,10 @@ def rating_calls(judge: Role, count: int, utterances: int, prompt_tokens: float)
 
 
 def _by_rules(side: Side, turn: int, dimension: Dimension, score: float) -> float:
-    """Rate a turn of bargain by the points of its deeds, plus one if it closes a deal.
+    """Rate a turn of bargain by how far it moved the score in the direction that the score took.
 
-    The total is negated if the episode's score is negative, and then clipped to the rating scale.
+    Its points are those of its deeds, and one if it closes a deal, which raises both scores. So where the
+    score is negative an insult is to blame, and the closing turn is not.
     """
     before, after = (replay(side.episode.dialogue.before(index)) for index in (turn, turn + 1))
     deeds = after.conduct[side.seat].deeds[len(before.conduct[side.seat].deeds) :]

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from socialexp.errors import UserError
 from socialexp.models.local.compact import compact_weights
 from socialexp.models.local.model import LocalModel
 from socialexp.pipeline import runtime
@@ -35,6 +36,8 @@ async def fit_probe(
 ) -> Mapping[str, Any]:
     """Fit the reward head by ridge regression, save the reward model, and return its statistics."""
     assert settings.ridge
+    if any(example.alternatives for example in examples):
+        raise UserError("A head fitted in closed form cannot learn from alternatives. Set its ridge to null.")
     tokens = Encoder(model)
     cases = [replace(c, replies=[scorer.without_end(*c.replies)]) for c in scored_cases(tokens, examples)]
     training, held_out, figures = within_limits(cases, tokens, settings, seed)
@@ -47,7 +50,6 @@ async def fit_probe(
         heads.score_head(network).weight.data.copy_(slopes)
         weights.save_network(network, model, folder / FOLDER)
         scorer.describe(folder / FOLDER, model, offset, 1.0, end_token=False)
-    figures["notes"].append("The reward model is a head fitted in closed form; its body was not trained.")
     predicted = (offset + features[len(training) :] @ slopes).tolist()
     truth = [case.targets[0] for case in held_out]
     return figures | (regression_quality(predicted, truth, targets.mean().item()) if held_out else {})

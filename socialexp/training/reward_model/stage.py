@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from socialexp.errors import UserError, warn
+from socialexp.errors import UserError
 from socialexp.models.local import devices
 from socialexp.models.local.model import NotGenerating
 from socialexp.models.local.weights import Source
@@ -95,7 +95,7 @@ class PairwiseRewardModel(RewardModel):
         if self.settings.head != "linear":
             raise UserError("A reward model of preferences has a linear head. Set its head to linear.")
         if self.settings.ridge:
-            warn("A reward model of preferences is trained by gradients, so its ridge has no effect.")
+            raise UserError("A reward model of preferences is trained by gradients. Set its ridge to null.")
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
         from socialexp.training.reward_model.trainer import fit_preferences

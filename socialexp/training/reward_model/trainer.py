@@ -38,6 +38,7 @@ class Case:
     targets: Sequence[float] = ()
     start: Sequence[float] = ()
     """For a likelihood head, the log-probability of each reply before training."""
+    easy: bool = False
 
     def tree(self) -> Tree:
         return Tree(self.prompt, self.replies)
@@ -64,6 +65,7 @@ def within_limits(
     limit = min(settings.max_length, tokens.context)
     cases, figures = fitting(cases, lambda case: len(case.prompt) + max(map(len, case.replies)), limit)
     training, held_out = split(cases, settings.held_out, seed)
+    held_out = [case for case in held_out if not case.easy]
     return training, held_out, figures | {"held_out": len(held_out)}
 
 
@@ -181,7 +183,9 @@ async def fit_preferences(
     model: LocalModel, examples: Sequence[Preference], settings: RewardModelSettings, seed: int, folder: Path
 ) -> dict[str, Any]:
     tokens = Encoder(model)
-    cases = [_case(tokens, e.messages, [e.chosen, e.rejected], e.group) for e in examples]
+    cases = [
+        replace(_case(tokens, e.messages, [e.chosen, e.rejected], e.group), easy=e.easy) for e in examples
+    ]
     return await _fit(Pairwise, model, tokens, cases, settings, seed, folder)
 
 
