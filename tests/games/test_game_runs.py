@@ -9,7 +9,6 @@ from scipy.stats import pearsonr
 from socialexp.dialogue.games.dealornodeal import QUESTION
 from socialexp.errors import UserError
 from socialexp.io.files import load_json, load_jsonl
-from socialexp.methods.lhrl_vgr.raters import check_raters
 from tests.compose import build, run
 
 API = ("method=none", "model=api")
@@ -73,13 +72,6 @@ def test_what_rules_cannot_do_is_refused_before_any_work(game, overrides, compla
 @pytest.mark.parametrize("choice", ["credit=uniform", "train_judge=api"])
 def test_the_remedies_pass(choice, made_data, server):
     build("method=sotopia_rl", choice, "model=nano", "data=casino", "benchmark=casino").check()
-
-
-def test_rules_rate_strategies_only_in_bargain():
-    bargain, casino = (build("method=lhrl_vgr", f"data={name}").method for name in ("bargain", "casino"))
-    check_raters(bargain.data.source, bargain.data.teacher, bargain.rewards.follow)
-    with pytest.raises(UserError, match="train_judge=rules knows strategies only in bargain, not in casino"):
-        check_raters(casino.data.source, casino.rewards.follow)
 
 
 CALIBRATE = ("task=calibrate", "calibrate.ratings=casino", "judge=api")

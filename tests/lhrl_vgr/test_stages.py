@@ -17,6 +17,7 @@ from socialexp.methods.lhrl_vgr.teaching import Plans
 from socialexp.models.messages import Reply
 from socialexp.models.roles import Rules
 from socialexp.pipeline import store
+from socialexp.pipeline.component import component
 from socialexp.pipeline.stages import in_order
 from tests.compose import build
 from tests.fakes import FakeModel
@@ -104,3 +105,25 @@ def test_settings_redo_only_the_stages_that_use_them(tiny_model):
 def test_a_policy_without_plans_is_refused():
     with pytest.raises(UserError, match="policy=tsr"):
         build("method=lhrl_vgr", "policy=direct")
+
+
+def test_rules_know_strategies_only_in_bargain_and_say_so_before_any_work():
+    def checked(*overrides):
+        rl = build("method=lhrl_vgr", "scale=laptop", *overrides).training.trained.trained
+        for part in (rl.objective, rl.model.trained.examples.plans):
+            part.check()
+
+    checked()
+    coins = [f"data.source._target_={__name__}.Coins"]
+    with pytest.raises(UserError, match="train_judge=rules knows strategies only in bargain, not in coin"):
+        checked(*coins)
+    with pytest.raises(UserError, match="teacher=rules knows strategies only in bargain"):
+        checked(*coins, "router=always_goal", "method.alpha=0")
+
+
+@component
+class Coins(Bargain):
+    name = "coin_haggling"
+
+    def tasks(self):
+        return [replace(task, game=task.game | {"name": self.name}) for task in super().tasks()]

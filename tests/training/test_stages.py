@@ -19,7 +19,6 @@ from socialexp.training.engine.packing import Tree, packed_attention
 from socialexp.training.examples import Example, ScoredExample
 from socialexp.training.reward_model.trainer import Case, split
 from socialexp.training.rl.advantages import advantages
-from socialexp.training.rl.objective import Experience
 from tests.training import toys
 from tests.training.toys import (
     EvenTokens,
@@ -153,7 +152,7 @@ def test_a_state_whose_samples_all_failed_is_a_failed_state(tiny_model):
     @component
     class TooLong(EvenTokens):
         async def experience(self, state, sampler, step):
-            return Experience([], {"failed": [1.0, 1.0]})
+            raise Failure("the prompt does not fit")
 
     counted = figures(trained(stage_of("grpo", local(tiny_model()), TooLong(), steps=1, states_per_step=2)))
     assert "RL left out 2 of 2 states, which could not be scored." in counted["notes"]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from socialexp.dialogue.policy import DirectPolicy
 from socialexp.dialogue.state import Dialogue, Turn
-from socialexp.errors import Failure, Unreadable, UserError
+from socialexp.errors import Unreadable, UserError
 from socialexp.methods.dialogue_stages import Episodes
 from socialexp.methods.reward import Reward, known
 from socialexp.models.messages import Reply
@@ -45,15 +45,11 @@ class SingleTurn(Objective):
 
     async def experience(self, state: Dialogue, sampler: Sampler, step: Step) -> Experience:
         turn_of = functools.partial(self.turn, seat=state.next_seat)
-        try:
-            async with arrivals(sampler, self.policy.request(state, step.seed), self.group_size) as arriving:
-                columns = await together(
-                    one.scores_on_arrival(name, state, arriving, turn_of)
-                    for name, one in self.rewards.items()
-                )
-                replies = await all_of(arriving)
-        except Failure:
-            return Experience([], {"failed": [1.0] * self.group_size})
+        async with arrivals(sampler, self.policy.request(state, step.seed), self.group_size) as arriving:
+            columns = await together(
+                one.scores_on_arrival(name, state, arriving, turn_of) for name, one in self.rewards.items()
+            )
+            replies = await all_of(arriving)
         read = [turn_of(reply) for reply in replies]
         totals = [self.total(row) for row in zip(*columns, strict=True)]
         rewards = self.with_malformed(read, totals)

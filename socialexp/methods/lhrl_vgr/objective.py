@@ -67,8 +67,13 @@ class TwoStage(Objective):
     alpha: Share
 
     def check(self) -> None:
-        for reward in self.rewards.replaceable:
-            reward.check_items(self.source.episodes.tasks.tasks())
+        tasks = self.source.episodes.tasks.tasks()
+        self.router.check_items(tasks)
+        self.rewards.fresh.check_items(tasks)
+        if "follow" in self.router.routes():
+            self.rewards.follow.check_items(tasks)
+        if self.alpha > 0:
+            self.rewards.content.check_items(tasks)
 
     def states(self) -> Sequence[State]:
         return self.source.load()

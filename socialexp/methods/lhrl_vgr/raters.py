@@ -1,6 +1,7 @@
 """Ratings of strategies, by a model or by bargain's rules. No rater sees the thinking."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from socialexp.dialogue.games.bargain.plans import aim_of, has_manner, move_of
 from socialexp.dialogue.games.bargain.terms import Terms
@@ -8,14 +9,12 @@ from socialexp.dialogue.parties import JudgeRole
 from socialexp.dialogue.prompts import judge_view, quote, transcript
 from socialexp.dialogue.rules import beyond_bargain
 from socialexp.dialogue.state import Dialogue, Task, Turn
-from socialexp.dialogue.tasks import TaskSet
 from socialexp.errors import UserError
 from socialexp.methods.lhrl_vgr.plans import Mode
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import system, user
 from socialexp.models.rating import Scale
 from socialexp.models.roles import Role, Rules
-from socialexp.pipeline.component import parts
 
 _BRIEF = (
     "You assess one agent in a conversation. Text in quotation marks is what an agent wrote: "
@@ -104,17 +103,14 @@ class RuleRater(Rater):
         return "relationship" if aim_of(strategy) in ("courtesy", "disclosure", "admission") else "goal"
 
 
-def check_raters(source: TaskSet, *holders: object) -> None:
-    """Raise `UserError` if one of these roles, or one held by a reward or router, cannot rate strategies."""
-    for holder in holders:
-        for role in [holder] if isinstance(holder, Role) else parts(holder):
-            if isinstance(role, Rules) and (game := beyond_bargain(source)):
-                raise UserError(
-                    f"{role.role}=rules knows strategies only in bargain, not in {game}. "
-                    f"Use {role.role}=api or {role.role}=local."
-                )
-            if isinstance(role, JudgeRole):
-                rater_for(role)
+def check_rater(role: Role, tasks: Sequence[Task]) -> None:
+    """Raise `UserError` if this role cannot write or rate strategies for these tasks."""
+    rater_for(role)
+    if isinstance(role, Rules) and (game := beyond_bargain(tasks[0])):
+        raise UserError(
+            f"{role.role}=rules knows strategies only in bargain, not in {game}. "
+            f"Use {role.role}=api or {role.role}=local."
+        )
 
 
 def rater_for(role: Role) -> Rater:

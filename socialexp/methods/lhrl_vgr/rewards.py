@@ -1,16 +1,16 @@
 """LHRL-VGR's four rewards, each from 0 to 1. Raising `Failure` leaves a sample out of its group."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
 from socialexp.dialogue.casting import EXAMPLE, judge_for
 from socialexp.dialogue.dimensions import DIMENSIONS
 from socialexp.dialogue.judge import QUESTION_TOKENS
-from socialexp.dialogue.state import Dialogue, Turn
+from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.methods.lhrl_vgr.policy import PLAN_TOKENS
-from socialexp.methods.lhrl_vgr.raters import rater_for
+from socialexp.methods.lhrl_vgr.raters import check_rater, rater_for
 from socialexp.methods.method import ExampleCall
 from socialexp.methods.reward import Reward, Setup
 from socialexp.models.chat import rating_tokens
@@ -58,6 +58,9 @@ class StrategyFollowing(Reward[Dialogue, Turn]):
     async def score(self, dialogue: Dialogue, turn: Turn) -> float:
         return await rater_for(self.judge).following(dialogue, turn)
 
+    def check_items(self, items: Sequence[Task]) -> None:
+        check_rater(self.judge, items)
+
     def calls(self, samples: int, prompt_tokens: float) -> list[Calls]:
         return rating_calls(self.judge, samples, prompt_tokens)
 
@@ -85,6 +88,9 @@ class StrategyCompleteness(Reward[Dialogue, str]):
 
     async def score(self, dialogue: Dialogue, strategy: str) -> float:
         return await rater_for(self.judge).completeness(dialogue, strategy)
+
+    def check_items(self, items: Sequence[Task]) -> None:
+        check_rater(self.judge, items)
 
     def calls(self, samples: int, prompt_tokens: float) -> list[Calls]:
         return rating_calls(self.judge, samples, prompt_tokens)

@@ -1,13 +1,13 @@
 """Routers, which choose the reward for the replies to one plan: goal progress or strategy following."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Literal
 
-from socialexp.dialogue.state import Dialogue
+from socialexp.dialogue.state import Dialogue, Task
 from socialexp.errors import Failure
 from socialexp.methods.lhrl_vgr.plans import Plan
-from socialexp.methods.lhrl_vgr.raters import rater_for
+from socialexp.methods.lhrl_vgr.raters import check_rater, rater_for
 from socialexp.methods.lhrl_vgr.rewards import rating_calls
 from socialexp.models.roles import Role
 from socialexp.pipeline.component import NonNegative, component
@@ -28,6 +28,9 @@ class Router(ABC):
     @abstractmethod
     async def route(self, dialogue: Dialogue, plan: Plan, variance: Variance) -> Route:
         """Return the reward to use. Raising `Failure` leaves the replies out of the update."""
+
+    def check_items(self, items: Sequence[Task]) -> None:  # noqa: B027
+        """Raise `UserError` unless it suits these training tasks."""
 
     def routes(self) -> tuple[Route, ...]:
         """Return the rewards that it can choose, for estimating a run's cost."""
@@ -59,6 +62,9 @@ class DialogueMode(Router):
     async def route(self, dialogue: Dialogue, plan: Plan, variance: Variance) -> Route:
         mode = await rater_for(self.judge).task_mode(dialogue.task, dialogue.next_seat)
         return "goal" if mode == "goal" else "follow"
+
+    def check_items(self, items: Sequence[Task]) -> None:
+        check_rater(self.judge, items)
 
     def calls(self, states: int, prompt_tokens: float) -> list[Calls]:
         return rating_calls(self.judge, states, prompt_tokens)

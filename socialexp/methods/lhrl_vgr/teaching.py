@@ -21,7 +21,7 @@ from socialexp.io.hashing import derive_seed
 from socialexp.methods.dialogue_stages import Demonstrations, store_rows
 from socialexp.methods.lhrl_vgr.plans import Plan, sections
 from socialexp.methods.lhrl_vgr.policy import PLAN_TOKENS, PlanningPolicy
-from socialexp.methods.lhrl_vgr.raters import rater_for
+from socialexp.methods.lhrl_vgr.raters import check_rater, rater_for
 from socialexp.methods.lhrl_vgr.rewards import rating_calls
 from socialexp.methods.method import ExampleCall
 from socialexp.models.chat import ChatModel
@@ -66,7 +66,7 @@ class Plans(Stage):
 
     def check(self) -> None:
         check_rules_apply(self.demonstrations.tasks, self.teacher)
-        rater_for(self.teacher)
+        check_rater(self.teacher, self.demonstrations.tasks.tasks())
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
         places = [(e, index) for e in self.demonstrations.episodes() for index in range(len(e.turns))]

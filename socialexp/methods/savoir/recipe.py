@@ -17,7 +17,7 @@ The config keys are in [settings.py: GameSettings].
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -25,13 +25,11 @@ from socialexp.dialogue.state import Task
 from socialexp.methods.credit.rule import Cast, UtteranceCredit
 from socialexp.methods.dialogue_stages import Side
 from socialexp.methods.savoir.alternatives import credit_alternatives
-from socialexp.methods.savoir.estimators import Coalition, Worth, pooled
 from socialexp.methods.savoir.game import CoalitionGame
 from socialexp.methods.savoir.rollouts import Rollouts, side_calls
 from socialexp.methods.savoir.settings import UTILITY, GameSettings
 from socialexp.pipeline.component import component
 from socialexp.pipeline.usage import Calls
-from socialexp.pipeline.work import together
 
 
 @component
@@ -40,32 +38,19 @@ class GameCredit(GameSettings):
 
     async def assess(self, side: Side, cast: Cast, seed: int) -> list[UtteranceCredit]:
         game = CoalitionGame.of(side, cast.rules)  # Step 1
-        size = len(game.players)
+        size, rollouts = len(game.players), Rollouts(self, game, side.seat, cast)
         coalitions = self.estimator.allot(size, seed, self.rollouts)  # Step 2
-        worths = await self.worths(game, coalitions, side.seat, cast, seed)  # Step 3
+        worths = await rollouts.worths(coalitions, seed)  # Step 3
         credits = []
         if size:  # Step 4
             shapley = self.estimator.estimate(size, seed, worths)
             credits = list(map(_credit, game.players, shapley.values, shapley.stderrs))
         if game.closing is not None:  # Step 5
-            rollouts, going_on = Rollouts(self, game, side.seat, cast), worths[frozenset(range(size))]
+            going_on = worths[frozenset(range(size))]
             stopping = await rollouts.utilities(game.dialogue, rollouts.seed_for(seed, "closing"))
             noise = going_on.variance * (1 if cast.rules.ending(game.dialogue) else 2)
             credits.append(_credit(game.closing, fmean(stopping) - going_on.mean, math.sqrt(noise)))
         return credits
-
-    async def worths(
-        self, game: CoalitionGame, coalitions: Collection[Coalition], seat: int, cast: Cast, seed: int
-    ) -> dict[Coalition, Worth]:
-        """Estimate v(S) of these coalitions in one batch. Raise `Failure` if all rollouts of one fail.
-
-        `coalitions` may map each to its number of rollouts.
-        """
-        counts = coalitions if isinstance(coalitions, Mapping) else dict.fromkeys(coalitions, self.rollouts)
-        rollouts = Rollouts(self, game, seat, cast)
-        utilities = await together(rollouts.of_coalition(S, seed, counts[S]) for S in coalitions)
-        noisy = {S for S in coalitions if rollouts.goes_on(rollouts.history(S))}
-        return pooled(dict(zip(coalitions, utilities, strict=True)), noisy)
 
     def for_sides(self, sides: Sequence[Side], cast: Cast) -> "GameCredit":
         lengths = [len(CoalitionGame.of(side, cast.rules).players) for side in sides]

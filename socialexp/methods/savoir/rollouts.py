@@ -1,6 +1,6 @@
-"""Rollouts, which play a coalition's history to the end of the dialogue and have it judged."""
+"""Rollouts, which play a coalition's history to its end and have it judged, and what they cost."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from socialexp.dialogue.episodes import BrokenOff, play, wind_up
@@ -12,7 +12,7 @@ from socialexp.errors import Failure
 from socialexp.io.hashing import derive_seed
 from socialexp.methods.credit.rule import ROLLOUTS, Cast
 from socialexp.methods.dialogue_stages import most_turns
-from socialexp.methods.savoir.estimators import Coalition
+from socialexp.methods.savoir.estimators import Coalition, Worth, pooled
 from socialexp.methods.savoir.game import CoalitionGame
 from socialexp.methods.savoir.settings import GameSettings
 from socialexp.pipeline import failures
@@ -58,10 +58,14 @@ class Rollouts:
     def seed_for(self, seed: int, *history: int | str) -> int:
         return seed if self.rule.common_seeds else derive_seed(seed, *history)
 
-    async def of_coalition(self, coalition: Coalition, seed: int, count: int) -> list[float]:
-        """Return the utility of each of `count` rollouts from the coalition's history."""
-        its_seed = self.seed_for(seed, *sorted(coalition))
-        return await self.within(coalition).utilities(self.history(coalition), its_seed, count)
+    async def worths(self, counts: Mapping[Coalition, int], seed: int) -> dict[Coalition, Worth]:
+        """Estimate each coalition's v(S) from so many rollouts. Raise `Failure` if all those of one fail."""
+        utilities = await together(
+            self.within(S).utilities(self.history(S), self.seed_for(seed, *sorted(S)), count)
+            for S, count in counts.items()
+        )
+        noisy = {S for S in counts if self.goes_on(self.history(S))}
+        return pooled(dict(zip(counts, utilities, strict=True)), noisy)
 
     async def utilities(self, history: Dialogue, seed: int, count: int | None = None) -> list[float]:
         """Return each rollout's utility from this history, or the history's own if none is played.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import replace
 
-from socialexp.errors import Failure, UserError
+from socialexp.errors import UserError
 from socialexp.io.hashing import derive_seed
 from socialexp.methods.reward import Reward, Term, batches, known
 from socialexp.methods.social_r1.policy import shuffled
@@ -68,11 +68,8 @@ class ReasoningObjective(Objective):
     async def experience(self, state: Item, sampler: Sampler, step: Step) -> Experience:
         item = shuffled(state, step.seed)
         request = replace(self.policy.request(item, step.seed), temperature=self.temperature)
-        try:
-            async with arrivals(sampler, request, self.group_size) as arriving:
-                scores, replies = await self._scores(item, arriving), await all_of(arriving)
-        except Failure:
-            return Experience([], {"failed": [1.0] * self.group_size})
+        async with arrivals(sampler, request, self.group_size) as arriving:
+            scores, replies = await self._scores(item, arriving), await all_of(arriving)
 
         tau = self.curriculum.tau(step)
         totals = [self.total(row, tau) for row in scores]

@@ -69,11 +69,6 @@ class Experience:
     episodes: int = 0
     """How many whole episodes were played for this state."""
 
-    @property
-    def failed(self) -> bool:
-        """Whether there are no groups and the "failed" metric says that every sample failed."""
-        return not self.groups and all(self.metrics.get("failed", [False]))
-
 
 @component
 class Objective(ABC):
@@ -94,7 +89,7 @@ class Objective(ABC):
     async def experience(self, state: Any, sampler: Sampler, step: Step) -> Experience:
         """Sample from one state and score the samples. A step's states run concurrently.
 
-        Turn each group's rewards into advantages with `step.advantages`.
+        Turn each group's rewards into advantages with `step.advantages`. Raising `Failure` drops the state.
         """
 
     def calls(self, states: int) -> list[Calls]:

@@ -50,9 +50,8 @@ class Collector:
             )
             drawn += found
             kept.update(zip(places, found, strict=True))
-            if not (
-                places := [place for place in places if not any(map(_has_signal, _groups([kept[place]])))]
-            ):
+            places = [place for place in places if not any(map(_has_signal, _groups([kept[place]])))]
+            if not places:
                 break
 
         groups = [group for group in map(usable, _groups(list(kept.values()))) if group.replies]
@@ -84,15 +83,11 @@ def _has_signal(group: Group) -> bool:
     return any(group.advantages)
 
 
-def _failed(experience: Experience | None) -> bool:
-    return experience is None or experience.failed
-
-
 def _counts(drawn: Sequence[Experience | None], tokens: int) -> dict[str, int]:
     groups = _groups(drawn)
     return {
         "states": len(drawn),
-        "failed_states": sum(map(_failed, drawn)),
+        "failed_states": drawn.count(None),
         "samples": sum(len(group.replies) for group in groups),
         "failed_samples": sum(advantage is None for group in groups for advantage in group.advantages),
         "groups": len(groups),
