@@ -16,9 +16,8 @@ from socialexp.io.files import load_json, write_json, write_jsonl
 from socialexp.io.hashing import digest, seeded_sample
 from socialexp.models.chat import ChatModel
 from socialexp.models.roles import Role
-from socialexp.pipeline import runtime, store
+from socialexp.pipeline import code, runtime, store
 from socialexp.pipeline.component import Count, component
-from socialexp.pipeline.source import own_code
 from socialexp.pipeline.stages import Stage, describe
 from socialexp.pipeline.usage import Calls
 from socialexp.pipeline.work import each
@@ -112,7 +111,7 @@ def calibration_of(judge: Role) -> dict[str, Any] | None:
 
 
 def _folders(judge: ModelJudge) -> list[Path]:
-    """Return the folder of this judge's calibrations, and then any in which the first release kept them."""
-    root, classes = runtime.current().cache_dir / "calibrations", {type(judge), type(judge.model)}
-    version = JudgeCalibration.results_version
-    return [root / digest([describe(judge), version, own_code(classes, "score")])[:20]]
+    """Return the folder for this judge's calibrations, and then any others that hold some."""
+    job = runtime.current()
+    identity = [describe(judge, defaults=False), JudgeCalibration.results_version, code.digest_of(judge)]
+    return [job.cache_dir / "calibrations" / digest(identity)[:20], *job.archive.calibrations(judge)]

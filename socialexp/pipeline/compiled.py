@@ -4,17 +4,14 @@ import dis
 import functools
 import inspect
 import itertools
-import os.path
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from socialexp.io.hashing import digest, path_digest
-from socialexp.pipeline.syntax import Dotted
+from socialexp.io.hashing import digest
 
 
 @dataclass(frozen=True)
@@ -23,23 +20,20 @@ class Compiled:
 
     digest: str
     """A digest of its bytecode, and of every function, class and value that it uses from its module."""
-    uses: frozenset[Dotted]
+    uses: frozenset[str]
     """The full names of what it takes from other modules, whose source can be followed."""
-    names: frozenset[str]
-    """Every name in its code, since any of them may be a component's method."""
 
 
 def compiled(cls: type) -> Compiled:
-    reader = _Reader(cls.__module__)
-    return Compiled(digest(reader.reduce(cls)), frozenset(reader.uses), frozenset(reader.names))
+    reader = Reader(cls.__module__)
+    return Compiled(digest(reader.reduce(cls)), frozenset(reader.uses))
 
 
-class _Reader:
+class Reader:
     """Reduces live objects to JSON that is the same in every process that defines them alike."""
 
     def __init__(self, module: str) -> None:
-        self.uses: set[Dotted] = set()
-        self.names: set[str] = set()
+        self.uses: set[str] = set()
         self._module = module
         self._seen: dict[int, Any] = {}
 
@@ -82,10 +76,15 @@ class _Reader:
             with suppress(ValueError):  # Its variable has no value yet.
                 held.append(cell.cell_contents)
         given = self.reduce((function.__defaults__, function.__kwdefaults__, *held))
-        return [self._code(function.__code__, function.__globals__), given]
+        return [self.code(self.bytecode(function), function.__globals__), given]
 
-    def _code(self, code: CodeType, scope: dict[str, Any]) -> Any:
-        self.names.update(code.co_names)
+    def bytecode(self, function: FunctionType) -> CodeType:
+        """Return a function's code with a blank in place of its docstring, which is its first constant."""
+        code = function.__code__
+        documented = function.__doc__ is not None and code.co_consts[:1] == (function.__doc__,)
+        return code.replace(co_consts=("", *code.co_consts[1:])) if documented else code
+
+    def code(self, code: CodeType, scope: dict[str, Any]) -> Any:
         used, steps = [], [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
         for after, step in enumerate(steps, 1):
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in scope:
@@ -96,15 +95,15 @@ class _Reader:
                 self._use(step.argval, steps[after:], "IMPORT_FROM")
                 self._use(step.argval, ())
         constants = [
-            self._code(c, scope) if isinstance(c, CodeType) else self.reduce(c) for c in code.co_consts
+            self.code(c, scope) if isinstance(c, CodeType) else self.reduce(c) for c in code.co_consts
         ]
         shape = [code.co_code.hex(), code.co_exceptiontable.hex(), code.co_names]
-        return [*shape, constants, self.reduce(tuple(used)), _files_read(code, used)]
+        return [*shape, constants, self.reduce(tuple(used))]
 
     def _use(self, module: str, following: Iterable[dis.Instruction], *lookups: str) -> None:
         """Note what the next instructions take from a module. If they take nothing, all of it may be used."""
         taken = itertools.takewhile(lambda step: step.opname in lookups, following)
-        self.uses.add((*module.split("."), *(step.argval for step in taken)))
+        self.uses.add(".".join([module, *(step.argval for step in taken)]))
 
     def _other(self, value: Any) -> Any:
         if isinstance(value, property):
@@ -118,24 +117,18 @@ class _Reader:
         if (wrapped := inspect.unwrap(value)) is not value:
             return self.reduce(wrapped)
         if isinstance(value, FunctionType | type):
-            self.uses.add((*str(value.__module__).split("."), value.__qualname__.partition(".")[0]))
+            self.uses.add(str(value.__module__))
             return value.__qualname__
         if type(value).__module__ == self._module:
             return self.reduce((type(value), getattr(value, "__dict__", None) or _shown(value)))
         if isinstance(value, re.Pattern):
             return self.reduce((value.pattern, value.flags))
-        # The repr of an array, a tensor or a data frame leaves most of it out.
+        # The repr of a network, an array, a tensor or a data frame leaves most of it out.
+        if hasattr(type(value), "state_dict"):
+            return self.reduce((_shown(value), dict(value.state_dict())))
         whole = next((name for name in ("to_csv", "tolist") if hasattr(type(value), name)), None)
         return digest(repr(getattr(value, whole)())) if whole else _shown(value)
 
 
 def _shown(value: Any) -> str:
     return type(value).__name__ if " at 0x" in (text := repr(value)) else text
-
-
-def _files_read(code: CodeType, used: list[Any]) -> list[str]:
-    """Return the digests of the files that code which reads or loads something names, such as a prompt's."""
-    if not any(name.startswith(("read", "load")) for name in code.co_names):
-        return []
-    named = [each for each in (*code.co_consts, *used) if isinstance(each, str | Path)]
-    return [path_digest(Path(name)) for name in named if os.path.isfile(name)]  # noqa: PTH113  It never raises.

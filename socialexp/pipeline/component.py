@@ -7,6 +7,8 @@ from typing import Annotated, Any, TypeVar, cast, dataclass_transform
 
 import pydantic
 
+from socialexp.pipeline import reads
+
 T = TypeVar("T")
 
 Count = Annotated[int, pydantic.Field(gt=0)]
@@ -19,6 +21,8 @@ Unkeyed = Annotated[T, "unkeyed"]
 
 Note = str
 """Marks a caveat for the user, as in `Note(f"{count} failed.")`, so that rewording it redoes nothing."""
+
+reads.watch()  # From here on, since a user's module may read its files before it defines a component.
 
 _CONFIG = pydantic.ConfigDict(
     extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False, defer_build=True

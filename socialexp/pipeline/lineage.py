@@ -26,14 +26,14 @@ def mark(stage: Stage, draft: Path) -> None:
 
 
 def outdated_by(stage: Stage, folder: Path) -> Stage | None:
-    """Return the first earlier stage whose result is not the one that `folder` was built on, or None."""
-    built_on = load_json(folder / BUILT_ON)["results"] if (folder / BUILT_ON).exists() else None
-    for earlier in _earlier(stage):
-        if not earlier.done or _result(earlier) != (built_on or {}).get(earlier.folder.name):
-            return earlier
-        if built_on is None and _forced_since(earlier.folder, folder):
-            return earlier
-    return None
+    """Return the first earlier stage whose result is not one that `folder` was built on, or None."""
+    results = built_on(folder)
+    return next((each for each in _earlier(stage) if not each.done or _result(each) not in results), None)
+
+
+def built_on(folder: Path) -> list[str | None]:
+    """Return the digests of the results that a folder was built on. None stands for one without a digest."""
+    return list(load_json(folder / BUILT_ON)["results"].values()) if (folder / BUILT_ON).exists() else [None]
 
 
 def _earlier(stage: Stage) -> list[Stage]:
@@ -41,12 +41,4 @@ def _earlier(stage: Stage) -> list[Stage]:
 
 
 def _result(stage: Stage) -> str | None:
-    """Return the digest of a finished stage's result. The first release recorded none."""
     return load_json(stage.folder / RECORD).get("result")
-
-
-def _forced_since(earlier: Path, folder: Path) -> bool:
-    """Return whether the first release redid `earlier` after it had built `folder` on it."""
-    if not ((earlier / FORCED_BY).exists() and (folder / RECORD).exists()):
-        return False
-    return (earlier / RECORD).stat().st_mtime > (folder / RECORD).stat().st_mtime

@@ -6,8 +6,8 @@ from typing import Any
 
 from socialexp.io.files import load_json
 from socialexp.io.secrets import without_secrets
-from socialexp.pipeline import lineage
-from socialexp.pipeline.stages import RECORD, Stage
+from socialexp.pipeline import lineage, runtime
+from socialexp.pipeline.stages import DRAFT, RECORD, Stage
 
 SHOWN = 3
 """The most differences that a reason lists."""
@@ -24,14 +24,18 @@ def why_pending(stage: Stage, pending: Collection[str], force: Collection[str]) 
     if stage.done:
         earlier = lineage.outdated_by(stage, stage.folder)
         return f"{earlier.name} was redone since, with another result" if earlier else "forced"
-    if stage.folder.with_suffix(".partial").exists():
+    if stage.folder.with_suffix(DRAFT).exists() or runtime.current().archive.draft(stage):
         return "unfinished: it resumes"
+    if changed := stage.broken_condition(stage.folder.with_name(f"{stage.name}-{stage.key}")):
+        return f"{changed} has changed"
+    if fault := runtime.current().archive.fault(stage):
+        return fault
     stored = [load_json(path)["inputs"] for path in stage.folder.parent.glob(f"{stage.name}-*/{RECORD}")]
     if not stored:
         return "never built in this cache"
     changes = min((_changes(inputs, stage) for inputs in stored), key=lambda found: (len(found), found))
-    more = f"; and {len(changes) - SHOWN} more" * (len(changes) > SHOWN)
-    return "; ".join(changes[:SHOWN]) + more or "a setting that is kept secret differs"
+    more = [f"and {len(changes) - SHOWN} more"] if len(changes) > SHOWN else []
+    return "; ".join(changes[:SHOWN] + more) or "a setting that is kept secret differs"
 
 
 def _changes(stored: Mapping[str, Any], stage: Stage) -> list[str]:
@@ -41,23 +45,21 @@ def _changes(stored: Mapping[str, Any], stage: Stage) -> list[str]:
     edited = sorted({name for name, _ in before.items() ^ now.items()})
     changes = _differences({**stored, "_code": None}, without_secrets({**own, "_code": None}), ())
     # A class that was swapped brings its own code along, which says nothing more.
-    return changes + [
-        f"code of {name}" for name in edited if not any(name.split(".")[0] in c for c in changes)
-    ]
+    return changes or [f"code of {name}" for name in edited]
 
 
 def _differences(before: Any, now: Any, path: tuple[str, ...]) -> list[str]:
     if before == now:
         return []
     if isinstance(before, Mapping) and isinstance(now, Mapping) and before.get("_class") == now.get("_class"):
-        keys = dict.fromkeys([*now, *before])
+        # A field that only one of them has was added or dropped between them, and says nothing.
+        keys = [key for key in {**now, **before} if "_class" not in now or (key in now and key in before)]
         return [found for key in keys for found in _differences(before.get(key), now.get(key), (*path, key))]
     if all(re.fullmatch("[0-9a-f]{64}", str(value)) for value in (before, now)):
         return [f"the content of {'.'.join(path)}"]
     owner = ".".join(path[:-1]) or "the stage"
     special = {
         "_contents": f"the files or server behind {owner}",
-        "_source": f"code of {owner}",
         "_version": "this release computes it differently",
     }
     return [

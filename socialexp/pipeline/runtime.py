@@ -1,8 +1,10 @@
 """The state of the running job: what components need at run time that does not affect their results."""
 
 import asyncio
+import functools
 import gc
 import inspect
+import pkgutil
 import shutil
 import sys
 import uuid
@@ -11,7 +13,7 @@ from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from socialexp.errors import OverBudget, Stopped
 from socialexp.pipeline.ranks import Ranks, Trainer
@@ -27,15 +29,21 @@ SCRATCH = ".scratch"
 _current: ContextVar["Runtime"] = ContextVar("runtime")
 
 
-class Archive:
-    """Finds what the cache holds in formats other than today's. This one finds nothing; see `stored/`."""
+class Archive(Protocol):
+    """What the cache holds in formats other than today's."""
 
-    def stage_folder(self, stage: Any) -> Path | None:
-        """Return the folder of the stage's result or draft, if one can be used."""
-        return None
+    def result(self, stage: Any) -> Path | None:
+        """Return the folder that holds the stage's result, if there is one and it is right."""
 
-    def reply(self, model: Any, question: Any) -> Any | None:
-        return None
+    def draft(self, stage: Any) -> Path | None:
+        """Return the folder of an unfinished attempt at the stage."""
+
+    def fault(self, stage: Any) -> str | None:
+        """Return why the result that it holds for the stage cannot be used."""
+
+    def calibrations(self, judge: Any) -> list[Path]: ...
+
+    def reply(self, model: Any, question: Any) -> Any | None: ...
 
 
 @dataclass
@@ -45,7 +53,6 @@ class Runtime:
     cache_dir: Path
     trainer: Trainer = field(default_factory=Trainer)
     ranks: Ranks = field(default_factory=Ranks)
-    archive: Archive = field(default_factory=Archive)
     budget: float | None = None
     """Dollars that this job may spend, divided evenly among its ranks."""
     max_failure_rate: float = 0.5
@@ -74,6 +81,11 @@ class Runtime:
     _resources: dict[Hashable, Any] = field(default_factory=dict)
     _lasting: dict[Hashable, Any] = field(default_factory=dict)
     _endings: ExitStack = field(default_factory=ExitStack)
+
+    @functools.cached_property
+    def archive(self) -> Archive:
+        # It is found by name, because it must know the stages and models that are built on this package.
+        return pkgutil.resolve_name("socialexp.stored.archive:EarlierReleases")()
 
     @property
     def has_budget(self) -> bool:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,12 +10,12 @@ from typing import Any, ClassVar
 
 from socialexp.io.files import FORMAT
 from socialexp.io.hashing import digest, path_digest
-from socialexp.pipeline import deferral, runtime
+from socialexp.pipeline import code, conditions, deferral, runtime
 from socialexp.pipeline.component import component, parts
-from socialexp.pipeline.source import own_code
 from socialexp.pipeline.usage import Calls
 
 RECORD = "stage.json"
+DRAFT = ".partial"
 KEY_LENGTH = 24
 
 
@@ -25,7 +26,7 @@ class Stage(ABC):
     name: ClassVar[str]
     """The name by which the user knows the stage, in `force=` and in plans."""
     results_version: ClassVar[int] = 1
-    """Raise it in a release that changes this stage's results. Edits in place and users' code need none."""
+    """A release raises it, here or on any component, when results change. An edit in place needs none."""
 
     exports: ClassVar[tuple[str, ...]] = ()
     """These files of the stage are copied into the run folder."""
@@ -59,30 +60,78 @@ class Stage(ABC):
 
     @functools.cached_property
     def inputs(self) -> dict[str, Any]:
-        """Everything that can change the result: the fields, the version, and code that we did not ship."""
-        return _describe_fields(self) | {"_version": self.results_version, "_code": self.own_code()}
-
-    def own_code(self) -> dict[str, str]:
-        """Return the fingerprints of the user's code, and of ours if edited, that building it can run."""
-        return own_code([c for c in self._classes if not c.__module__.startswith("socialexp.")], "build")
-
-    @functools.cached_property
-    def _classes(self) -> frozenset[type]:
-        own = frozenset(type(part) for part in (self, *self.components()))
-        return own.union(*(need._classes for need in self.needs()))
+        """Everything that can change the result: the fields, and the code that was not released with us."""
+        return _describe_fields(self, defaults=True) | {"_code": self.reach.digests()}
 
     @functools.cached_property
     def key(self) -> str:
-        return digest([FORMAT, self.inputs])[:KEY_LENGTH]
+        """A digest of the inputs, without the fields that have their default: a new one changes no key."""
+        fields = _describe_fields(self, defaults=False)
+        return digest([FORMAT, fields, self.inputs["_code"]])[:KEY_LENGTH]
+
+    @functools.cached_property
+    def classes(self) -> frozenset[type]:
+        """The classes of all that is configured into it and into the stages before it."""
+        own = frozenset(type(part) for part in (self, *self.components()))
+        return own.union(*(need.classes for need in self.needs()))
+
+    @functools.cached_property
+    def reach(self) -> code.Reach:
+        return code.reach(self.classes)
 
     @property
     def folder(self) -> Path:
-        """The folder in the cache that holds the finished result."""
+        """The folder in the cache that holds the finished result, or will."""
         job = runtime.current()
-        place = job.cache_dir / "stages" / f"{self.name}-{self.key}"
-        if place not in job.stage_folders:
-            job.stage_folders[place] = job.archive.stage_folder(self) or place
+        if (place := self._place()) not in job.stage_folders:
+            own = self.own_folder()
+            begun = own.exists() or own.with_suffix(DRAFT).exists()
+            job.stage_folders[place] = own if begun else job.archive.result(self) or own
         return job.stage_folders[place]
+
+    def lies_in(self, folder: Path) -> None:
+        runtime.current().stage_folders[self._place()] = folder
+
+    def _place(self) -> Path:
+        return runtime.current().cache_dir / "stages" / f"{self.name}-{self.key}"
+
+    def own_folder(self) -> Path:
+        """Return the folder named after its key that was built under today's conditions, or a free one."""
+        folders = (Path(f"{self._place()}{number or ''}") for number in itertools.count())
+        return next(folder for folder in folders if not self.broken_condition(folder))
+
+    def broken_condition(self, folder: Path) -> str | None:
+        """Return what has changed, though the key has not, since work in this folder began."""
+        begun = folder if folder.exists() else folder.with_suffix(DRAFT)
+        return conditions.broken(begun, self._fixed_conditions()) if begun.exists() else None
+
+    def write_conditions(self, draft: Path) -> None:
+        conditions.write(draft, self._fixed_conditions(), self.reach, self.keyed_paths())
+
+    def _fixed_conditions(self) -> dict[str, Any]:
+        defaults = self.reach.new_defaults()
+        for part in self._own_parts():
+            for name in (field.name for field in keyed_fields(part) if has_default(part, field)):
+                value = describe(getattr(part, name), defaults=False)
+                defaults[f"{name} in {type(part).__qualname__}"] = digest(value)[:12]
+        found = {f"the default of {name}": value for name, value in defaults.items()}
+        return found | {f"what {need.name} read ({need.key})": need._variant() for need in self.needs()}
+
+    def _variant(self) -> str:
+        return self.folder.name.partition(self.key)[2]
+
+    def keyed_paths(self) -> list[Path]:
+        """Return the files and folders that its key, and those of the stages before it, cover by content."""
+        found: list[Path] = []
+        for part in (each for stage in in_order([self]) for each in stage._own_parts()):
+            values = [getattr(part, field.name) for field in keyed_fields(part)]
+            for value in (*values, part.contents()) if hasattr(part, "contents") else values:
+                items = value if isinstance(value, list | tuple) else [value]
+                found += [item for item in items if isinstance(item, Path)]
+        return found
+
+    def _own_parts(self) -> list[Any]:
+        return [self, *(part for part in self.components() if not isinstance(part, Stage))]
 
     @property
     def done(self) -> bool:
@@ -115,26 +164,42 @@ def in_order(stages: Sequence[Stage]) -> list[Stage]:
     return list(ordered.values())
 
 
-def describe(value: Any) -> Any:
-    """Return, as JSON, everything about a value that can change a stage's result."""
+def describe(value: Any, defaults: bool = True) -> Any:
+    """Return, as JSON, everything about a value that can change a stage's result.
+
+    Without `defaults`, the fields that have their default are left out.
+    """
     if isinstance(value, Stage):
         return f"{value.name}-{value.key}"
     if dataclasses.is_dataclass(value):
-        return _describe_fields(value)
+        return _describe_fields(value, defaults)
     if isinstance(value, Path):
         return path_digest(value)
     if isinstance(value, Mapping):
-        return {str(key): describe(item) for key, item in value.items()}
+        return {str(key): describe(item, defaults) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [describe(item) for item in value]
+        return [describe(item, defaults) for item in value]
     if value is None or isinstance(value, str | int | float):
         return value
     raise TypeError(f"{type(value).__name__} cannot be a stage's input. Decorate it with @component.")
 
 
-def _describe_fields(value: Any) -> dict[str, Any]:
-    description = {"_class": type(value).__qualname__}
-    if hasattr(value, "contents"):
-        description["_contents"] = describe(value.contents())
-    keyed = [field.name for field in dataclasses.fields(value) if field.metadata.get("keyed", True)]
-    return description | {name: describe(getattr(value, name)) for name in keyed}
+def keyed_fields(part: Any) -> list[dataclasses.Field[Any]]:
+    return [field for field in dataclasses.fields(part) if field.metadata.get("keyed", True)]
+
+
+def has_default(part: Any, field: dataclasses.Field[Any]) -> bool:
+    default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+    return not isinstance(default, Path) and getattr(part, field.name) == default  # A file counts by content.
+
+
+def _describe_fields(part: Any, defaults: bool) -> dict[str, Any]:
+    description: dict[str, Any] = {"_class": type(part).__qualname__}
+    if (version := getattr(part, "results_version", 1)) != 1:
+        description["_version"] = version
+    if hasattr(part, "contents"):
+        description["_contents"] = describe(part.contents(), defaults)
+    for field in keyed_fields(part):
+        if defaults or not has_default(part, field):
+            description[field.name] = describe(getattr(part, field.name), defaults)
+    return description

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -14,11 +15,11 @@ from socialexp.errors import UserError
 from socialexp.io.disks import check_writable
 from socialexp.io.files import FORMAT, check_format, load_json, write_json
 from socialexp.io.secrets import without_secrets
-from socialexp.pipeline import attempts, deferral, failures, lineage, runtime, upkeep
+from socialexp.pipeline import attempts, code, deferral, failures, lineage, runtime, upkeep
 from socialexp.pipeline.blocking import run_to_end
 from socialexp.pipeline.lineage import FORCED_BY
 from socialexp.pipeline.progress import say
-from socialexp.pipeline.stages import RECORD, Stage, in_order
+from socialexp.pipeline.stages import DRAFT, RECORD, Stage, in_order
 from socialexp.pipeline.work import stop_together
 
 CURVES = "curves.jsonl"
@@ -77,21 +78,36 @@ def check(stages: Sequence[Stage], force: Collection[str] = ()) -> None:
 
 def build(stages: Sequence[Stage], force: Collection[str] = ()) -> None:
     """Make sure that these stages, and all that they need, are in the cache."""
-    ranks = runtime.current().ranks
+    job = runtime.current()
     redone = _forced(stages, force)
-    if ranks.is_main:
+    if job.ranks.is_main:
         upkeep.hold(stage.folder for stage in in_order(stages))
     for stage in in_order(stages):
         forced = stage.key in redone
-        if ranks.broadcast(_stands(stage, forced)):
+        if job.ranks.broadcast(_stands(stage, forced)):
             say(f"{stage.name}: cached")
         else:
-            with _locked(stage):
-                if ranks.broadcast(_stands(stage, forced)):
-                    say(f"{stage.name}: built by another job")
-                else:
-                    _build(stage, forced)
+            _build_in_own_folder(stage, forced)
+            # Where the later stages lie depends on this one's result.
+            job.stage_folders = {key: path for key, path in job.stage_folders.items() if path.exists()}
+        stage.lies_in(job.ranks.broadcast(stage.folder))
+        if job.ranks.is_main:
+            upkeep.hold([stage.folder])
         _wait_until_visible(stage)
+
+
+def _build_in_own_folder(stage: Stage, forced: bool) -> None:
+    ranks = runtime.current().ranks
+    while True:
+        stage.lies_in(ranks.broadcast(stage.own_folder()))
+        with _locked(stage):
+            if ranks.broadcast(stage.broken_condition(stage.folder)):
+                continue  # Another job took the folder meanwhile, under other conditions.
+            if ranks.broadcast(_stands(stage, forced)):
+                say(f"{stage.name}: built by another job")
+            else:
+                _build(stage, forced)
+            return
 
 
 def _wait_until_visible(stage: Stage) -> None:
@@ -131,13 +147,16 @@ def _build(stage: Stage, forced: bool) -> None:
     job = runtime.current()
     stop_together(job.stop_reason)
     _refuse_edited_code(stage)
-    draft = stage.folder.with_suffix(".partial")
+    draft = stage.folder.with_suffix(DRAFT)
     if job.ranks.is_main:
+        if not draft.exists() and (begun := job.archive.draft(stage)):
+            begun.rename(draft)
         if not _still_counts(stage, draft, forced):
             shutil.rmtree(draft, ignore_errors=True)
         if forced:
             write_json(draft / FORCED_BY, {"command": job.command_id})
         lineage.mark(stage, draft)
+        stage.write_conditions(draft)
     job.ranks.barrier()
 
     say(f"{stage.name}: running")
@@ -161,8 +180,8 @@ def _build(stage: Stage, forced: bool) -> None:
 
 def _refuse_edited_code(stage: Stage) -> None:
     """Stop if a module that is yet to be imported has been edited, as its result would get the old key."""
-    keyed, now = stage.inputs["_code"].items(), stage.own_code().items()
-    edited = [name for theirs in runtime.current().ranks.gather(sorted(keyed ^ now)) for name, _ in theirs]
+    own = code.edited_since(stage.inputs["_code"], stage.classes)
+    edited = [name for theirs in runtime.current().ranks.gather(own) for name in theirs]
     if edited:
         raise UserError(
             f"{edited[0]} was edited while this job ran, and {stage.name} uses it. "
@@ -179,6 +198,9 @@ async def _build_and_release(stage: Stage, folder: Path) -> Mapping[str, Any] | 
         return figures | {"notes": [*figures.get("notes", ()), *losses]} if losses else figures
     finally:
         await runtime.current().release()
+        if runtime.current().ranks.is_main:
+            with suppress(*([OSError, UserError] if sys.exception() else [])):  # It must not hide the cause.
+                stage.write_conditions(folder)
 
 
 def _publish(draft: Path, folder: Path) -> None:
@@ -207,7 +229,7 @@ def _curves_into(path: Path, stage_name: str) -> Iterator[None]:
 
 
 def stored_key(stage: Stage) -> str:
-    """Return the key in the name of the stage's folder, which for a released stage is the key it had then."""
+    """Return the key in the name of the stage's folder, which need not be `stage.key`."""
     return stage.folder.name.removeprefix(f"{stage.name}-")
 
 

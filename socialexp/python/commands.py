@@ -12,7 +12,7 @@ from socialexp.cli.isolation import isolated
 from socialexp.cli.launch import run_command
 from socialexp.cli.stored import RunConfig, read_config
 from socialexp.errors import Stopped, UserError
-from socialexp.pipeline import source
+from socialexp.pipeline import code
 from socialexp.python.plans import CostPlan, plan_of
 from socialexp.python.results import Result, StoredRun
 from socialexp.python.rewards import RewardFunction, reward_of
@@ -96,7 +96,7 @@ def _command(overrides: Sequence[str], multirun: bool, config_dir: Folder | None
     given = _checked([item for item in overrides if item not in SWEEP_FLAGS])
     configs = None if config_dir is None else str(Path(config_dir).expanduser())
     with isolated(), search_path(configs):
-        source.look_again()
+        code.look_again()
         yield read_command(given, multirun or len(given) < len(overrides))
 
 

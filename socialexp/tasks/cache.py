@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 from socialexp.errors import UserError
 from socialexp.io.disks import explained
@@ -24,6 +25,8 @@ RUNS_SHOWN = 3
 @component
 class ManageCache:
     """The task that lists the cache, after removing the named stages and packing old replies if asked to."""
+
+    outputs: ClassVar[tuple[str, ...]] = ("uses.json",)
 
     runs: Path | tuple[Path, ...] | None = None
     remove: str | tuple[str, ...] = ()

@@ -22,7 +22,6 @@ from socialexp.pipeline.runtime import Runtime
 from socialexp.pipeline.spending.ledger import used_up
 from socialexp.report.live import LiveCurves
 from socialexp.report.write import write_report
-from socialexp.stored.archive import EarlierReleases
 from socialexp.tasks import folder, forcing
 from socialexp.tasks.job import Job, Runnable, Settings
 from socialexp.tasks.outputs import CONFIG
@@ -52,7 +51,6 @@ def runtime_of(settings: Settings, ranks: Ranks | None = None) -> Runtime:
         max_failure_rate=settings.max_failure_rate,
         command_id=forcing.command_id(),
         total_budget=settings.total_budget,
-        archive=EarlierReleases(),
     )
 
 
