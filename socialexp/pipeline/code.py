@@ -9,6 +9,7 @@ import hashlib
 import importlib.metadata
 import importlib.util
 import json
+import re
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -28,6 +29,8 @@ RELEASE = ROOT / "stored/code.json"
 SCIENCE = ("dialogue", "evaluation", "methods", "models", "questions", "training")
 PLUMBING = ("models.api", "models.cache")
 """Our packages that compute results, and the parts of them that only carry and store replies."""
+
+_IMPORTS_BY_NAME = re.compile(r"importlib\b(?!\.metadata|\.resources)|pkgutil\b|runpy\b")
 
 
 @dataclass
@@ -96,7 +99,7 @@ def reach(classes: Collection[type]) -> Reach:
                 found.ours.add(module)
                 pending += filter(is_ours, source(module).imports)
         elif (top := name.partition(".")[0]) in sys.stdlib_module_names:
-            found.imports_by_name |= top in ("importlib", "pkgutil", "runpy")
+            found.imports_by_name |= bool(_IMPORTS_BY_NAME.match(name))
         elif (owners := _distributions(top)) and installed.isdisjoint(owners):
             found.libraries |= {f"{owner} (version)": importlib.metadata.version(owner) for owner in owners}
         else:

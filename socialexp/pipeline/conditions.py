@@ -6,6 +6,7 @@ and the new result gets a folder beside it.
 """
 
 import os
+import sys
 import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
@@ -52,10 +53,18 @@ def files_read(reach: code.Reach, keyed: list[Path]) -> Iterator[tuple[str, str]
     left_out = [Path(place).resolve() for place in (*_NOT_INPUTS, runtime.current().cache_dir, *keyed)]
     found = [(module, path) for module in _modules(reach) for path in list(reads.paths[module])]
     if reach.imports_by_name:
-        found += [("", path) for path in list(reads.imported) if "site-packages" not in Path(path).parts]
+        found += [(min(_modules(reach)), path) for path in _other_modules(reach)]
     for module, path in found:
-        if path not in reads.written and not any(map(Path(path).resolve().is_relative_to, left_out)):
+        is_left_out = any(map(Path(path).resolve().is_relative_to, left_out))
+        if not (is_left_out or path in reads.written[module]):
             yield module, path
+
+
+def _other_modules(reach: code.Reach) -> list[str]:
+    """Return the file of every module of the user's that has been imported and is in no key."""
+    program = vars(sys.modules["__main__"]).get("__file__")
+    known = {program, *(str(code.path_of(name)) for name in reach.theirs)}
+    return [path for path in reads.imported.keys() - known if "site-packages" not in Path(path).parts]
 
 
 def variables_read(reach: code.Reach) -> dict[str, str | None]:
@@ -69,8 +78,7 @@ def _modules(reach: code.Reach) -> set[str]:
 
 def _portable(module: str, path: str) -> str:
     """Name a file beside a module by its place from there, so that the project may move."""
-    home = code.path_of(module) if module else None
-    if home and Path(path).is_relative_to(home.parent):
+    if (home := code.path_of(module)) and Path(path).is_relative_to(home.parent):
         return f"{module}:{Path(path).relative_to(home.parent)}"
     return f":{path}"
 
@@ -82,7 +90,7 @@ def _located(name: str) -> Path:
 
 
 def _as_read(module: str, path: str) -> str | None:
-    then = reads.paths[module][path] if module else reads.imported[path]
+    then = reads.paths[module].get(path, reads.imported.get(path))
     return _content(Path(path)) if reads.stamp(path) == then or Path(path).is_dir() else "changed since"
 
 

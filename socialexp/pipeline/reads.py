@@ -18,8 +18,8 @@ paths: dict[str, dict[str, Stamp]] = defaultdict(dict)
 """For each module, the paths that it has read or listed, as it named them and as they then were."""
 variables: dict[str, dict[str, str | None]] = defaultdict(dict)
 """For each module, the environment variables that it has looked up, with the values that it got."""
-written: set[str] = set()
-"""The files that this process has opened to write. They are its output, even if it reads them back."""
+written: dict[str, set[str]] = defaultdict(set)
+"""For each module, the files that it has opened to write. They are its output, even if it reads them back."""
 imported: dict[str, Stamp] = {}
 """Each source file that has been run as a module, as it then was."""
 
@@ -64,10 +64,10 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
             imported[subject.co_filename] = stamp(subject.co_filename)
     elif isinstance(subject, str | os.PathLike) and (readers := _readers(sys._getframe().f_back)):
         path = os.fsdecode(subject)
-        if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):
-            written.add(path)
-        else:
-            for module in readers:
+        for module in readers:
+            if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):
+                written[module].add(path)
+            else:
                 paths[module][path] = stamp(path)
 
 
@@ -85,7 +85,7 @@ def _readers(frame: FrameType | None) -> set[str]:
         if module.partition(".")[0] != "socialexp":
             modules.add(module)
             owner = frame.f_globals.get(frame.f_code.co_qualname.partition(".")[0])
-            if isinstance(owner, type) and "__dataclass_fields__" in vars(owner):
+            if isinstance(owner, type) and "__pydantic_config__" in vars(owner):
                 of_component |= modules
         elif not module.startswith("socialexp.io."):
             return modules

@@ -15,7 +15,7 @@ from socialexp.errors import UserError
 from socialexp.io.disks import check_writable
 from socialexp.io.files import FORMAT, check_format, load_json, write_json
 from socialexp.io.secrets import without_secrets
-from socialexp.pipeline import attempts, code, deferral, failures, lineage, runtime, upkeep
+from socialexp.pipeline import attempts, code, deferral, failures, inventory, lineage, runtime
 from socialexp.pipeline.blocking import run_to_end
 from socialexp.pipeline.lineage import FORCED_BY
 from socialexp.pipeline.progress import say
@@ -81,7 +81,7 @@ def build(stages: Sequence[Stage], force: Collection[str] = ()) -> None:
     job = runtime.current()
     redone = _forced(stages, force)
     if job.ranks.is_main:
-        upkeep.hold(stage.folder for stage in in_order(stages))
+        inventory.hold(stage.folder for stage in in_order(stages))
     for stage in in_order(stages):
         forced = stage.key in redone
         if job.ranks.broadcast(_stands(stage, forced)):
@@ -92,7 +92,7 @@ def build(stages: Sequence[Stage], force: Collection[str] = ()) -> None:
             job.stage_folders = {key: path for key, path in job.stage_folders.items() if path.exists()}
         stage.lies_in(job.ranks.broadcast(stage.folder))
         if job.ranks.is_main:
-            upkeep.hold([stage.folder])
+            inventory.hold([stage.folder])
         _wait_until_visible(stage)
 
 
@@ -191,7 +191,7 @@ def _refuse_edited_code(stage: Stage) -> None:
 
 async def _build_and_release(stage: Stage, folder: Path) -> Mapping[str, Any] | None:
     try:
-        with deferral.allowed(bool(stage.batched_roles())):
+        with deferral.allowed(any(runtime.current().ranks.gather(bool(stage.batched_roles())))):
             figures = dict(await stage.build(folder) or {})
         for note in (losses := failures.ledger().notes()):
             say(f"  {note}")

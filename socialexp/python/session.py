@@ -12,7 +12,7 @@ from socialexp.errors import UserError
 from socialexp.models.api.endpoint import Endpoint
 from socialexp.models.local.model import LocalModel
 from socialexp.models.local.vllm.plan import Use, plan_servers
-from socialexp.pipeline import runtime, upkeep
+from socialexp.pipeline import inventory, runtime
 from socialexp.pipeline.blocking import LoopThread
 from socialexp.pipeline.component import parts
 from socialexp.pipeline.ranks import Ranks, Trainer
@@ -62,7 +62,7 @@ class Session:
                 if isinstance(part, Endpoint):
                     self._config.confirm(part)
                 if isinstance(part, Stage) and part.done:
-                    upkeep.hold([part.folder])
+                    inventory.hold([part.folder])
                 elif isinstance(part, Stage):
                     raise UserError(
                         f"This needs the stage {part.name}, which is not in {self._settings.cache_dir}. "

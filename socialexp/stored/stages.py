@@ -21,7 +21,7 @@ from socialexp.io.files import load_json
 from socialexp.io.hashing import digest
 from socialexp.models.api.model import ApiModel
 from socialexp.pipeline import code, compiled, conditions
-from socialexp.pipeline.stages import RECORD, Stage, describe, has_default, keyed_fields
+from socialexp.pipeline.stages import RECORD, Stage, describe, has_default, in_order, keyed_fields
 from socialexp.pipeline.syntax import is_ours
 from socialexp.stored.faults import API_SETTINGS, amendments
 
@@ -153,21 +153,18 @@ class FirstRelease(Release):
     def _marks(self, part: Any, name: str) -> dict[str, list[Any]]:
         if name in self._sources:
             return {"_source": [self._sources[name]]}
-        return {"_source": self._on_record(name, "_source")}
-
-    def _options(self, part: Any, field: str) -> list[Any]:
-        if field == "notes":  # The caveats of a run were part of its key.
-            return _distinct([list(getattr(part, "notes", ())), [], *self._on_record("NotedGrpo", "notes")])
-        if field == "_contents" and isinstance(part, ApiModel):  # So was the password in a server's address.
-            return [[part.server_id or part.url, *part.contents()[1:]]]
-        return super()._options(part, field)
-
-    def _on_record(self, name: str, field: str) -> list[Any]:
         nodes: list[Any] = list(self.records)
         for node in nodes:
             nodes += node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
         described = (node for node in nodes if isinstance(node, dict) and node.get("_class") == name)
-        return _distinct(node[field] for node in described if field in node)
+        return {"_source": _distinct(node["_source"] for node in described if "_source" in node)}
+
+    def _options(self, part: Any, field: str) -> list[Any]:
+        if field == "notes":  # The caveats of a run were part of its key.
+            return _possible_caveats(part)
+        if field == "_contents" and isinstance(part, ApiModel):  # So was the password in a server's address.
+            return [[part.server_id or part.url, *part.contents()[1:]]]
+        return super()._options(part, field)
 
 
 def releases(cache_dir: Path) -> list[Release]:
@@ -198,6 +195,20 @@ class _Bytecode(compiled.Reader):
 
     def code(self, code: CodeType, scope: dict[str, Any]) -> Any:
         return [*super().code(code, scope), []]
+
+
+def _possible_caveats(stage: Stage) -> list[list[str]]:
+    parts = [part for earlier in in_order([stage]) for part in earlier.components()]
+    shares = [part.careless for part in parts if hasattr(part, "careless")]
+    other_data = "Trained on {}, which is not the paper's training set (a split of ToMBench-Hard)."
+    caveats = [
+        [other_data.format(name) for name in ("bigtom", "false_belief", "questions")],
+        ["The warm start taught the form alone: its answers were guesses."],
+        [f"{share:.0%} of the warm start's traces ignored who saw what." for share in shares],
+    ]
+    return _distinct(
+        [*filter(None, each)] for each in itertools.product(*([None, *kind] for kind in caveats))
+    )
 
 
 def _with_former_names(description: Description) -> Description:

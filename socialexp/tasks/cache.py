@@ -10,10 +10,10 @@ from socialexp.errors import UserError
 from socialexp.io.disks import explained
 from socialexp.io.files import load_json, write_json
 from socialexp.models import cache
-from socialexp.pipeline import runtime, upkeep
+from socialexp.pipeline import inventory, runtime
 from socialexp.pipeline.component import component
+from socialexp.pipeline.inventory import StoredStage, bytes_under
 from socialexp.pipeline.progress import printable
-from socialexp.pipeline.upkeep import StoredStage, bytes_under
 from socialexp.stored.replies import reply_files
 from socialexp.tasks.folder import PREVIOUS, RESULTS
 
@@ -47,7 +47,7 @@ class ManageCache:
         self._named()
 
     def _named(self) -> list[StoredStage]:
-        stored, found = upkeep.stored_stages(runtime.current().cache_dir), {}
+        stored, found = inventory.stored_stages(runtime.current().cache_dir), {}
         for name in [self.remove] if isinstance(self.remove, str) else self.remove:
             long_enough = len(name.partition("-")[2]) >= SHORTEST_KEY
             fitting = [stage for stage in stored if long_enough and stage.name.startswith(name)]
@@ -65,7 +65,7 @@ class ManageCache:
         users, unreadable = _users(self.folders, cache_dir)
         sizes = [(stage, _bytes(stage)) for stage in self._named()]
         with explained(cache_dir, "cache_dir"):
-            upkeep.remove([stage for stage, _ in sizes])
+            inventory.remove([stage for stage, _ in sizes])
         for stage, size in sizes:
             kept = f" The results of {_some(users[stage.name])} stay." * bool(users[stage.name])
             print(printable(f"Removed {stage.name}, {_size(size)}.{kept}"))
@@ -76,7 +76,7 @@ class ManageCache:
         lines = [*_listing(cache_dir, users), *(f"Not counted: {problem}" for problem in unreadable)]
         lines.append(f"Finished runs were looked for in {', '.join(map(str, self.folders))} (cache.runs).")
         print(printable("\n".join(lines)))
-        uses = {stage.name: users[stage.name] for stage in upkeep.stored_stages(cache_dir)}
+        uses = {stage.name: users[stage.name] for stage in inventory.stored_stages(cache_dir)}
         write_json(run_dir / "uses.json", {"stages": uses})
         print(f"Every stage's runs: {run_dir / 'uses.json'}")
 
@@ -101,7 +101,7 @@ def _users(folders: Sequence[Path], cache_dir: Path) -> tuple[dict[str, list[str
 
 
 def _listing(cache_dir: Path, users: Mapping[str, list[str]]) -> Iterator[str]:
-    stages = sorted(((s, _bytes(s)) for s in upkeep.stored_stages(cache_dir)), key=lambda pair: -pair[1])
+    stages = sorted(((s, _bytes(s)) for s in inventory.stored_stages(cache_dir)), key=lambda pair: -pair[1])
     yield f"The cache in {cache_dir}\n"
     width = max((len(stage.name) for stage, _ in stages), default=0)
     if stages:

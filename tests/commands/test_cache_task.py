@@ -8,8 +8,7 @@ import pytest
 
 from socialexp.errors import UserError
 from socialexp.io.files import load_json, write_json
-from socialexp.models.cache import ReplyCache
-from socialexp.pipeline import store, upkeep
+from socialexp.pipeline import inventory, store
 from socialexp.pipeline.component import component
 from socialexp.pipeline.runtime import Runtime
 from socialexp.pipeline.stages import Stage
@@ -28,9 +27,9 @@ class Filler(Stage):
 
     async def build(self, folder):
         (folder / "data").write_bytes(bytes(self.size))
-        for stage in upkeep.stored_stages(folder.parents[1]) if self.first else ():
+        for stage in inventory.stored_stages(folder.parents[1]) if self.first else ():
             with pytest.raises(UserError, match="A running job uses"):
-                upkeep.remove([stage])
+                inventory.remove([stage])
             refusals.append((stage.done, stage.in_use()))
 
 
@@ -56,7 +55,7 @@ def test_it_lists_and_removes_only_what_is_named(tmp_path, monkeypatch, capsys):
         with pytest.raises(UserError, match="nothing was removed"):
             build("task=cache", f"cache.remove={name}").check()
     run(tmp_path, "task=cache", f"cache.remove={large.name[:15]}")
-    assert [stage.place for stage in upkeep.stored_stages(tmp_path / "cache")] == [small]
+    assert [stage.place for stage in inventory.stored_stages(tmp_path / "cache")] == [small]
     assert "The results of outputs/mine stay." in capsys.readouterr().out
     assert built(tmp_path, Filler(size=2_000_000))[0].is_dir()
 
@@ -68,20 +67,20 @@ def test_a_job_keeps_the_finished_stages_that_it_needs(tmp_path):
         assert sorted(refusals) == [(False, True), (True, True)]
         built(tmp_path, Filler(size=3))
         with pytest.raises(UserError, match="nothing was removed"):
-            upkeep.remove(stages := upkeep.stored_stages(tmp_path / "cache"))
+            inventory.remove(stages := inventory.stored_stages(tmp_path / "cache"))
         assert len(stages) == 3 and all(stage.done for stage in stages)
-    upkeep.remove(stages)
-    assert not first.exists() and not upkeep.stored_stages(tmp_path / "cache")
+    inventory.remove(stages)
+    assert not first.exists() and not inventory.stored_stages(tmp_path / "cache")
 
 
 def test_it_packs_a_released_cache(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     with tarfile.open(Path(__file__).parents[1] / "fixtures/format_1/cache.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
-    count = ReplyCache(tmp_path / "cache").released_size().entries
+    count = len(list(tmp_path.glob("cache/replies/*/*.json")))
     run(tmp_path, "task=cache")
-    assert count and f"Replies of the first release: {count:,}" in (shown := capsys.readouterr().out)
+    assert count and f"Loose replies: {count:,}" in (shown := capsys.readouterr().out)
     assert "cloning-" in shown
     run(tmp_path, "task=cache", "cache.pack=true")
     assert f"Packed {count:,} replies." in (shown := capsys.readouterr().out)
-    assert f"Replies: {count:,}" in shown and "first release" not in shown
+    assert f"Replies: {count:,}" in shown and "Loose" not in shown

@@ -1,23 +1,17 @@
-"""The reply cache: what the first release stored, packing it, and disks that refuse."""
+"""The reply cache: read-only and refusing disks."""
 
 import asyncio
 import errno
 import fcntl
-import json
 import os
-import tarfile
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from socialexp.models.released_replies import ReleasedReplies
 
 from socialexp.errors import UserError
 from socialexp.io.files import load_json
 from socialexp.io.hashing import digest
-from socialexp.io.log_store import LogStore
 from socialexp.models import cache
-from socialexp.models.cache import ReplyCache
 from socialexp.models.messages import Request, user
 from socialexp.pipeline.runtime import Runtime
 from socialexp.tasks.execute import Exit, execute
@@ -28,93 +22,8 @@ from tests.fakes import FakeModel
 PLAY = ("method=none", "scale=laptop", "model=api", "judge=api", "benchmark.limit=2", "wandb.mode=disabled")
 
 
-@pytest.fixture
-def released(tmp_path):
-    """The replies, by whole keys, of a cache that commit 7973122 made. It lies where `job` looks."""
-    with tarfile.open(Path(__file__).parents[1] / "fixtures/format_1/cache.tar.xz") as archive:
-        replies = [member for member in archive if member.name.startswith("cache/replies")]
-        archive.extractall(tmp_path, replies, filter="data")
-    files = list(tmp_path.glob("cache/replies/*/*.json"))
-    assert len(files) > 20
-    return {(f.parent.name + f.stem).ljust(64, "f"): json.loads(f.read_bytes())["reply"] for f in files}
-
-
-def contents(folder):
-    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
-
-
-def loaded(replies, keys):
-    return {key: replies.load(key) for key in keys}
-
-
 def ask(model, text):
     return asyncio.run(model.complete(Request([user(text)], 10))).text
-
-
-def test_a_released_cache_is_read_as_it_is_and_new_replies_go_beside_it(released, job):
-    before = contents(job.cache_dir)
-    with read_only(job.cache_dir):
-        assert loaded(cache, released) == released
-        assert cache.load(digest("new")) is None
-    cache.save(digest("new"), "reply")
-    assert loaded(cache, [*released, digest("new")]) == released | {digest("new"): "reply"}
-    assert before.items() <= contents(job.cache_dir).items()
-    assert cache.current().released_size().entries == len(released)
-
-
-def test_a_miss_tries_one_released_file_and_lists_no_folder(released, monkeypatch):
-    tried, read = [], Path.read_bytes
-    cache.current()
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "read_bytes", lambda path: tried.append(path) or read(path))
-        for listing in ("listdir", "scandir"):
-            patch.setattr(os, listing, None)
-        assert cache.load(digest("new")) is None
-    assert len(tried) == 1
-
-
-def test_packing_keeps_every_reply_for_a_job_that_is_running(released, job):
-    files = list(job.cache_dir.rglob("*"))
-    size = sum(path.stat().st_size for path in files if path.is_file())
-    assert cache.current().released_size() == (len(released), len(files), size)
-    packer = ReplyCache(job.cache_dir)
-    assert packer.pack() == (len(released), 0)
-    assert [path.name for path in job.cache_dir.iterdir()] == ["reply_store"]
-    assert loaded(cache, released) == loaded(ReplyCache(job.cache_dir), released) == released
-    assert packer.size().entries == len(released)
-    assert (packer.released_size(), packer.pack()) == ((0, 0, 0), (0, 0))
-
-
-def test_packing_leaves_damaged_files_and_prefers_the_store(released, job):
-    newer, *damaged = list(released)[:4]
-    for key, text in zip(damaged, ("", "[1]", '{"format": 1, "rep'), strict=True):
-        (job.cache_dir / "replies" / key[:2] / f"{key[2:40]}.json").write_text(text)
-    cache.save(newer, "newer")
-    expected = released | {newer: "newer"} | dict.fromkeys(damaged)
-    assert loaded(cache, released) == expected
-    assert cache.current().pack() == (len(released) - 3, 3)
-    assert loaded(cache, released) == expected
-    assert len(list(job.cache_dir.glob("replies/*/*"))) == 3
-
-
-@pytest.mark.parametrize(
-    ("owner", "step", "after"), [(LogStore, "put", 9), (LogStore, "sync", 0), (ReleasedReplies, "delete", 9)]
-)
-def test_packing_that_is_cut_short_loses_nothing_and_resumes(owner, step, after, released, job, monkeypatch):
-    real, calls = getattr(owner, step), iter(range(after))
-
-    def interrupted(*arguments):
-        if next(calls, None) is None:
-            raise KeyboardInterrupt
-        real(*arguments)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(owner, step, interrupted)
-        ReplyCache(job.cache_dir).pack()
-    left = len(released) - after * (step == "delete")
-    assert loaded(cache, released) == released
-    assert cache.current().pack() == (left, 0)
-    assert loaded(cache, released) == released
 
 
 def test_a_read_only_cache_gives_its_replies_and_nothing_is_asked_that_it_could_not_keep(job):

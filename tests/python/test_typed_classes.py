@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from socialexp.pipeline.source import look_again
+from socialexp.pipeline.code import look_again
 
 STAGE = (
     "@component\nclass Mine({bases}Stage):\n name = 'mine'\n async def build(self, folder): return {use}\n"
@@ -28,7 +28,10 @@ USES = {
     ),
     "the middle of an array": ("A.sum()", "import numpy\nA = numpy.zeros(5000)\nA[2500] = 0.11"),
     "a data frame": ("D.sum()", "import pandas\nD = pandas.DataFrame({'k': [0] * 99 + [0.11] + [0] * 99})"),
-    "a file": ("open('k.txt').read()", "import pathlib\npathlib.Path('k.txt').write_text('0.11')"),
+    "a network's weights": (
+        "N(1)",
+        "import torch\nN = torch.nn.Linear(1, 1, bias=False)\ntorch.nn.init.constant_(N.weight, 0.11)",
+    ),
 }
 
 
@@ -57,7 +60,7 @@ def test_an_edit_of_a_module_that_it_uses_changes_the_key(cell, imports, use, tm
         sys.modules.pop("aids", None)
         return cell(f"{imports}\n{STAGE.format(use=use, bases='')}")["Mine"]().key
 
-    text = "def f(): return 1\ndef unused(): return 2"
+    text = "def f(): return 1  # Or 2."
     assert key(text) == key(text.replace("2", "22")) != key(text.replace("1", "111"))
     del sys.modules["aids"]
 

@@ -7,11 +7,11 @@ import sys
 import pytest
 
 from socialexp.errors import UserError
-from socialexp.pipeline import store
+from socialexp.pipeline import reads, store
+from socialexp.pipeline.runtime import Runtime
 
 PROMPTS = """
 USED = "Rate this."
-UNUSED = "Other."
 TABLE = {}
 TABLE["bonus"] = 1
 
@@ -46,9 +46,6 @@ class Mine(Stage):
             raise UserError("Nothing at once.")
         value = shift(len(USED) + prompts.scale(TABLE["bonus"]))  # A comment.
         return {"value": value, "notes": [Note("A caveat.")]}
-
-class Neighbour:
-    weight = 1
 '''
 numbers = itertools.count()
 
@@ -99,14 +96,12 @@ def test_code_that_the_stage_can_run_counts(written, old, new):
         *((text, "Reworded.") for text in ("A comment.", "A docstring.", "Working.", "Nothing at once.")),
         ("A caveat.", "Reworded."),
         ("folder: int", "folder: float"),
-        ("Other.", "Changed."),
-        ("weight = 1", "weight = 2"),
         ("= 64", "= 32"),
         ("30.0", "60.0"),
         ("< 99", "< 98"),
     ],
 )
-def test_wording_pacing_and_unused_code_do_not(written, old, new):
+def test_wording_and_pacing_do_not(written, old, new):
     assert written().key == written(old, new).key
 
 
@@ -115,7 +110,7 @@ def test_a_module_that_is_edited_before_its_import_stops_the_job(written, tmp_pa
     assert not stage.done
     (late,) = tmp_path.rglob("late.py")
     late.write_text(LATE.replace("7", "700"))
-    with pytest.raises(UserError, match="shift was edited while this job ran"):
+    with pytest.raises(UserError, match="late was edited while this job ran"):
         store.build([stage])
 
 
@@ -148,11 +143,6 @@ IDIOMS = {
     "a schema": ("Verdict", "from typing import *\nclass Verdict(TypedDict):\n    k: Literal['0.11']", {}),
     "a function called say": ("say('0.11')", "def say(text):\n    return text", {}),
     "a hook's name": ("self.legend", "", {"body": "legend = 0.11"}),
-    "a prompt in a file": (
-        "PROMPT",
-        "import pathlib\nPROMPT = (pathlib.Path(__file__).parent / 'texts' / 'prompt.txt').read_text()",
-        {"texts/prompt.txt": "0.11"},
-    ),
     "a class made by a function": (
         "0",
         "from .factory import make",
@@ -164,8 +154,7 @@ IDIOMS = {
     ),
 }
 WORDINGS = {
-    "a constant": ("0", "TEXT = '0.11'", {"body": "def fail(self): raise ValueError(TEXT)"}),
-    "format": ("0", "", {"body": "def fail(self): text = '0.11 {}'.format(1); raise ValueError(text)"}),
+    "an error": ("0", "from socialexp import Failure", {"body": "def fail(self): raise Failure('0.11')"}),
     "a log": ("0", "import logging", {"body": "def tell(self): logging.info('0.11'); print('0.11')"}),
     "a log file": ("open('log.txt', 'a')", "", {"log.txt": "0.11"}),
 }
@@ -192,3 +181,91 @@ def test_the_ways_in_which_researchers_write(name, tmp_path, monkeypatch):
 
     assert key("0.11", "first") == key("0.11", "moved")
     assert (key("0.11", "first") != key("0.77", "edited")) == (name in IDIOMS)
+
+
+READER = """
+import importlib, os, pathlib
+from socialexp import Stage, component, unkeyed
+HERE = pathlib.Path(__file__).parent
+TOP
+@component
+class Mine(Stage):
+    name = "mine"
+    path: pathlib.Path | None = None
+    async def build(self, folder):
+        return {"value": VALUE}
+"""
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """`project(value)` builds, as a new process would, a stage that returns the expression's value."""
+
+    def build(value, top="", root=tmp_path / "project", **fields):
+        root.mkdir(exist_ok=True)
+        (root / "reader.py").write_text(READER.replace("VALUE", value).replace("TOP", top))
+        forget()
+        monkeypatch.syspath_prepend(root)
+        stage = importlib.import_module("reader").Mine(**fields)
+        with Runtime(tmp_path / "cache").active():
+            ran = bool(store.pending([stage]))
+            store.build([stage])
+            return store.record(stage)["figures"]["value"], ran
+
+    def forget():
+        for known in (sys.modules, reads.paths, reads.variables):
+            known.pop("reader", None)
+        sys.modules.pop("rules", None)
+
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "project").mkdir()
+    yield build
+    forget()
+
+
+@pytest.mark.parametrize(
+    ("value", "top"),
+    [
+        ("(HERE / ('k' + '.txt')).read_text()", ""),
+        ("K", "K = (HERE / 'k.txt').read_text()"),
+        ("''.join(path.read_text() for path in HERE.glob('*.txt'))", ""),
+        ("os.environ['K']", ""),
+        ("K", "K = os.getenv('K')"),
+        ("importlib.import_module('ru' + 'les').K", ""),
+    ],
+)
+def test_a_result_stands_only_while_what_its_code_read_does(project, value, top, tmp_path, monkeypatch):
+    def with_input(text):
+        (tmp_path / "project/k.txt").write_text(text)
+        (tmp_path / "project/rules.py").write_text(f"K = {text!r}")
+        monkeypatch.setenv("K", text)
+        return project(value, top)
+
+    seen = [with_input(text) for text in ("a", "a", "bb", "a")]
+    assert seen == [("a", True), ("a", False), ("bb", True), ("a", False)]
+
+
+def test_a_file_that_appears_counts(project, tmp_path):
+    value = "len(list(HERE.glob('*.csv')))"
+    assert project(value) == (0, True)
+    (tmp_path / "project/more.csv").touch()
+    assert project(value) == (1, True)
+
+
+def test_a_project_may_move_and_a_key_may_change(project, tmp_path, monkeypatch):
+    value = "(HERE / 'k.txt').read_text() + self.path.read_text() + os.environ['MY_API_KEY'][:1]"
+    (tmp_path / "project/k.txt").write_text("a")
+    (data := tmp_path / "data.txt").write_text("b")
+    monkeypatch.setenv("MY_API_KEY", "first-secret")
+    assert project(value, path=data) == ("abf", True)
+    monkeypatch.setenv("MY_API_KEY", "fresh-secret")
+    moved = (tmp_path / "project").rename(tmp_path / "moved")
+    assert project(value, root=moved, path=data.rename(tmp_path / "other.txt")) == ("abf", False)
+
+
+def test_a_module_that_was_edited_after_its_import_is_refused(written, tmp_path):
+    stage = written()
+    (prompts,) = tmp_path.rglob("prompts.py")
+    prompts.write_text(PROMPTS.replace("10", "1000"))
+    with pytest.raises(UserError, match="edited after Python imported it"):
+        store.build([stage])
