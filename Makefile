@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 VLLM_ENV ?= .venv-vllm
 
 .DEFAULT_GOAL := help
-.PHONY: help install quickstart test test-cluster test-gpu test-install test-rehearsal test-server test-vllm rehearsal lint perf
+.PHONY: help install quickstart test test-cluster test-gpu test-install test-rehearsal test-release test-server test-vllm rehearsal lint perf
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -36,6 +36,9 @@ test-install: install ## Install the last commit from a wheel and from a git URL
 
 test-rehearsal: install ## Run a small version of the rehearsal
 	$(BIN)/pytest -m rehearsal tests/rehearsal
+
+test-release: install ## Before a release: list the files whose changes would redo users' stages
+	$(BIN)/pytest -m release tests/test_release.py
 
 test-server: install ## Talk to a real llama.cpp server (llama-server on PATH)
 	$(BIN)/pytest -m server

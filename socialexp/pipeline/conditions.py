@@ -19,7 +19,7 @@ from socialexp.pipeline import code, reads, runtime
 
 FILE = ".conditions.json"
 
-_NOT_INPUTS = ("/dev", "/proc", "/sys", code.ROOT, *map(sysconfig.get_path, ("stdlib", "purelib")))
+_NOT_INPUTS = ("/dev", "/proc", "/sys", str(code.ROOT), *map(sysconfig.get_path, ("stdlib", "purelib")))
 
 
 def write(draft: Path, fixed: dict[str, Any], reach: code.Reach, keyed: list[Path]) -> None:
@@ -50,7 +50,7 @@ def broken(folder: Path, fixed: dict[str, Any]) -> str | None:
 
 def files_read(reach: code.Reach, keyed: list[Path]) -> Iterator[tuple[str, str]]:
     """Yield each of the user's modules with each path that it has read, apart from those in `keyed`."""
-    left_out = [Path(place).resolve() for place in (*_NOT_INPUTS, runtime.current().cache_dir, *keyed)]
+    left_out = [place.resolve() for place in (*map(Path, _NOT_INPUTS), runtime.current().cache_dir, *keyed)]
     found = [(module, path) for module in _modules(reach) for path in list(reads.paths[module])]
     if reach.imports_by_name:
         found += [(min(_modules(reach)), path) for path in _other_modules(reach)]

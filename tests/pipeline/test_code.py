@@ -184,7 +184,7 @@ def test_the_ways_in_which_researchers_write(name, tmp_path, monkeypatch):
 
 
 READER = """
-import importlib, os, pathlib
+import os, pathlib
 from socialexp import Stage, component, unkeyed
 HERE = pathlib.Path(__file__).parent
 TOP
@@ -216,6 +216,7 @@ def project(tmp_path, monkeypatch):
         for known in (sys.modules, reads.paths, reads.variables):
             known.pop("reader", None)
         sys.modules.pop("rules", None)
+        reads.imported.clear()
 
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     (tmp_path / "project").mkdir()
@@ -231,7 +232,7 @@ def project(tmp_path, monkeypatch):
         ("''.join(path.read_text() for path in HERE.glob('*.txt'))", ""),
         ("os.environ['K']", ""),
         ("K", "K = os.getenv('K')"),
-        ("importlib.import_module('ru' + 'les').K", ""),
+        ("importlib.import_module('ru' + 'les').K", "import importlib"),
     ],
 )
 def test_a_result_stands_only_while_what_its_code_read_does(project, value, top, tmp_path, monkeypatch):
