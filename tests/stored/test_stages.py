@@ -1,0 +1,174 @@
+"""What a release stored in its cache serves the same commands today, unless its result was wrong."""
+
+import os
+import shutil
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import socialexp
+from tests.disks import read_only
+from tests.stored.study import COMMITS, FIRST, SECOND, means, read
+
+FINISHED = {
+    FIRST: ("savoir", "lhrl_vgr", "social_r1", "sound"),
+    SECOND: (
+        *("cloning", "savoir", "sotopia_rl", "episode_grpo", "lhrl_vgr", "social_r1"),
+        *("questions", "own_reward"),
+    ),
+}
+STAGES = Path("outputs/cache/stages")
+
+
+def weights(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*.safetensors")}
+
+
+@pytest.mark.parametrize(("commit", "name"), [(c, name) for c, names in FINISHED.items() for name in names])
+def test_the_same_command_makes_no_call_and_trains_nothing(commit, name, open_study, server):
+    study, folder = open_study(commit), Path("runs", name)
+    before, trained = read(folder / "results.json"), weights(folder)
+    assert study.run(name) == []
+    assert server.log == []
+    assert means(read(folder / "results.json")) == pytest.approx(means(before))
+    assert weights(folder) == trained
+
+
+@pytest.mark.parametrize("commit", COMMITS)
+def test_a_read_only_cache_serves_from_another_place(commit, open_study, server):
+    study = open_study(commit)
+    cache = Path("outputs/cache").rename("shared")
+    with read_only(cache):
+        assert study.run("savoir", "cache_dir=shared", "run_dir=again") == []
+        assert study.run("calibration", "cache_dir=shared") == []
+    assert server.log == []
+    assert weights(Path("again")) == weights(Path("runs/savoir")) != {}
+
+
+def test_a_server_that_is_known_by_its_address_is_the_same_server(open_study):
+    study = open_study(SECOND)
+    assert study.pending("by_address") == []
+    assert study.pending("by_address", "api.name=gpt-4o-mini") == ["evaluation"]
+
+
+@pytest.mark.parametrize("commit", COMMITS)
+def test_a_change_redoes_the_stages_that_it_touches(commit, open_study):
+    study = open_study(commit)
+    assert study.pending("savoir", "method.cloning.checkpoint_every=7") == []
+    assert study.pending("savoir", "loss=gspo") == ["rl", "evaluation"]
+    assert study.pending("social_r1", "benchmark.limit=2") == ["evaluation"]
+    assert "credit" in study.pending("savoir", "train_judge.name=another")
+    tests = Path("test.yaml")
+    tests.write_text(tests.read_text(encoding="utf-8").replace("noon", "ten"), encoding="utf-8")
+    assert study.pending("lhrl_vgr") == ["evaluation"]
+
+
+@pytest.mark.parametrize("commit", COMMITS)
+def test_new_rl_builds_on_the_stored_stages(commit, open_study):
+    study, more = open_study(commit), ("method.grpo.learning_rate=1e-2", "run_dir=new")
+    assert study.run("savoir", *more) == ["rl", "evaluation"]
+    old, new = weights(Path("runs/savoir")), weights(Path("new"))
+    assert [path.parent.name for path in old if new[path] != old[path]] == ["adapter"]
+    assert study.pending("savoir", *more) == study.pending("savoir") == []
+
+
+@pytest.mark.parametrize("commit", COMMITS)
+def test_unfinished_rl_resumes_from_its_checkpoint(commit, open_study):
+    study = open_study(commit)
+    [draft] = STAGES.glob("rl-*.partial")
+    [first] = read(draft / "curves.jsonl")
+    assert study.run("draft") == ["rl", "evaluation"]
+    assert "resuming after step 1 of 3" in study.printed
+    points = [point for point in read("runs/draft/curves.jsonl") if point["stage"] == "rl"]
+    assert [point["step"] for point in points] == [1, 2, 3]
+    assert points[0]["metrics"] == first["metrics"]
+    assert points[1]["metrics"]["kl"] > 0  # The second step began away from the clone.
+    assert study.pending("draft") == []
+
+
+@pytest.mark.parametrize(
+    ("commit", "name"), [(FIRST, "sound"), (FIRST, "savoir"), (SECOND, "savoir"), (SECOND, "questions")]
+)
+def test_a_forced_stage_buys_no_stored_reply_again(commit, name, open_study):
+    study = open_study(commit)
+    before = read(f"runs/{name}/results.json")
+    assert set(study.run(name, "force=evaluation")) == {"evaluation"}
+    assert study.paid() == []
+    assert means(read(f"runs/{name}/results.json")) == pytest.approx(means(before))
+
+
+@pytest.mark.parametrize("commit", COMMITS)
+def test_the_calibration_stands_beside_its_judges_scores(commit, open_study, server):
+    study, name = open_study(commit), {FIRST: "sound", SECOND: "cloning"}[commit]
+    stored = read("runs/calibration/calibration.json")
+    shutil.rmtree("data")
+    study.run(name)
+    found = read(f"runs/{name}/results.json")["calibration"]
+    assert found["episodes"] == 6
+    assert found["dimensions"]["goal"]["bias"]["mean"] == stored["dimensions"]["goal"]["bias"]["mean"]
+    study.run(name, "judge.name=another")
+    assert read(f"runs/{name}/results.json")["calibration"] is None
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [("brevity.py", "turn.text,", "turn.text * 2,"), ("lengths.py", "half /", "-half /")],
+)
+def test_a_reward_that_was_edited_since_runs_again(file, old, new, open_study):
+    study, path = open_study(SECOND), Path(file)
+    assert study.run("own_reward") == []
+
+    # The archive's dates come from another clock, which may be ahead of this one.
+    later = max(time.time(), *(record.stat().st_mtime for record in STAGES.glob("*/stage.json"))) + 60
+    path.write_text(path.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
+    os.utime(path, (later, later))
+    del sys.modules["brevity"], sys.modules["lengths"]
+    assert study.pending("own_reward") == ["rl", "evaluation"]
+    assert study.pending("sotopia_rl") == []
+
+
+def test_an_episode_that_was_lost_to_an_outage_is_judged_and_no_other(open_study):
+    study = open_study(FIRST)
+    assert read("runs/outage/results.json")["counts"]["failed"] == 1
+    assert study.run("outage") == ["evaluation"]
+    assert read("runs/outage/results.json")["counts"]["scored"] == 4
+    assert len(study.paid()) == 1
+    assert study.pending("outage") == []
+
+
+@pytest.mark.parametrize(
+    ("error", "redone"),
+    [
+        ("no reply from judge (gpt-4o at http://127.0.0.1/v1) in 9 tries: timed out", ["evaluation"]),
+        ("judge: judge (gpt-4o at http://127.0.0.1/v1) answered: 400 not allowed", []),
+    ],
+)
+def test_only_a_failure_that_may_have_passed_is_tried_again(error, redone, open_study):
+    study = open_study(FIRST)
+    [lost] = [row["error"] for row in read("runs/outage/episodes.jsonl") if row["error"]]
+    for path in STAGES.glob("evaluation-*/*.jsonl"):
+        text = path.read_text(encoding="utf-8")
+        path.write_text(text.replace(lost.partition(" {")[0], error), encoding="utf-8")
+    assert study.pending("outage") == redone
+
+
+def test_a_dialogue_that_leaked_reasoning_is_played_again(open_study):
+    study, secret = open_study(FIRST), "hide my limit"
+    assert secret in str(read("runs/leak/episodes.jsonl"))
+    assert study.run("leak") == ["evaluation"]
+    episodes = read("runs/leak/episodes.jsonl")
+    assert [episode["turns"][0]["text"] for episode in episodes] == ["Shall we take turns?"] * 2
+    assert secret not in str([episodes, study.paid()])
+    assert study.pending("leak") == []
+
+
+def test_misread_answers_are_read_again_at_no_cost(open_study):
+    """Each reply weighs A in its reasoning and answers B, which is right in two questions of three."""
+    study = open_study(FIRST)
+    assert socialexp.load("runs/misread").metrics["accuracy"].mean == pytest.approx(1 / 3)
+    assert study.run("misread") == ["evaluation"]
+    assert socialexp.load("runs/misread").metrics["accuracy"].mean == pytest.approx(2 / 3)
+    assert study.paid() == []
+    assert study.pending("misread") == []
