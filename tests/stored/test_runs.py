@@ -1,5 +1,6 @@
 """A run's folder that a release wrote opens in every later one."""
 
+import importlib
 import shutil
 from pathlib import Path
 
@@ -45,11 +46,12 @@ def test_the_first_releases_run_of_a_game_makes_a_report(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("commit", COMMITS)
-def test_a_new_seed_joins_the_stored_runs_cell(commit, open_study):
+def test_a_new_run_of_the_same_command_shares_its_row_and_column(commit, open_study):
     study = open_study(commit)
     shutil.copytree("runs/savoir", "both/old")
-    study.run("savoir", "seed=1", "run_dir=both/new")
-    assert socialexp.load("both").counts["planned"] == 4
+    study.run("savoir", "run_dir=both/new")
+    table = socialexp.load("both").table()
+    assert len(table[["row", "benchmark"]].drop_duplicates()) == 1
 
 
 @pytest.mark.parametrize("commit", COMMITS)
@@ -57,6 +59,8 @@ def test_each_trained_agent_replies_and_each_reward_is_built(commit, open_study)
     from transformers import AutoTokenizer
 
     open_study(commit)
+    if commit == SECOND:
+        importlib.import_module("brevity")  # A stored config may name only code that the user has imported.
     trained = [folder for folder in finished() if socialexp.load(folder).weights]
     assert len(trained) == {FIRST: 3, SECOND: 8}[commit]
     for folder in trained:
@@ -66,14 +70,12 @@ def test_each_trained_agent_replies_and_each_reward_is_built(commit, open_study)
             assert callable(result.reward(AutoTokenizer.from_pretrained("turns")))
 
 
-@pytest.mark.parametrize(
-    ("commit", "released"), [(FIRST, [3.813, 3.871, 3.189, 4.298]), (SECOND, [3.813, 3.871, 3.189, 4.298])]
-)
-def test_its_reward_model_gives_the_scores_that_the_release_got(commit, released, open_study):
+@pytest.mark.parametrize("commit", COMMITS)
+def test_its_reward_model_gives_the_scores_that_both_releases_got(commit, open_study):
     open_study(commit)
     socialexp.run("task=explain", "explain.path=runs/savoir", "explain.reward_model=runs/savoir", "run_dir=x")
     values = [entry["value"] for row in read("x/credit.jsonl") for entry in row["credit"]]
-    assert values == pytest.approx(released, abs=2e-3)
+    assert values == pytest.approx([3.813, 3.871, 3.189, 4.298], abs=2e-3)
 
 
 @pytest.mark.parametrize("commit", COMMITS)

@@ -100,7 +100,7 @@ def test_a_forced_stage_buys_no_stored_reply_again(commit, name, open_study):
 
 
 @pytest.mark.parametrize("commit", COMMITS)
-def test_the_calibration_stands_beside_its_judges_scores(commit, open_study, server):
+def test_the_calibration_stands_beside_its_judges_scores(commit, open_study):
     study, name = open_study(commit), {FIRST: "sound", SECOND: "cloning"}[commit]
     stored = read("runs/calibration/calibration.json")
     shutil.rmtree("data")
@@ -108,8 +108,8 @@ def test_the_calibration_stands_beside_its_judges_scores(commit, open_study, ser
     found = read(f"runs/{name}/results.json")["calibration"]
     assert found["episodes"] == 6
     assert found["dimensions"]["goal"]["bias"]["mean"] == stored["dimensions"]["goal"]["bias"]["mean"]
-    study.run(name, "judge.name=another")
-    assert read(f"runs/{name}/results.json")["calibration"] is None
+    study.run(name, "judge.name=another", "run_dir=other")
+    assert read("other/results.json")["calibration"] is None
 
 
 @pytest.mark.parametrize(
