@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, Self
 
 from socialexp.dialogue.parties import DialoguePolicy
+from socialexp.evaluation.scales import Scales
 from socialexp.models.chat import ChatModel
 from socialexp.pipeline.component import component
 from socialexp.pipeline.stages import Stage
@@ -37,6 +38,13 @@ class Benchmark(ABC):
         that must be equal for two runs to be compared) and "notes", and may hold "breakdowns" and
         "analyses".
         """
+
+    def scales(self) -> Scales:
+        """Return the lowest and highest value of each metric beyond those in `scales.BOUNDS`.
+
+        An interval allows for unseen items anywhere on the scale. Without one, small benchmarks get none.
+        """
+        return {}
 
     def beside(self, start: ChatModel, policy: Policy) -> Self:
         """Return this benchmark with `start`, the model before RL, in any role that is set to `clone`."""

@@ -1,20 +1,32 @@
-"""Means with cluster-robust 95% intervals, which also cover the variation between seeds.
+"""Means and paired differences with 95% intervals, over scenarios or stories and over seeds.
 
-A cluster is a scenario's episodes or a story's questions.
+A cluster is a scenario's episodes or a story's questions. Each end of an interval is the farthest of three:
+
+1. Student's t over the clusters, lengthened on the side of their skew, and widened by as much as the seeds
+   differ beyond the noise of their items.
+2. Student's t over the seeds alone. A few seeds often agree by chance, and 1 would then trust them.
+3. The mean if as many clusters as could have gone unseen lay at that end of the scale. A dozen scenarios
+   that were all won show no variance, though one in five might be lost.
 """
 
+import itertools
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from statistics import fmean
 from typing import Any, NamedTuple, TypedDict
 
-from socialexp.evaluation.scales import BOUNDS, LENGTHS, SHARE, Bounds
+import numpy as np
+
+from socialexp.evaluation.scales import BOUNDS, Bounds, Scales
 
 Rows = Iterable[Mapping[str, Any]]
 """The rows of one evaluation, each with "id", "cluster" and "metrics"."""
 
 TAIL = 0.025
+UNSEEN = 0.04
+"""The chance that a sample has no cluster of a kind which is as common as its interval allows for. [ours]"""
+CLUSTERS_WITHOUT_SCALE = 30
+"""With no scale, nothing bounds the unseen clusters. So an interval needs this many. [ours]"""
 
 
 class Estimate(TypedDict):
@@ -22,67 +34,53 @@ class Estimate(TypedDict):
 
     mean: float
     low: float | None
-    """The interval's lower end. Both ends are None with fewer than two clusters."""
+    """The interval's lower end. Both ends are None if the values are too few, or too alike, to give one."""
     high: float | None
     n: int
     clusters: int
 
 
-class _Point(NamedTuple):
-    value: float
-    cluster: Hashable
-    seed: int = 0
-    id: Hashable = None
+class Sample(NamedTuple):
+    """A metric's values, each with the numbers of its item, its cluster and its seed, counted from 0."""
+
+    values: np.ndarray
+    items: np.ndarray
+    clusters: np.ndarray
+    seeds: np.ndarray
+
+    def at(self, chosen: np.ndarray) -> "Sample":
+        return Sample(*(column[chosen] for column in self))
 
 
 def estimate(values: Sequence[float], clusters: Sequence[Hashable], scale: Bounds | None = None) -> Estimate:
-    """Estimate the mean of one run's values. Without a `scale`, values all 0 or 1 count as a proportion."""
-    if scale is None and set(values) <= {0, 1}:
-        scale = SHARE
-    return _estimate([_Point(*pair) for pair in zip(values, clusters, strict=True)], scale)
+    """Estimate the mean of one run's values."""
+    rows = [{"cluster": c, "metrics": {"": value}} for value, c in zip(values, clusters, strict=True)]
+    return mean_of(_samples("", {0: rows})[0], scale)
 
 
-def summarise(rows: Rows, scales: Mapping[str, Bounds] = BOUNDS) -> dict[str, Estimate]:
-    """Return an estimate of each metric, over the rows that have it."""
-    observed: dict[str, list[_Point]] = defaultdict(list)
-    for row in rows:
-        for name, value in row["metrics"].items():
-            observed[name].append(_Point(value, row["cluster"]))
-    return {name: _estimate(points, scales.get(name)) for name, points in observed.items()}
+def summarise(rows: Rows, scales: Scales | None = None) -> dict[str, Estimate]:
+    """Return an estimate of each metric, over the rows that have it. `scales` adds to the standard ones."""
+    rows = list(rows)
+    names = dict.fromkeys(name for row in rows for name in row["metrics"])
+    return {name: mean_of(_samples(name, {0: rows})[0], scale_of(name, scales)) for name in names}
 
 
-def pooled(by_seed: Mapping[int, Rows], metric: str) -> Estimate | None:
+def pooled(by_seed: Mapping[int, Rows], metric: str, scales: Scales | None = None) -> Estimate | None:
     """Estimate the mean over runs that differ only in their seed. Return None if no row has the metric."""
-    points = _points(by_seed, metric)
-    scale = BOUNDS.get(metric, SHARE if {point.value for point in points} <= {0, 1} else None)
-    return on_scale({metric: _estimate(points, scale, _seed_margin(points))})[metric] if points else None
+    (sample,) = _samples(metric, by_seed)
+    return mean_of(sample, scale_of(metric, scales)) if sample.values.size else None
 
 
-def on_scale(metrics: Mapping[str, Estimate]) -> dict[str, Estimate]:
-    """Return the estimates with no length's interval below zero. That loses no coverage: no mean is there."""
-    return {
-        name: {**found, "low": 0.0} if name in LENGTHS and (found["low"] or 0) < 0 else found
-        for name, found in metrics.items()
-    }
-
-
-def paired(ours: Mapping[int, Rows], theirs: Mapping[int, Rows], metric: str) -> Estimate | None:
+def paired(
+    ours: Mapping[int, Rows], theirs: Mapping[int, Rows], metric: str, scales: Scales | None = None
+) -> Estimate | None:
     """Estimate the paired difference, ours minus theirs, on the items that both scored; None if none."""
-    first, second = _points(ours, metric), _points(theirs, metric)
-    if ours.keys() == theirs.keys():
-        other = {(point.seed, point.id): point.value for point in second}
-        gaps = [p._replace(value=p.value - other[p.seed, p.id]) for p in first if (p.seed, p.id) in other]
-        seed_margin = _seed_margin(gaps)
-    else:
-        # The seeds cannot be paired, so each side adds its own between-seed variance.
-        minuend, subtrahend = _means(first, "id"), _means(second, "id")
-        shared = {point.id: point.cluster for point in first if point.id in subtrahend}
-        gaps = [_Point(minuend[item] - subtrahend[item], cluster) for item, cluster in shared.items()]
-        seed_margin = math.hypot(*(_seed_margin([p for p in s if p.id in shared]) for s in (first, second)))
-    if not gaps:
-        return None
-    scale = BOUNDS.get(metric)
-    return _estimate(gaps, scale and (scale[0] - scale[1], scale[1] - scale[0]), seed_margin)
+    first, second = _samples(metric, ours, theirs)
+    return difference_of(first, second, scale_of(metric, scales))
+
+
+def scale_of(metric: str, scales: Scales | None = None) -> Bounds | None:
+    return (scales or {}).get(metric, BOUNDS.get(metric))
 
 
 def excludes_zero(difference: Estimate) -> bool:
@@ -90,83 +88,116 @@ def excludes_zero(difference: Estimate) -> bool:
     return low is not None and high is not None and (low > 0 or high < 0)
 
 
-def _points(by_seed: Mapping[int, Rows], metric: str) -> list[_Point]:
-    return [
-        _Point(row["metrics"][metric], row["cluster"], seed, row["id"])
-        for seed, rows in by_seed.items()
-        for row in rows
-        if metric in row["metrics"]
-    ]
+def mean_of(sample: Sample, scale: Bounds | None) -> Estimate:
+    if scale and not scale[0] <= sample.values.mean() <= scale[1]:
+        scale = None  # A metric of the user's has taken a standard name.
+    return _estimate(sample, [sample], scale, scale)
 
 
-def _estimate(points: Sequence[_Point], scale: Bounds | None, seed_margin: float = 0.0) -> Estimate:
-    mean = fmean(point.value for point in points)
-    sizes = Counter(point.cluster for point in points).values()
-    if len(sizes) < 2:
-        return {"mean": mean, "low": None, "high": None, "n": len(points), "clusters": len(sizes)}
-    # Large clusters dominate the variance, so unequal sizes lower the effective number of clusters.
-    effective = sum(size**2 for size in sizes) ** 2 / sum(size**4 for size in sizes)
-    margin = math.hypot(_t(max(effective - 1, 1)) * math.sqrt(_variance(points, "cluster")), seed_margin)
-    low, high = mean - margin, mean + margin
-    if scale and all(scale[0] <= point.value <= scale[1] for point in points):
-        low, high = _within(scale, mean, margin, len(sizes))
-    return {
-        "mean": mean,
-        "low": min(low, mean),
-        "high": max(high, mean),
-        "n": len(points),
-        "clusters": len(sizes),
-    }
-
-
-def _within(scale: Bounds, mean: float, margin: float, clusters: int) -> tuple[float, float]:
-    """Return the Wilson score interval at the effective sample size, which stays within the scale."""
-    bottom, width = scale[0], scale[1] - scale[0]
-    share, margin = (mean - bottom) / width, margin / width
-    if margin < 1e-9:
-        # All clusters have the same mean. The exact (Clopper-Pearson) bound gives the share of clusters
-        # that could still differ, and each could differ by as much as the scale allows.
-        unseen = 1 - TAIL ** (1 / clusters)
-        low, high = share * (1 - unseen), share + unseen * (1 - share)
+def difference_of(ours: Sample, theirs: Sample, scale: Bounds | None) -> Estimate | None:
+    """Pair the values by item and seed. If the seeds differ, pair by item, and let each side's seeds vary."""
+    if not (shared := np.intersect1d(ours.items, theirs.items)).size:
+        return None
+    if np.array_equal(np.unique(ours.seeds), np.unique(theirs.seeds)):
+        keys = (side.items * (ours.seeds.max() + 1) + side.seeds for side in (ours, theirs))
+        _, first, second = np.intersect1d(*keys, return_indices=True)
+        if not first.size:
+            return None
+        ours, theirs = ours.at(first), theirs.at(second)
+        gaps = ours._replace(values=ours.values - theirs.values)
+        seeded = [gaps]
     else:
-        k = margin**2 / (share * (1 - share))
-        spread = math.hypot(margin, k / 2)
-        low, high = (share + k / 2 - spread) / (1 + k), (share + k / 2 + spread) / (1 + k)
-    return bottom + width * low, bottom + width * high
+        ours, theirs = (side.at(np.isin(side.items, shared)) for side in (ours, theirs))
+        gaps = ours.at(np.unique(ours.items, return_index=True)[1])
+        gaps = gaps._replace(values=_means(ours.values, ours.items) - _means(theirs.values, theirs.items))
+        seeded = [ours, theirs]
+    means = ours.values.mean(), theirs.values.mean()
+    if not (scale and scale[0] <= min(means) and max(means) <= scale[1]):
+        return _estimate(gaps, seeded, None, None)
+    # In an unseen cluster one side may lie at an end of the scale, or both as far apart as any two were seen.
+    low, high = scale
+    spread = np.ptp(np.concatenate([_means(side.values, side.clusters) for side in (ours, theirs)]))
+    unseen = -max(high - means[0], means[1] - low, spread), max(high - means[1], means[0] - low, spread)
+    return _estimate(gaps, seeded, (low - high, high - low), unseen)
 
 
-def _seed_margin(points: Sequence[_Point]) -> float:
-    """Return the margin due to between-seed variance, less the noise that the clusters already cover."""
-    by_seed, by_cluster = _means(points, "seed"), _means(points, "cluster")
-    seeds, clusters = len(by_seed), len(by_cluster)
+def _estimate(
+    sample: Sample, seeded: Sequence[Sample], scale: Bounds | None, unseen: Bounds | None
+) -> Estimate:
+    """Return the sample's mean. The seeds of `seeded` vary, and an unseen cluster lies within `unseen`."""
+    mean, n = math.fsum(sample.values) / sample.values.size, sample.values.size
+    residuals, sizes = _totals(sample.values - mean, sample.clusters)
+    found: Estimate = {"mean": mean, "low": None, "high": None, "n": n, "clusters": sizes.size}
+    if sizes.size < (2 if scale else CLUSTERS_WITHOUT_SCALE):
+        return found
+    ends, unseen = scale or (-math.inf, math.inf), unseen or (-math.inf, math.inf)
+    variance = _variance(residuals, sizes)
+    constant = math.sqrt(variance) <= 1e-12 * max(abs(mean), 1)
+    if constant and not all(map(math.isfinite, unseen)):
+        return found
+
+    # Large clusters dominate the variance, so unequal sizes lower the effective number of clusters.
+    t = _t(max((sizes**2).sum() ** 2 / (sizes**4).sum() - 1, 1))
+    # Values vary more if the true mean lies toward their tail, and less if it is near an end of the scale.
+    # For scores of 0 or 1, these two terms give Wilson's interval on the side of the tail.
+    skew = 0.0 if constant else t**2 * (residuals**3).sum() / (residuals**2).sum() / n / 2
+    most = (mean - ends[0]) * (ends[1] - mean)
+    damping = 1 + t**2 * variance / most if most > 0 else 1
+    excess, seeds_alone = (math.hypot(*margins) for margins in zip(*map(_seed_margins, seeded), strict=True))
+    unseen_share = 1 - UNSEEN ** ((sizes**2).sum() / n**2)
+
+    def margin(side: int) -> float:
+        lean, room = max(skew if side else -skew, 0), abs(unseen[side] - mean)
+        over_clusters = (lean + math.sqrt(lean**2 + damping * t**2 * variance)) / damping
+        for_unseen = unseen_share * room if math.isfinite(room) else 0
+        return max(math.hypot(over_clusters, excess), seeds_alone, for_unseen)
+
+    found["low"], found["high"] = float(max(mean - margin(0), ends[0])), float(min(mean + margin(1), ends[1]))
+    return found
+
+
+def _seed_margins(sample: Sample) -> tuple[float, float]:
+    """Return the margin for how far the seeds differ beyond their items' noise, and for all of it."""
+    centred, n = sample.values - sample.values.mean(), sample.values.size
+    residuals, sizes = _totals(centred, sample.seeds)
+    seeds, clusters = sizes.size, np.count_nonzero(np.bincount(sample.clusters))
     if seeds < 2 or clusters < 2:
-        return 0.0
-    mean = fmean(point.value for point in points)
-    cells: dict[Hashable, float] = defaultdict(float)
-    for point in points:
-        cells[point.seed, point.cluster] += (
-            point.value - by_seed[point.seed] - by_cluster[point.cluster] + mean
-        )
-    noise = sum(cell**2 for cell in cells.values()) / len(points) ** 2 / (1 - 1 / seeds) / (1 - 1 / clusters)
-    return _t(seeds - 1) * math.sqrt(max(_variance(points, "seed") - noise, 0))
+        return 0.0, 0.0
+    rest = centred.copy()
+    for groups in (sample.seeds, sample.clusters):
+        rest -= np.bincount(groups, centred)[groups] / np.bincount(groups)[groups]
+    cells = np.bincount(sample.clusters * (sample.seeds.max() + 1) + sample.seeds, rest)
+    noise = (cells**2).sum() / n**2 / (1 - 1 / seeds) / (1 - 1 / clusters)
+    variance, t = _variance(residuals, sizes), _t(seeds - 1)
+    return t * math.sqrt(max(variance - noise, 0)), t * math.sqrt(variance)
 
 
-def _variance(points: Sequence[_Point], by: str) -> float:
-    """Return the cluster-robust variance of the mean, with Bell and McCaffrey's small-sample correction."""
-    mean, n = fmean(point.value for point in points), len(points)
-    groups = _groups(points, by).values()
-    return sum((math.fsum(group) - mean * len(group)) ** 2 / (1 - len(group) / n) for group in groups) / n**2
+def _variance(residuals: np.ndarray, sizes: np.ndarray) -> float:
+    """Return the variance of a mean from its groups' summed residuals, corrected as by Bell and McCaffrey."""
+    n = sizes.sum()
+    return (residuals**2 / (1 - sizes / n)).sum() / n**2
 
 
-def _groups(points: Sequence[_Point], by: str) -> dict[Hashable, list[float]]:
-    groups = defaultdict(list)
-    for point in points:
-        groups[getattr(point, by)].append(point.value)
-    return groups
+def _totals(values: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sum and the count of the values in each group that has any."""
+    sizes = np.bincount(groups).astype(float)
+    return np.bincount(groups, values)[sizes > 0], sizes[sizes > 0]
 
 
-def _means(points: Sequence[_Point], by: str) -> dict[Hashable, float]:
-    return {key: fmean(values) for key, values in _groups(points, by).items()}
+def _means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return np.divide(*_totals(values, groups))
+
+
+def _samples(metric: str, *sides: Mapping[int, Rows]) -> list[Sample]:
+    """Return each side's values of the metric. An item, a cluster or a seed has one number in all sides."""
+    items, clusters, seeds = (defaultdict[Hashable, int](itertools.count().__next__) for _ in range(3))
+    samples = []
+    for by_seed in sides:
+        scored = [(seed, row) for seed, rows in by_seed.items() for row in rows if metric in row["metrics"]]
+        values = np.array([row["metrics"][metric] for _, row in scored], float)
+        places = [(items[row.get("id")], clusters[row["cluster"]], seeds[seed]) for seed, row in scored]
+        samples.append(Sample(values, *np.array(places, int).reshape(-1, 3).T))
+    return samples
 
 
 def _t(degrees: float) -> float:

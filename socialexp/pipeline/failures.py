@@ -9,9 +9,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from socialexp.pipeline import runtime
+from socialexp.pipeline.progress import say
 
 CLEAR_LEAN = 2.0
 """Failures lean toward long items if their mean length is this many standard errors above that of all."""
+FEW = 0.05
+"""Failures up to this share of the items get no note beside the results, unless they lean. [ours]"""
 SUMS = ("count", "length", "squares", "failed", "failed_length")
 
 Outcome = tuple[int, bool]
@@ -28,10 +31,7 @@ def sums(outcomes: Iterable[Outcome]) -> dict[str, int]:
 
 
 def lean(total: Mapping[str, int], kind: str = "dialogues", unit: str = "turns") -> str:
-    """Return a sentence, after a space, on whether the failed items are longer than a random draw would be.
-
-    It is empty if there is nothing to compare.
-    """
+    """Return a sentence, after a space, if the failed items are longer than a random draw would be."""
     count, failed = total["count"], total["failed"]
     if not (0 < failed < count and total["length"]):
         return ""
@@ -39,8 +39,18 @@ def lean(total: Mapping[str, int], kind: str = "dialogues", unit: str = "turns")
     others = (total["length"] - total["failed_length"]) / (count - failed)
     variance = max(total["squares"] / count - mean**2, 0)
     stderr = math.sqrt(variance / failed * (count - failed) / (count - 1))  # Drawn without replacement.
-    verdict = "lean" if theirs - mean > CLEAR_LEAN * stderr else "do not clearly lean"
-    return f" They {verdict} toward long {kind}: {theirs:,.1f} {unit} on average, against {others:,.1f}."
+    if theirs - mean <= CLEAR_LEAN * stderr:
+        return ""
+    return f" They lean toward long {kind}: {theirs:,.1f} {unit} on average, against {others:,.1f}."
+
+
+def notes(lost: str, total: Mapping[str, int], kind: str = "dialogues", unit: str = "turns") -> list[str]:
+    """Return `lost` as a note on the results if the failures are many, or lean. Otherwise only print it."""
+    if (leaning := lean(total, kind, unit)) or total["failed"] > FEW * total["count"]:
+        return [lost + leaning]
+    if total["failed"]:
+        say(lost)
+    return []
 
 
 class Items(NamedTuple):
@@ -54,8 +64,8 @@ class Items(NamedTuple):
 
 
 @dataclass
-class Ledger:
-    """This rank's items in the running stage."""
+class Counts:
+    """This rank's items in the running stage, and those that failed."""
 
     totals: defaultdict[Items, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     resumed: bool = False
@@ -65,31 +75,30 @@ class Ledger:
         self.totals[items].update(sums([(length, failed)]))
 
     def notes(self) -> list[str]:
-        """Return a note on each kind of item that had failures on any rank. Every rank must call this."""
+        """Return a note on each kind of item whose failures are many, or lean. Every rank must call this."""
         merged: defaultdict[Items, Counter[str]] = defaultdict(Counter)
         for theirs in runtime.current().ranks.gather(dict(self.totals)):
             for items, total in theirs.items():
                 merged[items].update(total)
-        stage = f"In {runtime.current().stage_name}" + ", since it last resumed" * self.resumed
-        return [
-            f"{stage}, {total['failed']:,} of {total['count']:,} {items.name} failed, and {items.fate}."
-            + lean(total, items.kind, items.unit)
-            for items, total in sorted(merged.items())
-            if total["failed"]
-        ]
+        stage = f"In {runtime.current().stage_name}{', since it last resumed' if self.resumed else ''}"
+        found = []
+        for items, total in sorted(merged.items()):
+            lost = f"{total['failed']:,} of {total['count']:,} {items.name} failed, and {items.fate}."
+            found += notes(f"{stage}, {lost}", total, items.kind, items.unit)
+        return found
 
 
-_draft: ContextVar[Ledger | None] = ContextVar("draft ledger", default=None)
+_draft: ContextVar[Counts | None] = ContextVar("draft counts", default=None)
 
 
-def ledger() -> Ledger:
-    return _draft.get() or runtime.current().shared(Ledger, Ledger)
+def ledger() -> Counts:
+    return _draft.get() or runtime.current().shared(Counts, Counts)
 
 
 @contextmanager
 def if_finished() -> Iterator[None]:
     """Keep the block's entries only if it ends without an error, so that work which is redone counts once."""
-    token = _draft.set(draft := Ledger())
+    token = _draft.set(draft := Counts())
     try:
         yield
     finally:

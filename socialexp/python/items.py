@@ -14,7 +14,7 @@ class Metric:
 
     mean: float
     low: float | None
-    """The interval's lower end. Both ends are None with fewer than two clusters."""
+    """The interval's lower end. Both ends are None if the values are too few, or too alike, to give one."""
     high: float | None
     n: int
     clusters: int

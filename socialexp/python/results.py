@@ -15,6 +15,7 @@ from socialexp.python.rewards import RewardFunction, RewardModelFunction, reward
 from socialexp.report import formats
 from socialexp.report.runs import Run
 from socialexp.report.table import Cell, Table, build_table
+from socialexp.stored.runs import upgraded_results
 from socialexp.tasks.folder import RESULTS
 
 if TYPE_CHECKING:
@@ -34,9 +35,8 @@ class StoredRun:
     def folder(self) -> Path:
         """The folder, for reading what is too large to hold. It must still be this run's."""
         folder = self.run.folder
-        if not (folder / RESULTS).exists() or load_json(folder / RESULTS).get(
-            "stages"
-        ) != self.run.results.get("stages"):
+        stored = load_json(folder / RESULTS) if (folder / RESULTS).exists() else None
+        if not stored or upgraded_results(stored, {}).get("stages", []) != self.run.stages:
             raise UserError(
                 f"{folder} no longer holds this result's episodes and weights: it has been run again, or "
                 "moved. To keep two runs whole, give each its own run_dir."
@@ -68,7 +68,7 @@ class Result:
     def __init__(self, folder: Path, runs: Sequence[StoredRun]) -> None:
         self.folder = folder
         self._stored = {one.run: one for one in runs}
-        self._table = build_table(list(self._stored)) if runs else Table({}, [], "", [])
+        self._table = build_table(list(self._stored)) if runs else Table({}, [], "")
 
     def __repr__(self) -> str:
         lines = [f"Result({str(self.folder)!r})"]
@@ -76,7 +76,7 @@ class Result:
             headline = _metrics(cell).get(column.headline)
             score = f"{column.headline} {headline}" if headline else "no score"
             counts = f"{len(cell.runs)} seed(s), {cell.count('scored')} of {cell.count('planned')} scored"
-            unfinished = f", {len(cell.unfinished)} job(s) unfinished" * bool(cell.unfinished)
+            unfinished = f", {len(cell.unfinished)} job(s) unfinished" if cell.unfinished else ""
             lines.append(f"  {row} on {column.name}: {score} ({counts}{unfinished})")
         return "\n".join(lines)
 
@@ -102,8 +102,7 @@ class Result:
     @property
     def notes(self) -> list[str]:
         """The caveats that belong beside these numbers."""
-        theirs = [note for run in self._stored for note in run.results.get("notes", ())]
-        return list(dict.fromkeys([*theirs, *self._table.notes]))
+        return list(dict.fromkeys(note for run in self._stored for note in run.results.get("notes", ())))
 
     def select(
         self, row: str | None = None, *, benchmark: str | None = None, seed: int | None = None
@@ -251,8 +250,8 @@ class Result:
 
 
 def _metrics(cell: Cell) -> dict[str, Metric]:
-    """Return a single run's metrics as it stored them, and those of several as the table pools them."""
-    return metrics_of(cell.runs[0].results["metrics"] if len(cell.runs) == 1 else cell.estimates)
+    """Return the metrics as the table gives them. A single run may also have some that no item holds."""
+    return metrics_of((cell.runs[0].results["metrics"] if len(cell.runs) == 1 else {}) | cell.estimates)
 
 
 def _frame(lines: Sequence[dict[str, Any]], first: Sequence[str]) -> "pandas.DataFrame":

@@ -8,7 +8,8 @@ from typing import Any
 from urllib.parse import urlencode
 
 from socialexp.io.hashing import derive_seed, digest, seeded_sample
-from socialexp.report.items import Item, categories, evaluation_item, scored_by, training_item
+from socialexp.report.items import Item, categories, evaluation_item, labelled, scored_by, training_item
+from socialexp.report.names import flat
 from socialexp.report.runs import Run
 from socialexp.report.table import Column, Table
 
@@ -54,7 +55,7 @@ def sources(table: Table, limit: int = PAGE_ITEMS) -> Iterator[dict[str, Any]]:
         for tasks in {source.tasks for source in found if source.tasks}
     }
     for source, total in zip(found, totals, strict=True):
-        run, items = source.run, _items(source.run, source.kind)
+        run, items = source.run, labelled(_items(source.run, source.kind))
         if source.kind == TRAINING:
             items, metric = _choose(items, share), "the sum of the credit"
         else:
@@ -86,13 +87,14 @@ def _sources(table: Table) -> Iterator[_Source]:
             if (run.folder / CREDIT).exists() and (name, run.seed) not in trained:
                 trained.add((name, run.seed))
                 yield _Source(f"{TRAINING}: {title}", TRAINING, run)
-            for kind in [EVALUATION] + [BEFORE] * bool(run.results.get("before")):
-                yield _Source(f"{kind}: {title}", kind, run, _tasks(column))
+            for kind in (EVALUATION, BEFORE) if run.results.get("before") else (EVALUATION,):
+                yield _Source(f"{kind}: {title}", kind, run, _tasks(column, run))
 
 
-def _tasks(column: Column) -> str:
+def _tasks(column: Column, run: Run) -> str:
     """Return what identifies a column's tasks, whoever its partner and judge are."""
-    digests = [value for key, value in column.protocol.items() if key.endswith(("tasks", "questions"))]
+    protocol = flat(run.results["protocol"])
+    digests = [value for key, value in protocol.items() if key.endswith(("tasks", "questions"))]
     return digest([column.benchmark, digests or column.name])[:8]
 
 
@@ -111,15 +113,15 @@ def _shared_ids(peers: Sequence[_Source], limit: int) -> set[str]:
     if len(every) <= limit:
         return every
     place = {name: derive_seed("page", name) for name in every}
-    troubles: dict[tuple[Any, ...], list[str]] = defaultdict(list)
+    misses: dict[tuple[Any, ...], list[str]] = defaultdict(list)
     for source in peers:
         for row in sorted(source.scores, key=lambda row: place[str(row["id"])]):
             if not row["metrics"]:
-                troubles[source.name, None].append(str(row["id"]))
+                misses[source.name, None].append(str(row["id"]))
             elif "categories" in row and row["metrics"].get(scored_by(source.run, row), 1) < 1:
                 for category in categories(source.run, row).items():
-                    troubles[source.name, category].append(str(row["id"]))
-    in_turn = (name for name in chain.from_iterable(zip_longest(*troubles.values())) if name is not None)
+                    misses[source.name, category].append(str(row["id"]))
+    in_turn = (name for name in chain.from_iterable(zip_longest(*misses.values())) if name is not None)
     reserved = islice(dict.fromkeys(in_turn), limit // 2)
     return set(islice(dict.fromkeys([*reserved, *sorted(every, key=lambda n: (place[n], n))]), limit))
 

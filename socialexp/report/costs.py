@@ -38,7 +38,7 @@ class _Stage:
     seconds: float
     uses: list[_Use]
     uncounted: bool
-    """Whether it is RL by a release that did not count its samples."""
+    """Whether it is RL whose record holds no count of its samples."""
 
 
 def by_row(table: Table) -> Panel:
@@ -56,7 +56,7 @@ def by_row(table: Table) -> Panel:
         "A local model is free, and so is a cached reply. A price is unknown if none was given or listed."
     )
     if any(stage.uncounted for stages in groups.values() for stage in stages):
-        caption += " An earlier release ran some of this RL, and did not count its samples."
+        caption += " Some of this RL did not count its samples."
     return Panel("Cost by row", rows, caption)
 
 
@@ -82,12 +82,12 @@ def by_stage(table: Table) -> Panel:
 
 def _stages(runs: Iterable[Run]) -> list[_Stage]:
     """Return the runs' stages. One that several runs share is there once."""
-    shared = {record["key"]: (run, record) for run in runs for record in run.results.get("stages", ())}
+    shared = {record["key"]: (run, record) for run in runs for record in run.stages}
     return [_stage(run, record) for run, record in shared.values()]
 
 
 def _stage(run: Run, record: Mapping[str, Any]) -> _Stage:
-    uses, in_rl = [], record["name"] == "rl"
+    uses, in_rl = [], record["figures"].get("on_policy", False)
     for role, tally in record["usage"].items():
         model = run.config.get(role) or next(_filling(role, run.config), {})
         name = model.get("name") or run.job["labels"].get(role) or run.results["protocol"].get(role)
@@ -123,7 +123,8 @@ def _price(uses: Sequence[_Use]) -> Entry:
     unknown = any(use.unpriced for use in uses)
     if not dollars:
         return Entry("unknown" if unknown else "free")
-    return Entry(("<$0.01" if dollars < 0.005 else f"${dollars:,.2f}") + " + unknown" * unknown)
+    known = "<$0.01" if dollars < 0.005 else f"${dollars:,.2f}"
+    return Entry(f"{known} + unknown" if unknown else known)
 
 
 def _minutes(stages: Sequence[_Stage]) -> dict[str, Entry]:

@@ -1,5 +1,7 @@
 """The page's smaller tables: every metric, breakdowns, analyses, calibration, usage and settings."""
 
+import itertools
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -9,10 +11,11 @@ from typing import Any
 from socialexp.report import browser, costs, grid, items, names
 from socialexp.report.grid import Entry, Panel, heading, interval
 from socialexp.report.runs import Run
-from socialexp.report.table import Column, Table
+from socialexp.report.table import Cell, Column, Table
 
 Rows = dict[str, dict[str, Entry]]
 
+COMPARED_ROWS = 12
 REWARD_MODEL = {
     "examples": "Examples",
     "held_out": "Held out",
@@ -35,15 +38,12 @@ ANALYSES = {
 }
 
 
-def named_runs(table: Table, column: Column) -> Iterator[tuple[str, Run]]:
-    return table.named_runs(column)
-
-
 def metrics(table: Table) -> list[Panel]:
-    """Return each benchmark's panels: all its metrics, those before RL, and the scores by category."""
+    """Return each benchmark's panels: all metrics, the rows' differences, before RL, and by category."""
     panels = []
     for column in table.columns:
-        panels += [_all_metrics(table, column), _before_rl(table, column), *_by_category(table, column)]
+        panels += [_all_metrics(table, column), _between_rows(column), _before_rl(table, column)]
+        panels += _by_category(table, column)
     return [panel for panel in panels if panel.rows]
 
 
@@ -62,18 +62,40 @@ def _all_metrics(table: Table, column: Column) -> Panel:
     return Panel(f"{column.name}: all metrics", rows)
 
 
+def _between_rows(column: Column) -> Panel:
+    best = column.ranking[:COMPARED_ROWS] if len(column.ranking) > 2 else []
+    rows: Rows = defaultdict(dict)
+    for row, other in itertools.combinations(best, 2):
+        rows[row][other] = grid.change(column.difference(row, other), column.headline)
+    caption = "Each row minus each row below it. Among many pairs, one in twenty gets a * by chance."
+    if len(column.ranking) > COMPARED_ROWS:
+        caption += f" These are the best {COMPARED_ROWS} rows."
+    return Panel(f"{column.name}: differences between rows", rows, caption)
+
+
 def _before_rl(table: Table, column: Column) -> Panel:
     cells = {row: column.cells[row] for row in table.rows if row in column.cells}
     rows: Rows = {}
     for metric in dict.fromkeys([column.headline, *(m for cell in cells.values() for m in cell.before)]):
         for row, cell in cells.items():
             if metric in cell.before:
-                rows[_metric_name(metric) + f": {row}" * (len(cells) > 1)] = {
+                rows[f"{_metric_name(metric)}: {row}" if len(cells) > 1 else _metric_name(metric)] = {
                     "Before RL": interval(cell.before[metric], metric),
                     "After RL": interval(cell.estimates.get(metric), metric),
-                    "Δ by RL": grid.change(cell.gains.get(metric), metric),
+                    "Δ by RL": _gain(cell, metric),
                 }
-    return Panel(f"{column.name}: before and after RL", rows)
+    caption = "A change is paired, so it uses only the items that have the metric both times."
+    if any("pareto" in cell.before for cell in cells.values()):
+        caption += " For Pareto, those are the games that were deals both times."
+    return Panel(f"{column.name}: before and after RL", rows, caption)
+
+
+def _gain(cell: Cell, metric: str) -> Entry:
+    """Format a change by RL, with its own count if it is not the difference of the two means beside it."""
+    entry = grid.change(gain := cell.gains.get(metric), metric)
+    if gain and gain["n"] < max(cell.before[metric]["n"], cell.estimates[metric]["n"]):
+        return replace(entry, detail=f"{entry.detail}, on the {gain['n']:,} that have it both times")
+    return entry
 
 
 def _by_category(table: Table, column: Column) -> Iterator[Panel]:
@@ -127,9 +149,9 @@ def reward_models(table: Table) -> Panel:
     for row in table.rows:
         runs = table.runs_of(row)
         for run in runs:
-            name = row + f", seed {run.seed}" * any(other.seed != run.seed for other in runs)
-            for stage in run.results.get("stages", ()):
-                if "held_out" in (figures := stage.get("figures", {})):
+            name = f"{row}, seed {run.seed}" if any(other.seed != run.seed for other in runs) else row
+            for stage in run.stages:
+                if "held_out" in (figures := stage["figures"]):
                     shown = {
                         t: _figure(figures[key], "") for key, t in REWARD_MODEL.items() if key in figures
                     }
@@ -203,7 +225,8 @@ def _calibration(judge: str, found: Mapping[str, Any] | None) -> Panel:
         )
     rows = {
         heading(dimension): {
-            title: interval(figures.get(key), sign="+" * (key == "bias")) for key, title in AGREEMENT.items()
+            title: interval(figures.get(key), sign="+" if key == "bias" else "")
+            for key, title in AGREEMENT.items()
         }
         for dimension, figures in found["dimensions"].items()
     }
@@ -217,6 +240,11 @@ def usage(table: Table) -> list[Panel]:
     if len(table.rows) > 1:
         panels += [costs.by_model(f"{row}: cost by model", table.runs_of(row)) for row in table.rows]
     return [panel for panel in panels if panel.rows]
+
+
+def command(run: Run) -> str:
+    """Return the command of the run's job, as a shell takes it."""
+    return shlex.join(["socialexp", *run.job.get("command", run.job["overrides"])])
 
 
 def settings(table: Table) -> list[Panel]:

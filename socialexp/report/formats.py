@@ -15,16 +15,20 @@ from rich.text import Text
 from socialexp.io.sheets import inert
 from socialexp.report import grid
 from socialexp.report.grid import Block, Entry
-from socialexp.report.table import Table
+from socialexp.report.table import Cell, Column, Table
 
 GAP = 2
 """Spaces between two columns in the terminal."""
 
+EPISODE_COUNTS = ("forfeited", *grid.FAULTS, *(f"partner_{name}" for name in grid.FAULTS))
 SHEET_HEADER = (
     *("row", "benchmark", "metric", "mean", "low", "high", "seeds", "planned", "failed", "unparsed"),
     *("failed_jobs", "unfinished_jobs", "baseline", "difference", "difference_low", "difference_high"),
     *("rl_gain", "rl_gain_low", "rl_gain_high", "paper", "paper_source", "episodes_played"),
-    *("judge", "train_judge", "paper_caveat"),
+    *("judge", "train_judge", "paper_caveat", "n", "difference_n", "rl_gain_n"),
+    *("best", "second", "lead", "lead_low", "lead_high", "leads"),
+    *EPISODE_COUNTS,
+    "endings",
 )
 
 
@@ -34,7 +38,7 @@ def one_line(text: str) -> str:
 
 
 def print_table(table: Table, console: Console) -> None:
-    wholes = [*grid.blocks(table), *grid.seed_blocks(table)]
+    wholes = [*grid.blocks(table), *grid.further_blocks(table)]
     for block in (part for whole in wholes for part in _fitted(table, whole, console.width)):
         shown = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
         shown.add_column(Text(one_line(block.name)), overflow="fold")
@@ -44,6 +48,8 @@ def print_table(table: Table, console: Console) -> None:
             style = "italic" if row == grid.PEOPLE else None
             shown.add_row(Text(one_line(row)), *map(_terminal_entry, entries), style=style)
         console.print(Text(), shown)
+    for verdict in grid.verdicts(table.columns):
+        console.print(Text("\n" + one_line(verdict)))
     console.print(Text("\n" + one_line(" ".join(grid.legend(table))), "dim"))
     for note in grid.caveats(table):
         console.print(Text(f"Note: {one_line(note)}"))
@@ -57,7 +63,7 @@ def _fitted(table: Table, block: Block, width: int) -> Iterator[Block]:
     used = 0
     for title, entries in block.entries.items():
         shown = [*entries, block.people.get(title, Entry())]
-        needed = GAP + max(len(title), *(max(len(e.main) + e.marked, len(e.detail)) for e in shown))
+        needed = GAP + max(len(title), *(max(len(e.text), len(e.detail)) for e in shown))
         if part and used + needed > room:
             yield Block(block.name, part, block.people)
             part, used = {}, 0
@@ -67,13 +73,13 @@ def _fitted(table: Table, block: Block, width: int) -> Iterator[Block]:
 
 
 def _terminal_entry(entry: Entry) -> Text:
-    style = "red" if entry.alarming else "bold" if entry.marked else ""
-    return Text.assemble((entry.main + "*" * entry.marked, style), "\n", (entry.detail, "dim"))
+    style = "red" if entry.alarming else "bold" if entry.best else ""
+    return Text.assemble((entry.text, style), "\n", (entry.detail, "dim"))
 
 
 def markdown(table: Table) -> str:
     parts = []
-    for panel in [*grid.panels(table), *([block] for block in grid.seed_blocks(table))]:
+    for panel in [*grid.panels(table), *([block] for block in grid.further_blocks(table))]:
         titles = [
             f"{block.name}: {title}" if len(panel) > 1 else title
             for block in panel
@@ -86,13 +92,14 @@ def markdown(table: Table) -> str:
                 [f"*{row}*" if row == grid.PEOPLE else in_markdown(row), *map(_markdown_entry, entries)]
             )
         parts.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
+    parts += map(in_markdown, grid.verdicts(table.columns))
     parts.append(in_markdown(" ".join(grid.legend(table))))
     parts.append("\n".join(f"- Note: {in_markdown(note)}" for note in grid.caveats(table)))
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _markdown_entry(entry: Entry) -> str:
-    main = f"**{entry.main}**\\*" if entry.marked else entry.main
+    main = f"**{entry.main}**" if entry.best else entry.text.replace("*", "\\*")
     detail = entry.detail if entry.detail.startswith("[") else entry.detail and f"({entry.detail})"
     return f"{main} {detail}".strip()
 
@@ -105,27 +112,48 @@ def in_markdown(text: str) -> str:
 
 def sheet(table: Table) -> list[list[Any]]:
     """Return an unrounded row under `SHEET_HEADER` for every metric of every cell and of the people."""
-    lines = []
-    for row, column, cell in table.cells():
-        counts = [len(cell.runs), *map(cell.count, ("planned", "failed", "unparsed"))]
-        jobs = [cell.failed_jobs, len(cell.unfinished) - cell.failed_jobs]
-        judges = [cell.judge(role) or None for role in grid.JUDGES]
-        for metric in dict.fromkeys([column.headline, *cell.estimates]):
-            mean, difference, gain = (
-                [found[metric][key] if metric in found else None for key in ("mean", "low", "high")]
-                for found in (cell.estimates, cell.differences, cell.gains)
-            )
-            paper: list[Any] = [None, None]
-            caveat = None
-            if cell.paper and metric in cell.paper.metrics:
-                paper, caveat = [cell.paper.metrics[metric], cell.paper.source], cell.paper.caveat or None
-            compared = [table.baseline, *difference, *gain, *paper, column.episodes(cell)]
-            lines.append([row, column.name, metric, *mean, *counts, *jobs, *compared, *judges, caveat])
+    lines = [
+        {"row": row, "benchmark": column.name, "baseline": table.baseline}
+        | _of_cell(column, cell)
+        | _of_metric(column, cell, metric)
+        for row, column, cell in table.cells()
+        for metric in dict.fromkeys([column.headline, *cell.estimates])
+    ]
     for column in table.columns:
-        for metric, found in column.people.items():
-            line = [grid.PEOPLE, column.name, metric, found["mean"], found["low"], found["high"]]
-            lines.append(line + [None] * (len(SHEET_HEADER) - len(line)))
-    return lines
+        people = {"row": grid.PEOPLE, "benchmark": column.name}
+        lines += [people | {"metric": metric, **found} for metric, found in column.people.items()]
+    return [[line.get(name) for name in SHEET_HEADER] for line in lines]
+
+
+def _of_cell(column: Column, cell: Cell) -> dict[str, Any]:
+    counts = ("planned", "failed", "unparsed", *(EPISODE_COUNTS if cell.endings else ()))
+    return {
+        "seeds": len(cell.runs),
+        **{name: cell.count(name) for name in counts},
+        "failed_jobs": cell.failed_jobs,
+        "unfinished_jobs": len(cell.unfinished) - cell.failed_jobs,
+        "episodes_played": column.episodes(cell),
+        **{role: cell.judge(role) or None for role in grid.JUDGES},
+        "endings": "; ".join(f"{name}: {count}" for name, count in cell.endings.most_common()) or None,
+    }
+
+
+def _of_metric(column: Column, cell: Cell, metric: str) -> dict[str, Any]:
+    line: dict[str, Any] = {"metric": metric, **cell.estimates.get(metric, {})}
+    changes = {"difference": cell.differences.get(metric), "rl_gain": cell.gains.get(metric)}
+    if (lead := column.lead) and metric == column.headline:
+        line |= {"best": lead.best, "second": lead.second, "leads": lead.clear}
+        changes["lead"] = lead.difference
+    for name, found in changes.items():
+        if found:
+            line |= {name: found["mean"]} | {f"{name}_{key}": value for key, value in found.items()}
+    if (paper := cell.paper) and metric in paper.metrics:
+        line |= {
+            "paper": paper.metrics[metric],
+            "paper_source": paper.source,
+            "paper_caveat": paper.caveat or None,
+        }
+    return line
 
 
 def delimited(table: Table, delimiter: str) -> str:

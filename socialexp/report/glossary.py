@@ -9,10 +9,13 @@ TERMS = {
     "and teaches nothing if they do not.",
     "Voting": "A question may be asked several times, with its options reordered. The most frequent choice "
     "is then the answer, or with scoring=mean the score is the share of right replies.",
-    "Unparsed": "A reply that could not be read. As an answer it counts as wrong, and an episode that keeps "
-    "getting one fails. The Runs column counts the questions or episodes that had one, and the metric "
+    "Unparsed": "A reply that could not be read. As an answer it counts as wrong, and a turn is asked for "
+    "again. The Runs column counts the questions or episodes that had one, and the metric "
     '"Unparsed replies" is their share of all replies.',
-    "Failed": "A question or episode with no score. It is in no mean.",
+    "Forfeit": "The tested model gave no usable turn. The episode ends there, with the lowest score.",
+    "Invalid move": "A move that the game could not take. The game said why, and asked again.",
+    "Failed": "An item that a partner, a judge or a server left without a score. It is in no mean.",
+    "Leads": "The best row leads if its difference from every other row has an interval above zero.",
     "Before RL": "The model as reinforcement learning found it, which is after cloning if the method clones.",
 }
 
@@ -39,4 +42,5 @@ CURVES = {
 
 def curve(metric: str) -> str:
     """Return a sentence on what a curve shows, or nothing if the metric is not one of ours."""
-    return CURVES.get(metric) or CURVES.get(metric.partition("/")[0] + "/", "") * ("/" in metric)
+    group, slash, _ = metric.partition("/")
+    return CURVES.get(metric) or CURVES.get(group + slash, "")

@@ -1,13 +1,14 @@
 """The layout of a table as text, shared by the terminal, Markdown, LaTeX and the page."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from socialexp.evaluation.scales import BOUNDS, SHARE
+from socialexp.evaluation.scales import BOUNDS, LENGTH, SHARE
 from socialexp.evaluation.statistics import Estimate, excludes_zero
-from socialexp.report.table import Cell, Column, Table
+from socialexp.report.runs import Run
+from socialexp.report.table import Cell, Column, Lead, Table
 
 BESIDE_HEADLINE = {"overall": "Overall", "secret": "Secret", "reply_words": "Reply words"}
 """Training can raise the goal score by talking longer and giving secrets away, so these are shown too."""
@@ -21,7 +22,8 @@ HIGHER_IS_BETTER = ("overall", "secret", "points", "agreed", "pareto")
 """The best value of these is marked, as is that of the headline metric."""
 JUDGES = {"judge": "Judge", "train_judge": "Judge in training"}
 PEOPLE = "people (reference)"
-LENGTHS = ("reply_words", "reply_tokens", "turns")
+FAULTS = {"invalid_moves": "Invalid moves", "cut_off_turns": "Cut-off turns"}
+"""An evaluation counts these for the tested model, and under `partner_NAME` for its partner."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ class Entry:
     """Whether it is the highest score of its column."""
     link: tuple[str, str] | None = None
     """The words and the address of a link within the page."""
+
+    @property
+    def text(self) -> str:
+        return f"{self.main}*" if self.marked else self.main
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,38 @@ def seed_blocks(table: Table) -> list[Block]:
             entries = {f"Seed {s}": [change(row.get(s), column.headline) for row in by_row] for s in seeds}
             found.append(Block(f"{column.name}: Δ baseline by seed", entries))
     return found
+
+
+def ending_blocks(table: Table) -> list[Block]:
+    """Return blocks of how the episodes ended and of the turns that went wrong, where runs counted them."""
+    found = []
+    for column in table.columns:
+        cells = [column.cells.get(row, Cell()) for row in table.rows]
+        if endings := sum((cell.endings for cell in cells), Counter[str]()):
+            entries = {
+                heading(name): [_ending(cell, name) for cell in cells] for name, _ in endings.most_common()
+            }
+            entries |= {title: [_fault(cell, name) for cell in cells] for name, title in FAULTS.items()}
+            found.append(Block(f"{column.name}: how episodes ended", entries))
+    return found
+
+
+def _ending(cell: Cell, name: str) -> Entry:
+    if not (endings := cell.endings):
+        return Entry()
+    return Entry(f"{endings[name] / endings.total():.1%}", f"{endings[name]:,} of {endings.total():,}")
+
+
+def _fault(cell: Cell, name: str) -> Entry:
+    if not cell.endings:
+        return Entry()
+    theirs = cell.count(f"partner_{name}")
+    return Entry(f"{cell.count(name):,}", f"partner {theirs:,}" if theirs else "")
+
+
+def further_blocks(table: Table) -> list[Block]:
+    """Return the blocks that follow the scores, each as a table of its own."""
+    return [*ending_blocks(table), *seed_blocks(table)]
 
 
 def panels(table: Table, headings: int = 9) -> list[list[Block]]:
@@ -141,9 +179,9 @@ def number(value: float, metric: str = "") -> str:
 
 
 def _digits(value: float, metric: str) -> int:
-    if metric in BOUNDS:
-        return 3 if BOUNDS[metric] == SHARE else 2
-    return 3 if abs(value) <= 1 else 1 if metric in LENGTHS else 2
+    if (scale := BOUNDS.get(metric)) == LENGTH:
+        return 1
+    return 3 if scale == SHARE or (not scale and abs(value) <= 1) else 2
 
 
 def interval(estimate: Mapping[str, Any] | None, metric: str = "", sign: str = "") -> Entry:
@@ -177,11 +215,10 @@ def _episodes(cell: Cell, column: Column) -> Entry:
 
 
 def _runs(cell: Cell) -> Entry:
-    waiting = len(cell.unfinished) - cell.failed_jobs
-    parts = [f"{cell.count('failed')}/{cell.count('planned')} failed"] * bool(cell.runs)
-    parts += [f"{cell.count('unparsed')} unparsed"] * bool(cell.count("unparsed"))
-    parts += [f"{counted(cell.failed_jobs, 'job')} failed"] * bool(cell.failed_jobs)
-    parts += [f"{counted(waiting, 'job')} unfinished"] * bool(waiting)
+    parts = [f"{cell.count('failed')}/{cell.count('planned')} failed"] if cell.runs else []
+    parts += [f"{cell.count(what)} {what}" for what in ("forfeited", "unparsed") if cell.count(what)]
+    jobs = {"failed": cell.failed_jobs, "unfinished": len(cell.unfinished) - cell.failed_jobs}
+    parts += [f"{counted(count, 'job')} {state}" for state, count in jobs.items() if count]
     alarming = bool(cell.count("failed") or cell.unfinished)
     return Entry(counted(len(cell.runs), "seed"), ", ".join(parts), alarming=alarming)
 
@@ -190,39 +227,59 @@ def _paper(cell: Cell, headline: str) -> Entry:
     if not cell.paper:
         return Entry()
     figures = {name: number(value, name) for name, value in cell.paper.metrics.items()}
-    main = figures.pop(headline) + "†" * bool(cell.paper.departures) + "‡" * bool(cell.paper.other_judges)
+    main = figures.pop(headline) + ("†" if cell.paper.departures else "")
     details = [f"{name} {figure}" for name, figure in figures.items()]
-    return Entry(main, ", ".join(details + ["other judge"] * bool(cell.paper.other_judges)))
+    if cell.paper.other_judges:
+        return Entry(f"{main}‡", ", ".join([*details, "other judge"]))
+    return Entry(main, ", ".join(details))
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def verdicts(columns: Sequence[Column]) -> list[str]:
+    """Return a sentence for each column of several rows: which is best, and whether it leads."""
+    return [_verdict(column, column.lead) for column in columns if column.lead]
+
+
+def _verdict(column: Column, lead: Lead) -> str:
+    opening = f"Best {heading(column.headline).lower()} on {column.name}: {lead.best}."
+    if not lead.difference:
+        return f"{opening} It shares no scored item with the second, {lead.second}."
+    entry = interval(lead.difference, column.headline, "+")
+    gap = f"{entry.main} {entry.detail}" if entry.detail.startswith("[") else f"{entry.main} (no interval)"
+    if lead.clear:
+        return f"{opening} It leads the second, {lead.second}, by {gap}."
+    if lead.second in lead.rivals:
+        return f"{opening} It does not clearly lead the second, {lead.second}: {gap}."
+    rival = lead.rivals[0]
+    return f"{opening} It is {gap} above the second, {lead.second}, but does not clearly lead {rival}."
 
 
 def legend(table: Table) -> list[str]:
     """Return the sentences that explain this table, leaving out those that do not apply."""
-    opening = "Means with 95% intervals, which cover variation between scenarios or stories."
-    if _has_seeds(table):
-        opening = (
-            "Means with 95% intervals over scenarios or stories, and over seeds where there are several."
-        )
-    by_seed = "By seed: the difference from the baseline within one seed. Its interval covers only the items."
-    return [opening, *column_legend(table), *[by_seed] * bool(seed_blocks(table))]
+    sentences = [
+        f"Means with 95% intervals over scenarios or stories. {_on_seeds(table)}",
+        *column_legend(table),
+    ]
+    if seed_blocks(table):
+        sentences.append("By seed: the difference from the baseline within one seed, over its items alone.")
+    return sentences
 
 
 def interval_method(table: Table) -> str:
     """Return how the intervals were computed, for a table that is read away from the manual."""
-    method = (
-        "Means with 95% intervals from Student's t, with a variance that is clustered by scenario or story "
-        "(Bell-McCaffrey correction), in Wilson's form on a bounded scale."
+    return (
+        "Means with 95% intervals from Student's t, clustered by scenario or story (Bell-McCaffrey "
+        f"correction), and widened for skew and for clusters that may have gone unseen. {_on_seeds(table)}"
     )
-    if _has_seeds(table):
-        return f"{method} Where a row has several seeds, their variation widens the interval."
-    return f"{method} Each row has one seed, so the intervals do not cover the variation of training."
 
 
-def _has_seeds(table: Table) -> bool:
-    return any(len(cell.runs) > 1 for _, _, cell in table.cells())
+def _on_seeds(table: Table) -> str:
+    if any(len(cell.runs) > 1 for _, _, cell in table.cells()):
+        return "Where a row has several seeds, they also cover how those vary."
+    return "With one seed, they do not cover how training varies."
 
 
 def column_legend(table: Table) -> list[str]:
@@ -234,11 +291,15 @@ def column_legend(table: Table) -> list[str]:
     if any(cell.gains for cell in cells):
         sentences.append("Δ by RL: the paired difference from the model as RL found it.")
     if any(cell.differences or cell.gains for cell in cells):
-        sentences.append("* marks a difference whose interval excludes zero.")
+        sentences.append("* marks a difference whose own interval excludes zero.")
+    if any(column.lead for column in table.columns):
+        sentences.append("Bold marks the highest mean of a score.")
     if any("pareto" in cell.estimates for cell in cells):
         sentences.append("Pareto optimal: the share of the deals.")
     if any(run.episodes_played for cell in cells for run in cell.runs):
         sentences.append("Episodes: the episodes and rollouts played in training, as a mean per seed.")
+    if any(cell.count("forfeited") for cell in cells):
+        sentences.append("Forfeited: the model gave no usable turn, and got the lowest score.")
     if any(cell.count("unparsed") for cell in cells):
         sentences.append("Unparsed: the questions or episodes that had a reply that could not be read.")
     if any(column.people for column in table.columns):
@@ -257,17 +318,30 @@ def column_legend(table: Table) -> list[str]:
 
 def caveats(table: Table) -> list[str]:
     """Return the table's notes: the runs' own caveats, and why any job has no result."""
-    said_by: dict[str, dict[str, None]] = defaultdict(dict)
-    for row, _, cell in table.cells():
-        for note in (note for run in cell.runs for note in run.results.get("notes", ())):
-            said_by[note][row] = None
-    finished = {row for row, _, cell in table.cells() if cell.runs}
-    notes = [
-        note if set(rows) == finished else f"{'; '.join(rows)}: {note}" for note, rows in said_by.items()
-    ]
+    said_by = defaultdict(set)
+    for run in table.runs:
+        for note in run.results["notes"]:
+            said_by[note].add(run)
+    notes = [f"{whose}: {note}" if (whose := _whose(table, runs)) else note for note, runs in said_by.items()]
     for row, column, cell in table.cells():
         for run in cell.unfinished:
             outcome = "failed" if run.failed else "has not finished"
             cause = f": {run.job['error']}" if run.job.get("error") else "."
             notes.append(f"{table.title(row, column)}, seed {run.seed}, {outcome}{cause}")
-    return list(dict.fromkeys(notes + table.notes))
+    return list(dict.fromkeys(notes))
+
+
+def _whose(table: Table, runs: set[Run]) -> str:
+    """Name these runs by their benchmarks, rows and seeds, as briefly as possible. All need no name."""
+    if runs.issuperset(table.runs):
+        return ""
+    whole = [column for column in table.columns if column.runs and runs.issuperset(column.runs)]
+    if runs == {run for column in whole for run in column.runs}:
+        return "; ".join(column.name for column in whole)
+    named = []
+    for row, column, cell in table.cells():
+        if seeds := [str(run.seed) for run in cell.runs if run in runs]:
+            title = row if runs.issuperset(table.runs_of(row)) else table.title(row, column)
+            some = f"{title}, {'seed' if len(seeds) == 1 else 'seeds'} {' and '.join(seeds)}"
+            named.append(title if len(seeds) == len(cell.runs) else some)
+    return "; ".join(dict.fromkeys(named))

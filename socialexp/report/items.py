@@ -1,13 +1,19 @@
 """One episode or answer in the common format of the page's transcripts and W&B's sample tables."""
 
+import re
 import string
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from socialexp.report.runs import Run
 
 Item = dict[str, Any]
 Row = Mapping[str, Any]
+
+LABEL_LENGTH = 200
+_OF_SOME_TURNS = ("strategy", "thinking", "cut_off", "invalid", "rejected", "forfeit")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 
 
 def training_item(row: Row) -> Item:
@@ -25,6 +31,19 @@ def evaluation_item(run: Run, row: Row) -> Item:
     else:  # A benchmark from outside the package promises no more than these keys.
         item = _item(row, score, str(row["id"]), [(name, f"{v:g}") for name, v in row["metrics"].items()])
     return item | {"categories": categories(run, row)}
+
+
+def labelled(items: Sequence[Item]) -> list[Item]:
+    """Label each item for a list, by its title and goal less what all of them say, such as the rules."""
+    texts = [_SENTENCE_END.split(f"{item['title']}\n{item.get('goal', '')}") for item in items]
+    shared = set.intersection(*map(set, texts)) if texts else set()
+    seen: Counter[str] = Counter()
+    found = []
+    for item, sentences in zip(items, texts, strict=True):
+        label = (" ".join(one for one in sentences if one not in shared) or item["title"])[:LABEL_LENGTH]
+        seen[label] += 1
+        found.append(item | {"label": label if seen[label] == 1 else f"#{seen[label]} {label}"})
+    return found
 
 
 def scored_by(run: Run, row: Row) -> str:
@@ -66,9 +85,11 @@ def _episode(row: Row, score: float | None, marked_as: str) -> Item:
             (f"{name}'s secret", task["characters"][seat]["secret"]),
         ]
     item = _item(row, score, task["scenario"], context)
-    item |= {"seats": [names[seat] for seat in seats], "unparsed": bool(row.get("unparsed"))}
+    item |= {"seats": [names[seat] for seat in seats], "goal": task["goals"][seats[0]]}
+    item |= {"unparsed": bool(row.get("unparsed")), "ended": row.get("outcome")}
+    item["noDeal"] = row.get("metrics", {}).get("agreed") == 0
     for turn in row["turns"]:
-        private = {key: turn[key] for key in ("strategy", "thinking") if turn[key]}
+        private = {key: turn[key] for key in _OF_SOME_TURNS if turn.get(key)}
         said = {"who": names[turn["seat"]], "kind": turn["kind"], "text": turn["text"]}
         mark = {"mark": marked_as} if turn["seat"] in seats else {}
         item["turns"].append(said | private | mark | {"own": turn["seat"] == seats[-1]})

@@ -57,7 +57,7 @@ def latex(table: Table) -> str:
         r"% It looks best with \usepackage{booktabs,graphicx}.",
         *(f"% Note: {_escape(note)}" for note in grid.caveats(table)),
     ]
-    for panel in grid.panels(table):
+    for panel in [*grid.panels(table), *([block] for block in grid.ending_blocks(table))]:
         for index, rows in enumerate(_pages(grid.lines(table, panel))):
             lines += [r"\begin{table*}", *_WITHOUT_PACKAGES, r"\centering\small\setlength{\tabcolsep}{4pt}"]
             lines += [*_tabular(panel, rows), _caption(table, panel, index > 0)]
@@ -79,12 +79,12 @@ def _pages(rows: Rows) -> Iterator[Rows]:
 
 
 def _caption(table: Table, panel: list[Block], continued: bool) -> str:
-    title = f"Results on {', '.join(block.name for block in panel)}{', continued' * continued}."
-    sentences = [title, grid.interval_method(table)]
-    if any(entry.best for block in panel for entries in block.entries.values() for entry in entries):
-        sentences.append("Bold marks the highest mean of a score, whether or not its lead is significant.")
+    names = [block.name for block in panel]
+    sentences = [f"Results on {', '.join(names)}{', continued' if continued else ''}."]
+    if columns := [column for column in table.columns if column.name in names]:
+        sentences += [*grid.verdicts(columns), grid.interval_method(table), *grid.column_legend(table)]
     # The short form goes into the list of tables, where a long one would be out of place.
-    return rf"\caption[Results]{{{_escape(' '.join(sentences + grid.column_legend(table)))}}}"
+    return rf"\caption[Results]{{{_escape(' '.join(sentences))}}}"
 
 
 def _tabular(panel: list[Block], rows: Rows) -> list[str]:
@@ -136,8 +136,8 @@ def _stacked(lines: list[str], side: str, gap: str = "") -> str:
 
 def _entry(entry: Entry) -> str:
     main, detail = (re.sub(r"-(?=\d)", "$-$", _escape(text)) for text in (entry.main, entry.detail))
-    main = (rf"\textbf{{{main}}}" if entry.best else main) + "$^*$" * entry.marked
-    return _stacked([main, *[rf"\scriptsize {detail}"] * bool(detail)], "c", "[-2pt]")
+    main = (rf"\textbf{{{main}}}" if entry.best else main) + ("$^*$" if entry.marked else "")
+    return _stacked([main, rf"\scriptsize {detail}"], "c", "[-2pt]") if detail else main
 
 
 def _escape(text: str) -> str:

@@ -23,10 +23,6 @@ def template(name: str) -> jinja2.Template:
     return templates.get_template(name)
 
 
-def page(table: Table) -> str:
-    return "".join(pieces(table))
-
-
 def pieces(table: Table, transcripts: int = browser.PAGE_ITEMS) -> Iterator[str]:
     """Yield the page's HTML in pieces, so that it can be streamed to a file."""
     return template("report.html").generate(
@@ -43,6 +39,7 @@ def pieces(table: Table, transcripts: int = browser.PAGE_ITEMS) -> Iterator[str]
         usage=details.usage(table),
         reward_models=details.reward_models(table),
         settings=details.settings(table),
+        command=details.command,
         terms=glossary.TERMS,
         exports={
             "tsv": formats.delimited(table, "\t"),

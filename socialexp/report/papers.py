@@ -31,8 +31,11 @@ class Published:
     @property
     def caveat(self) -> str:
         """All that must be said beside the figures, for a format that has no legend."""
-        departs = f"The run differs from the paper's in {', '.join(self.departures)}."
-        return " ".join(filter(None, [self.other_judges, departs * bool(self.departures)]))
+        if not self.departures:
+            return self.other_judges
+        return (
+            f"{self.other_judges} The run differs from the paper's in {', '.join(self.departures)}.".lstrip()
+        )
 
 
 @functools.cache
@@ -55,11 +58,12 @@ def published(row: Traits, protocol: Traits, headline: str, train_judge: str = "
             and not _misfits(protocol, setting["needs"])
             and not _misfits(row, its_row["needs"])
         ):
-            overridden = [
-                key for key in row if key not in (*ROW_LABELS, "experiment", "scale", *its_row["needs"])
-            ]
+            known_keys = (*ROW_LABELS, "experiment", "scale", *its_row["needs"])
+            overridden = [key for key in row if key not in known_keys]
             departures = _misfits(row, {"scale": "paper"} | its_row["used"]) + overridden
-            departures += _misfits(protocol, setting["used"]) + ["partner"] * replaced
+            departures += _misfits(protocol, setting["used"])
+            if replaced:
+                departures.append("partner")
             return Published(figure["metrics"], known["sources"][figure["source"]], departures, other_judges)
     return None
 

@@ -8,21 +8,26 @@ from pathlib import Path
 from typing import Any
 
 from socialexp.errors import UserError
+from socialexp.evaluation.scales import Scales, from_record
 from socialexp.io.files import load_json, load_jsonl, read_yaml
-from socialexp.stored.configs import present_config
+from socialexp.stored import runs as stored
 
 ITEM_FILES = ("episodes.jsonl", "answers.jsonl")
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A run folder, finished or not, as read from disk."""
+    """A run folder, finished or not, with its records in today's form."""
 
     folder: Path
     job: dict[str, Any]
     """The job's labels, seed and overrides, and its status and error if it has no results."""
     results: dict[str, Any]
     """The content of results.json. It is empty unless the run finished."""
+    config: dict[str, Any]
+    """The resolved config, with every value as text. It is empty if the job ended before writing one."""
+    schema: str
+    """Runs with the same schema list the same settings."""
 
     @property
     def seed(self) -> int:
@@ -39,25 +44,25 @@ class Run:
         return not self.results and self.job["status"] == "failed"
 
     @property
-    def episodes_played(self) -> int | None:
-        """How many episodes and rollouts its training stages played, or None if no stage reports that."""
-        figures = [stage.get("figures", {}) for stage in self.results.get("stages", ())]
-        played = [found["episodes_played"] for found in figures if "episodes_played" in found]
-        return sum(played) if played else None
+    def stages(self) -> list[dict[str, Any]]:
+        return self.results.get("stages", [])
 
     @property
-    def reinforced(self) -> bool:
-        """Whether the run had an RL stage."""
-        return any(stage["name"] == "rl" for stage in self.results.get("stages", ()))
+    def episodes_played(self) -> int | None:
+        """How many episodes and rollouts its training played, or None if it had RL and counted none."""
+        figures = [stage["figures"] for stage in self.stages]
+        played = [found["episodes_played"] for found in figures if "episodes_played" in found]
+        return sum(played) if played or not any(found.get("on_policy") for found in figures) else None
 
     @property
     def judges(self) -> dict[str, str]:
         """The name of the `judge` of its evaluation, and of its `train_judge`, where it had them."""
         found = {role: name for role, name in self.results.get("protocol", {}).items() if role == "judge"}
-        # Earlier releases named the training judge only in the config.
-        if any("train_judge" in stage.get("usage", {}) for stage in self.results.get("stages", ())):
-            found["train_judge"] = self.config.get("train_judge", {}).get("name", "unknown")
         return found | self.results.get("judges", {})
+
+    @property
+    def scales(self) -> Scales:
+        return from_record(self.results["scales"])
 
     def records(self, name: str) -> list[dict[str, Any]]:
         """Return the rows of an optional file such as "credit.jsonl", or an empty list if it is missing."""
@@ -65,24 +70,7 @@ class Run:
 
     def items(self, subfolder: str = "") -> list[dict[str, Any]]:
         """Return the run's episodes or answers, with their transcripts."""
-        for name in ITEM_FILES:
-            if (path := self.folder / subfolder / name).exists():
-                return load_jsonl(path)
-        raise UserError(
-            f"{self.folder / subfolder} has no {' or '.join(ITEM_FILES)}, though its run has results. "
-            "Copy the whole run folder, or run its command again."
-        )
-
-    @functools.cached_property
-    def config(self) -> dict[str, Any]:
-        """The resolved config, with every value as text. It is empty if the job ended before writing one."""
-        path = self.folder / "config.yaml"
-        return present_config(read_yaml(path)) if path.exists() else {}
-
-    @property
-    def from_first_release(self) -> bool:
-        """Whether the first release wrote its config, which therefore lacks the keys added since."""
-        return self.config.get("task", {}).get("_target_") == "socialexp.tasks.run.Run"
+        return read_items(self.folder / subfolder)
 
     @functools.cached_property
     def scores(self) -> list[dict[str, Any]]:
@@ -92,6 +80,16 @@ class Run:
     def scores_before(self) -> list[dict[str, Any]]:
         """The item scores of the model before RL. The list is empty if that model was not evaluated."""
         return _scores(self.items("before")) if self.results.get("before") else []
+
+
+def read_items(folder: Path) -> list[dict[str, Any]]:
+    for name in ITEM_FILES:
+        if (folder / name).exists():
+            return [stored.upgraded_item(item) for item in load_jsonl(folder / name)]
+    raise UserError(
+        f"{folder} has no {' or '.join(ITEM_FILES)}, though its run has results. "
+        "Copy the whole run folder, or run its command again."
+    )
 
 
 def _scores(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -119,7 +117,14 @@ def _runs_under(folder: Path) -> Iterator[Run]:
         # Other tasks, such as task=report itself, leave folders too.
         other_task = any(item.startswith("task=") and item != "task=run" for item in job.get("overrides", ()))
         if not other_task and (job or "headline" in results):
-            yield _checked(Run(found, job | results, results))
+            yield _checked(_run(found, job, results))
+
+
+def _run(folder: Path, job: dict[str, Any], results: dict[str, Any]) -> Run:
+    path = folder / "config.yaml"
+    config = stored.upgraded_config(read_yaml(path)) if path.exists() else {}
+    upgraded = stored.upgraded_results(results, config)
+    return Run(folder, stored.upgraded_job(job) | upgraded, upgraded, config, stored.schema_of(results))
 
 
 def _read(path: Path) -> dict[str, Any]:

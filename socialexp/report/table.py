@@ -1,15 +1,21 @@
 """Runs arranged for comparison: a row per trained model, a column per benchmark and protocol."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import Any
 
 from socialexp.errors import UserError
+from socialexp.evaluation.scales import Scales
 from socialexp.evaluation.statistics import Estimate, paired, pooled
 from socialexp.report import names
 from socialexp.report.names import Traits
 from socialexp.report.papers import Published, published
 from socialexp.report.runs import Run
+
+Names = Mapping[str, str] | Sequence[str]
+"""New names for rows: by a row's name, variant or method, or one for each row in order."""
 
 
 @dataclass
@@ -30,9 +36,18 @@ class Cell:
     """The paired difference from the model before RL, by metric."""
     paper: Published | None = None
 
+    @property
+    def scores(self) -> dict[int, list[dict[str, Any]]]:
+        return {run.seed: run.scores for run in self.runs}
+
     def count(self, what: str) -> int:
-        """Return how many items were "planned", "scored", "failed" or "unparsed", summed over the runs."""
+        """Return one of the runs' counts, such as "planned" or "failed", summed over them."""
         return sum(run.results["counts"].get(what, 0) for run in self.runs)
+
+    @property
+    def endings(self) -> Counter[str]:
+        """How many of the scored episodes ended in each way."""
+        return sum((Counter(run.results.get("endings", {})) for run in self.runs), Counter())
 
     def judge(self, role: str) -> str:
         """Return the name of the runs' "judge" or "train_judge". It is empty if they had none."""
@@ -41,6 +56,27 @@ class Cell:
     @property
     def failed_jobs(self) -> int:
         return sum(run.failed for run in self.unfinished)
+
+
+@dataclass(frozen=True)
+class Lead:
+    """The row with the highest mean of a column's headline metric, against the others."""
+
+    best: str
+    second: str
+    difference: Estimate | None
+    """The best row's paired difference from the second."""
+    rivals: list[str]
+    """The rows from which that difference's interval is not above zero, the highest first."""
+
+    @property
+    def clear(self) -> bool:
+        """Whether the best row leads.
+
+        It was chosen by its score, so beating the second is not enough. If it must beat every other row, a
+        row that is not truly best passes at most 5% of the time (Hung and Fithian, 2019; Sood, 2025).
+        """
+        return not self.rivals
 
 
 @dataclass
@@ -53,6 +89,22 @@ class Column:
     headline: str = "score"
     cells: dict[str, Cell] = field(default_factory=dict)
     """The cells, by row name."""
+    lead: Lead | None = None
+
+    @property
+    def scales(self) -> Scales:
+        return {metric: scale for run in self.runs for metric, scale in run.scales.items()}
+
+    @property
+    def ranking(self) -> list[str]:
+        """The rows that have a score, the best first."""
+        found = {row: cell.estimates.get(self.headline) for row, cell in self.cells.items()}
+        means = {row: estimate["mean"] for row, estimate in found.items() if estimate}
+        return sorted(means, key=lambda row: -means[row])
+
+    def difference(self, row: str, other: str) -> Estimate | None:
+        """Return the headline metric's paired difference of one row from another."""
+        return paired(self.cells[row].scores, self.cells[other].scores, self.headline, self.scales)
 
     @property
     def runs(self) -> list[Run]:
@@ -72,9 +124,8 @@ class Column:
         """Return the mean training episodes per run of the cell; None if unknown or the column has none."""
         if not any(run.episodes_played for run in self.runs):
             return None
-        # A run without a count played no episodes, unless it had RL: then it predates the counter.
-        known = [run for run in cell.runs if run.episodes_played is not None or not run.reinforced]
-        return fmean(run.episodes_played or 0 for run in known) if known else None
+        known = [run.episodes_played for run in cell.runs if run.episodes_played is not None]
+        return fmean(known) if known else None
 
 
 @dataclass(frozen=True)
@@ -85,7 +136,6 @@ class Table:
     """The settings that define each row, by row name."""
     columns: list[Column]
     baseline: str
-    notes: list[str]
 
     @property
     def rows(self) -> list[str]:
@@ -112,41 +162,76 @@ class Table:
         return f"{row} on {column.name}" if len(self.columns) > 1 else row
 
 
-def build_table(runs: Sequence[Run], baseline: str | None = None) -> Table:
+def build_table(runs: Sequence[Run], baseline: str | None = None, new_names: Names = ()) -> Table:
     """Arrange the runs in a table. `baseline` is a row's name, variant or method (default: first row)."""
-    traits = names.row_traits(runs)
-    distinct = [dict(items) for items in {frozenset(t.items()): t for t in traits.values()}.values()]
-    rows = dict(zip(names.row_names(distinct), distinct, strict=True))
+    traits, protocols = _places(runs)
+    distinct = list({frozenset(t.items()): t for t in traits.values()}.values())
+    rows = _renamed(dict(zip(names.row_names(distinct), distinct, strict=True)), new_names)
     row_of = {run: next(name for name in rows if rows[name] == traits[run]) for run in runs}
 
     columns: list[Column] = []
-    notes: list[str] = []
     # Finished runs go first: only they know their protocol.
     for run in sorted(runs, key=lambda run: not run.results):
-        cell = _column_for(run, columns).cells.setdefault(row_of[run], Cell())
-        twin = next((other for other in cell.runs + cell.unfinished if other.seed == run.seed), None)
-        if not twin:
+        cell = _column_for(run, protocols.get(run), columns).cells.setdefault(row_of[run], Cell())
+        if all(other.seed != run.seed for other in cell.runs + cell.unfinished):
             (cell.runs if run.results else cell.unfinished).append(run)
-        elif run.results and run.results["metrics"] != twin.results["metrics"]:
-            notes.append(
-                f"{run.folder.name} is left out: it has the settings and seed of {twin.folder.name}, "
-                "and other scores."
-            )
 
-    base = _baseline(rows, baseline)
+    base = next(iter(rows)) if baseline is None else _row_called(baseline, rows, "report.baseline=")
     for column, title in zip(columns, _titles(columns), strict=True):
         column.name = title
         for row, cell in column.cells.items():
-            _measure(cell, column.cells.get(base) if row != base else None, column.headline)
+            _measure(cell, column.cells.get(base) if row != base else None, column)
             if cell.runs:
                 cell.paper = published(rows[row], column.protocol, column.headline, cell.judge("train_judge"))
-    return Table(rows, columns, base, notes)
+        column.lead = _lead(column)
+    return Table(rows, columns, base)
 
 
-def _column_for(run: Run, columns: list[Column]) -> Column:
+def _places(runs: Sequence[Run]) -> tuple[dict[Run, Traits], dict[Run, Traits]]:
+    """Return each run's row, and each finished run's protocol. No two results share both and a seed.
+
+    A server's address counts only if that takes it. Results that still would share a place, as after
+    `force=`, are numbered as repeats. The copies of one result keep one place.
+    """
+    finished = [run for run in runs if run.results]
+    addressed = names.row_traits(runs), names.protocol_traits(finished)
+    rows, protocols = ({run: names.without_addresses(t) for run, t in side.items()} for side in addressed)
+    if len(_repeats(*addressed)) < len(_repeats(rows, protocols)):
+        rows, protocols = addressed
+    for run, number in _repeats(rows, protocols).items():
+        rows[run] = rows[run] | {"repeat": str(number)}
+    return rows, protocols
+
+
+def _repeats(rows: Mapping[Run, Traits], protocols: Mapping[Run, Traits]) -> dict[Run, int]:
+    """Return the runs whose row, protocol and seed already have another result, numbered from 2."""
+    results: dict[Any, list[Any]] = {}
+    repeats = {}
+    for run, protocol in protocols.items():
+        place = frozenset(rows[run].items()), run.benchmark, frozenset(protocol.items()), run.seed
+        known = results.setdefault(place, [])
+        if run.scores not in known:
+            known.append(run.scores)
+        if index := known.index(run.scores):
+            repeats[run] = index + 1
+    return repeats
+
+
+def _renamed(rows: dict[str, Traits], new_names: Names) -> dict[str, Traits]:
+    if isinstance(new_names, Mapping):
+        given = {_row_called(old, rows, "In report.names, "): new for old, new in new_names.items()}
+    elif len(new_names) in (0, len(rows)):
+        given = dict(zip(rows, new_names, strict=False))
+    else:
+        raise UserError(f"report.names must name all {len(rows)} rows, in this order: {'; '.join(rows)}.")
+    if len(renamed := {given.get(row, row): traits for row, traits in rows.items()}) < len(rows):
+        raise UserError("report.names gives two rows the same name.")
+    return renamed
+
+
+def _column_for(run: Run, protocol: Traits | None, columns: list[Column]) -> Column:
     same = [column for column in columns if column.benchmark == run.benchmark]
-    if run.results:
-        protocol = names.protocol_traits(run)
+    if protocol is not None:
         fitting = [column for column in same if column.protocol == protocol]
     else:
         protocol = names.evaluation_overrides(run)
@@ -164,31 +249,39 @@ def _titles(columns: list[Column]) -> list[str]:
     return names.numbered(titles)
 
 
-def _baseline(rows: dict[str, Traits], wanted: str | None) -> str:
-    if wanted is None:
-        return next(iter(rows))
+def _row_called(wanted: str, rows: Mapping[str, Traits], where: str) -> str:
+    """Return the one row that has this name, variant, method or model."""
     if wanted in rows:
         return wanted
-    found = [name for name, traits in rows.items() if wanted in (traits.get("variant"), traits["method"])]
+    found = [row for row, traits in rows.items() if wanted in map(traits.get, ("variant", "method", "model"))]
     if len(found) != 1:
         problem = "several rows" if found else "no row"
-        raise UserError(f"report.baseline={wanted} names {problem}. The rows: {'; '.join(found or rows)}.")
+        raise UserError(f"{where}{wanted} names {problem}. The rows: {'; '.join(found or rows)}.")
     return found[0]
 
 
-def _measure(cell: Cell, baseline: Cell | None, headline: str) -> None:
-    scores = {run.seed: run.scores for run in cell.runs}
+def _measure(cell: Cell, baseline: Cell | None, column: Column) -> None:
+    scores, scales = cell.scores, column.scales
     before = {run.seed: run.scores_before for run in cell.runs if run.scores_before}
-    theirs = {run.seed: run.scores for run in baseline.runs} if baseline else {}
+    theirs = baseline.scores if baseline else {}
     for metric in dict.fromkeys(name for run in cell.runs for name in run.results["metrics"]):
-        if estimate := pooled(scores, metric):
+        if estimate := pooled(scores, metric, scales):
             cell.estimates[metric] = estimate
-        if difference := paired(scores, theirs, metric):
+        if difference := paired(scores, theirs, metric, scales):
             cell.differences[metric] = difference
-        if earlier := pooled(before, metric):
+        if earlier := pooled(before, metric, scales):
             cell.before[metric] = earlier
-        if gain := paired({seed: scores[seed] for seed in before}, before, metric):
+        if gain := paired({seed: scores[seed] for seed in before}, before, metric, scales):
             cell.gains[metric] = gain
     for seed in scores.keys() & theirs.keys():
-        if difference := paired({seed: scores[seed]}, {seed: theirs[seed]}, headline):
+        if difference := paired({seed: scores[seed]}, {seed: theirs[seed]}, column.headline, scales):
             cell.seed_differences[seed] = difference
+
+
+def _lead(column: Column) -> Lead | None:
+    if len(ranking := column.ranking) < 2:
+        return None
+    best, *others = ranking
+    gaps = {row: column.difference(best, row) for row in others}
+    rivals = [row for row, gap in gaps.items() if not gap or (gap["low"] or 0) <= 0]
+    return Lead(best, others[0], gaps[others[0]], rivals)

@@ -13,7 +13,7 @@ from socialexp.report.browser import PAGE_ITEMS
 from socialexp.report.latex import latex
 from socialexp.report.page import pieces
 from socialexp.report.runs import find_runs
-from socialexp.report.table import Table, build_table
+from socialexp.report.table import Names, Table, build_table
 
 LOG_WIDTH = 160
 
@@ -35,10 +35,14 @@ class Report:
 
 
 def write_report(
-    folders: Sequence[Path], out: Path, baseline: str | None = None, transcripts: int = PAGE_ITEMS
+    folders: Sequence[Path],
+    out: Path,
+    baseline: str | None = None,
+    transcripts: int = PAGE_ITEMS,
+    names: Names = (),
 ) -> Report:
     """Write report.html, table.md, table.tex and table.csv for all runs in and under `folders`."""
-    table = build_table(find_runs(folders), baseline)
+    table = build_table(find_runs(folders), baseline, names)
     write_text(out / "table.md", formats.markdown(table))
     write_text(out / "table.tex", latex(table))
     write_sheet(out / "table.csv", formats.SHEET_HEADER, formats.sheet(table))

@@ -1,7 +1,7 @@
 """`task=ratings`: write a blinded sheet that compares two runs, or summarise raters' filled copies."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from socialexp.errors import UserError
 from socialexp.io.files import write_json
@@ -21,6 +21,9 @@ USAGE = (
 @component
 class Ratings:
     """The task that writes a sheet from `runs`, or reads the `filled` sheets with their `key`."""
+
+    outputs: ClassVar[tuple[str, ...]] = ("preferences.json",)
+    """The sheet and its key are not among them, since no later run may clear those."""
 
     runs: tuple[Path, ...] = ()
     compare: Subject = "replies"

@@ -1,24 +1,32 @@
 """Filling a run folder from its finished stages."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from socialexp.dialogue.parties import DialoguePolicy
 from socialexp.evaluation.benchmark import Benchmark
 from socialexp.evaluation.calibration import calibration_of
 from socialexp.evaluation.dialogue import DialogueBenchmark
-from socialexp.evaluation.statistics import on_scale
+from socialexp.evaluation.questions import QuestionBenchmark
+from socialexp.evaluation.scales import as_record
+from socialexp.evaluation.statistics import summarise
 from socialexp.io.files import load_json, write_json, write_jsonl
+from socialexp.io.hashing import digest
 from socialexp.models.chat import ChatModel
 from socialexp.models.local.model import LocalModel
 from socialexp.models.local.weights import point_adapters
 from socialexp.models.roles import Role
 from socialexp.pipeline import store
-from socialexp.pipeline.stages import Stage, in_order
+from socialexp.pipeline.code import digest_of
+from socialexp.pipeline.component import parts
+from socialexp.pipeline.stages import Stage, describe, in_order
 from socialexp.pipeline.usage import Usage
 from socialexp.questions.data import QuestionData
+from socialexp.questions.policy import QuestionPolicy
+from socialexp.report.runs import read_items
 from socialexp.tasks import outputs
 from socialexp.tasks.folder import JOB, RESULTS
 from socialexp.training.engine.stage import TrainingStage
@@ -53,12 +61,19 @@ class Outcome:
     def _results(self, chain: list[Stage], run_dir: Path) -> dict[str, Any]:
         records = {stage.key: store.record(stage) for stage in chain}
         results = dict(records[self.evaluation.key]["figures"])
-        results |= {key: on_scale(results[key]) for key in ("metrics", "people") if key in results}
+        results |= {"metrics": self._metrics(results, run_dir), "scales": as_record(self.benchmark.scales())}
+        if rules := self._rules():
+            results["protocol"] = results["protocol"] | {"rules": rules}
+        policies = [p for p in self.evaluation.components() if isinstance(p, DialoguePolicy | QuestionPolicy)]
+        results["code"] = _code_version(self.model, *policies)
         results["notes"] = self._notes(records)
         results["judges"] = _judges(chain)
         if self.evaluation_before:
             before = records[self.evaluation_before.key]["figures"]
-            results["before"] = {"counts": before["counts"], "metrics": on_scale(before["metrics"])}
+            results["before"] = {
+                "counts": before["counts"],
+                "metrics": self._metrics(before, run_dir / "before"),
+            }
         if isinstance(self.benchmark, DialogueBenchmark):
             results["calibration"] = calibration_of(self.benchmark.judge)
         if (run_dir / JOB).exists():
@@ -69,6 +84,22 @@ class Outcome:
         results["versions"] = {name: version(name) for name in LIBRARIES}
         return results
 
+    def _metrics(self, figures: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+        """Return an evaluation's metrics, with intervals on the benchmark's scales as tables give them."""
+        found = summarise(read_items(folder), self.benchmark.scales())
+        return {name: found.get(name, stored) for name, stored in figures["metrics"].items()}
+
+    def _rules(self) -> str:
+        """Return a digest of how the benchmark plays and scores, or nothing if that is as first shipped."""
+        benchmark = self.benchmark
+        if isinstance(benchmark, QuestionBenchmark):
+            benchmark = replace(benchmark, analyses={})
+        source = getattr(benchmark, "source", benchmark)
+        # The user's code may score by files that its tasks do not show.
+        own_files = describe(source) if digest_of(source) else None
+        rules = [_code_version(benchmark), own_files, _versions([self.evaluation])]
+        return digest(rules)[:12] if any(rules) else ""
+
     def _notes(self, records: dict[str, dict[str, Any]]) -> list[str]:
         by_stage = {key: record["figures"].get("notes", []) for key, record in records.items()}
         earlier = by_stage.pop(self.evaluation_before.key) if self.evaluation_before else []
@@ -77,6 +108,20 @@ class Outcome:
             notes += self.data.notes()
         notes += self.benchmark.overlap_notes(self.data)
         return list(dict.fromkeys([*notes, *(f"Before RL: {note}" for note in earlier if note not in notes)]))
+
+
+def _code_version(*components: Any) -> str:
+    """Return a digest of the user's or edited code in these components, and of any raised versions."""
+    found = list(components)
+    for each in found:
+        found += parts(each)
+    version = [digest_of(*components), _versions(found)]
+    return digest(version)[:12] if any(version) else ""
+
+
+def _versions(components: Iterable[Any]) -> dict[str, int]:
+    versions = {type(each).__name__: getattr(each, "results_version", 1) for each in components}
+    return {name: version for name, version in versions.items() if version != 1}
 
 
 def _judges(chain: list[Stage]) -> dict[str, str]:

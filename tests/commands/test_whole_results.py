@@ -62,14 +62,14 @@ def test_a_job_stops_in_an_outage_and_the_same_command_finishes(server, tmp_path
     assert len(server.billed) == calls
 
 
-def test_rollouts_that_are_dropped_inside_credit_are_counted(server):
+def test_a_rollout_that_is_dropped_inside_credit_is_counted_but_gets_no_note(server, capsys):
     judge, ratings = ApiModel(name="any", role="train_judge"), itertools.count(1)
     stage = replace(CREDIT, cast=replace(PLAIN, judge=judge), rule=replace(CREDIT.rule, rollouts=2))
     server.fault_for = lambda body: "moderation" if next(ratings) == 40 else None
     figures = built(stage)
-    requests, rollouts = figures["notes"][-2:]
-    assert "requests to train_judge failed" in requests and "toward long prompts" in requests
-    assert f"of {figures['episodes_played']:,} rollouts failed" in rollouts
+    printed = " ".join(capsys.readouterr().err.split())
+    assert "requests to train_judge failed" in printed and figures["notes"] == []
+    assert f"of {figures['episodes_played']:,} rollouts failed" in printed
 
 
 def test_an_evaluation_says_that_its_failures_are_the_long_dialogues(server, tmp_path):

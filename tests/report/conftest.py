@@ -23,7 +23,13 @@ def trained_sweep(tmp_path_factory, tiny_model):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WANDB_DATA_DIR", str(root / "staging"))
         sweep = command(
-            *("experiment=quickstart", f"model.name='{tiny_model()}'", *small),
+            *(
+                "method=savoir",
+                "scale=laptop",
+                "evaluate_before=true",
+                f"model.name='{tiny_model()}'",
+                *small,
+            ),
             *(f"run_dir='{root / 'sweep'}'", f"cache_dir='{root / 'cache'}'", "wandb.mode=offline"),
             multirun=True,
         )

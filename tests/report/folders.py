@@ -60,6 +60,7 @@ def make_run(
         "counts": {"planned": len(rows), "scored": len(rows) - failed, "failed": failed, "unparsed": 0},
         "metrics": summarise(rows),
         "headline": "goal",
+        "scales": {},
         "protocol": roles | PROTOCOL | dict(protocol),
     }
     write_json(folder / "results.json", job | figures | dict(results))

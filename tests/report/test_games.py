@@ -1,13 +1,15 @@
 """What tables add for games: the people's row, points, episodes spent, and differences by seed."""
 
 import csv
+from dataclasses import asdict
 
 import pytest
 from rich.console import Console
 
 from socialexp.errors import UserError
 from socialexp.evaluation.statistics import summarise
-from socialexp.report import grid
+from socialexp.pipeline.usage import Tally
+from socialexp.report import costs, grid
 from socialexp.report.formats import print_table
 from socialexp.report.write import write_report
 from tests.report.folders import episode, make_run
@@ -30,10 +32,10 @@ def stages(**played):
 def report(tmp_path):
     people = summarise(played([7, 7, 7, 8, 0, 8, 8, 8]))
     for seed in (0, 1):
-        goals = [0, 2, 3, 4, 5, 6, 6, 6]
+        goals = [0, 2, 3, 4, 5, 6, 6, 6] * 6
         results = {"people": people, "stages": stages(cloning=None)}
         make_run(tmp_path / f"a{seed}", seed=seed, method="cloning", rows=played(goals), results=results)
-        gained = [goal + 3 * seed + index % 3 - 1 + (not goal) for index, goal in enumerate(goals)]
+        gained = [goal + 3 * seed + index % 8 % 3 - 1 + (not goal) for index, goal in enumerate(goals)]
         results = {"people": people, "stages": stages(episodes=100, credit=1000 + 200 * seed, rl=None)}
         make_run(tmp_path / f"b{seed}", seed=seed, rows=played(gained), results=results)
     return write_report([tmp_path], tmp_path / "out")
@@ -74,6 +76,39 @@ def test_each_seed_has_its_own_difference(report, tmp_path):
     assert shown == {"Seed 0": ("+0.00", False), "Seed 1": ("+3.00", True)}
     assert "| bargain: Δ baseline by seed | Seed 0 | Seed 1 |" in (tmp_path / "out/table.md").read_text()
     assert "Seed 1" in report.page.read_text()
+
+
+def test_tables_show_how_games_ended_and_the_turns_that_went_wrong(tmp_path, capsys):
+    counts = {"planned": 4, "scored": 4, "failed": 0, "unparsed": 0, "forfeited": 1}
+    counts |= {"invalid_moves": 7, "cut_off_turns": 0, "partner_invalid_moves": 0, "partner_cut_off_turns": 2}
+    for seed, endings in enumerate([{"deal": 3, "forfeit": 1}, {"turn limit": 2, "deal": 1, "forfeit": 1}]):
+        make_run(tmp_path / f"a{seed}", seed=seed, results={"counts": counts, "endings": endings})
+    make_run(tmp_path / "b", method="uncounted")
+    write_report([tmp_path], tmp_path).show()
+    md, *others = ((tmp_path / name).read_text() for name in ("table.md", "table.tex", "report.html"))
+    assert "| Deal | Forfeit | Turn limit | Invalid moves | Cut-off turns |" in md
+    assert "| savoir | 50.0% (4 of 8) | 25.0% (2 of 8) | 25.0% (2 of 8) | 14 | 0 (partner 4) |\n\n" in md
+    for text in (capsys.readouterr().out, *others):
+        assert all(words in text for words in ("Invalid moves", "4 of 8", "partner 4", "2 forfeited"))
+    with (tmp_path / "table.csv").open(encoding="utf-8-sig") as file:
+        found = [(line["invalid_moves"], line["endings"]) for line in csv.DictReader(file)]
+    assert found == [("14", "deal: 4; forfeit: 2; turn limit: 2"), ("", "")]
+
+
+def test_rl_is_known_by_its_figures_and_not_by_its_name(tmp_path):
+    usage = {"model": asdict(Tally(calls=5))}
+    for name, figures in {"counting": {"episodes_played": 64}, "silent": {}}.items():
+        stage = {
+            "name": "ppo",
+            "key": name,
+            "usage": usage,
+            "seconds": 1,
+            "figures": {"on_policy": True} | figures,
+        }
+        make_run(tmp_path / name, method=name, results={"stages": [stage]})
+    table = write_report([tmp_path], tmp_path / "out").table
+    assert [entry.main for entry in grid.blocks(table)[0].entries["Episodes"]] == ["64", ""]
+    assert list(costs.by_model("", table.runs).rows) == ["model in RL: Qwen/Qwen2.5-7B-Instruct"]
 
 
 def test_runs_that_counted_nothing_show_nothing(tmp_path):

@@ -104,12 +104,12 @@ def test_900_episodes_are_all_there_to_filter_but_few_are_drawn(tmp_path, opened
     page.fill("#highest", "")
     page.select_option("#order", label="Best first")
     assert listed()[: goals.count(10) + 1] == ["10"] * goals.count(10) + ["9"]
-    page.select_option("#outcome", "failed")
+    page.select_option("#outcome", label="Failed only (9)")
     assert "Nothing matches" in page.inner_text("#item")
     page.fill("#lowest", "")
     assert listed() == ["failed"] * 9 and "Failed: judge: no reply" in page.inner_text("#item")
     page.select_option("#outcome", "scored")
-    page.fill("#search", "offer #899:")
+    page.fill("#search", "  offer #899: and  ")
     assert listed() == [str(goals[899])] and "Sale 899." in page.inner_text("#item")
 
 
@@ -204,8 +204,9 @@ def test_a_weak_category_leads_to_its_wrong_answers(tmp_path, opened):
     assert found["false & belief"][1].startswith("0.333") and found["false & belief"][1].endswith(
         "n = 3 2 wrong"
     )
-    page.click("text=2 wrong")
-    page.wait_for_selector("#list:focus")
+    for _ in range(2):
+        page.click("text=2 wrong")
+        page.wait_for_selector("#list:focus")
     assert titles(page) == ["Question 5?", "Question 6?"]
     assert page.inner_text("#category option:checked") == "ability: false & belief (3)"
     assert all(
@@ -273,6 +274,131 @@ def test_back_brings_the_list_that_the_controls_name(tmp_path, opened):
     for words, count in {"reason 4": 1, "ben": 6, "sell high": 6, "private thought": 6, "alpha": 0}.items():
         page.fill("#search", words)
         assert len(titles(page)) == count
+
+
+def test_the_top_bar_keeps_the_view_and_a_sorted_list_opens_at_its_start(tmp_path, opened):
+    page = opened(two_models(tmp_path / "runs", 150))
+    page.select_option("#order", label="Worst first")
+    page.click("text=Sale 12.")
+    page.select_option("#source", index=1)
+    assert page.inner_text("[aria-selected=true] .score") == "0"
+    assert page.eval_on_selector("#list", "list => list.scrollTop") == 0
+
+    def view():
+        return page.locator("#source :checked, #order :checked").all_inner_texts()
+
+    chosen = view()
+    page.click("nav >> text=Results")
+    page.reload()
+    assert view() == chosen and 44 <= page.locator("#results h2").bounding_box()["y"] < 100
+    page.goto("about:blank")
+    page.go_back()
+    assert view() == chosen
+    page.go_back()
+    page.wait_for_selector("#list:focus")
+    assert view() == chosen
+
+
+RULES = "You two divide a pool of items. Talk, then select.\nPool: "
+
+
+def game(index, outcome, deal_before=False):
+    """An episode of a game whose rules all share. Games 2n and 2n + 1 are repeats of one."""
+    row = episode(index, 7 if outcome == "deal" else 0, turns=30) | {"outcome": outcome}
+    row["task"]["scenario"] = f"{RULES}books={index // 2}"
+    row["metrics"] |= (
+        {"agreed": 1.0, "pareto": float(deal_before or index > 2)} if outcome == "deal" else {"agreed": 0.0}
+    )
+    return row
+
+
+@pytest.fixture
+def games(tmp_path):
+    rows = [
+        game(i, o) for i, o in enumerate(["shares do not fit", "turn limit", "deal", "deal", "deal", "deal"])
+    ]
+    attempt = {"text": "books=9", "invalid": "The pool has fewer."}
+    rows[0]["turns"][0] |= {"rejected": [attempt]}
+    rows[1]["turns"][1] |= {"cut_off": True}
+    before = [game(i, "deal" if i < 4 else "turn limit", deal_before=True) for i in range(6)]
+    config = {"benchmark": {"repeats": 2, "source": {"split": "validation"}}}
+    run = {
+        "config": config,
+        "results": {"before": {"metrics": {}}},
+        "files": {"before/episodes.jsonl": before},
+    }
+    make_run(tmp_path / "runs/a", rows=rows, model="nano", overrides=["+note=a b"], **run)
+    make_run(tmp_path / "runs/b", rows=before, model="clone", config=config, overrides=["+note=a b"])
+    return tmp_path / "runs"
+
+
+def test_games_are_listed_by_what_differs_and_filtered_by_how_they_ended(games, opened):
+    page = opened(games)
+    assert titles(page)[:3] == ["Pool: books=0", "#2 Pool: books=0", "Pool: books=1"]
+    page.select_option("#outcome", label="No deal (2)")
+    assert page.locator(".entry small").all_inner_texts() == ["shares do not fit", "turn limit"]
+    page.select_option("#outcome", label="With an invalid move (1)")
+    assert page.inner_text(".rejected").split() == [
+        "books=9",
+        "Invalid",
+        "move",
+        "The",
+        "pool",
+        "has",
+        "fewer.",
+    ]
+    page.select_option("#outcome", label="Ended: turn limit (1)")
+    page.reload()
+    assert all(words in page.inner_text("#item") for words in ("Ended: turn limit", "Cut off", RULES[:20]))
+
+
+def test_the_page_names_the_best_row_and_says_what_its_figures_rest_on(games, opened):
+    page = opened(games)
+    assert page.inner_text(".lead").startswith("Best goal on bargain: nano. It does not clearly lead")
+    assert "scale" not in page.inner_text("body > header")
+    bold = "cells => cells.filter(one => getComputedStyle(one).fontWeight > 500).map(one => one.textContent)"
+    assert page.locator(".results td span").evaluate_all(bold) == ["1.000"]
+    before, after, change = cells(page, "#results")["Pareto: nano"]
+    assert (before[:5], after[:5], change[:6]) == ("1.000", "0.750", "-0.500")
+    assert change.endswith("on the 2 that have it both times")
+    unfold(page)
+    assert "games that were deals both times" in page.inner_text("#results")
+    settings = " ".join(page.inner_text("#runs").split())
+    assert all(
+        words in settings
+        for words in ("repeats 2", "source.split validation", "socialexp '+note=a b' seed=0")
+    )
+
+
+def is_in_sight(locator):
+    """Whether it is on the screen, with nothing drawn over its corners."""
+    return locator.evaluate("""one => {
+        const { left, top, bottom } = one.getBoundingClientRect();
+        return [top + 2, bottom - 2].every(y => one.contains(document.elementFromPoint(left + 2, y)));
+    }""")
+
+
+def test_names_and_the_chosen_entry_stay_in_sight(games, opened):
+    page = opened(games)
+    page.select_option("#beside", "all")
+    page.locator("#reader").scroll_into_view_if_needed()
+    page.eval_on_selector("#item", "item => item.scrollTop = 900")
+    assert [is_in_sight(name) for name in page.locator(".pane > h3").all()] == [True] * 3
+
+    page.set_viewport_size({"width": 390, "height": 700})
+    for entry in (page.locator(".entry").first, page.locator(".entry").last):
+        entry.click()
+        assert is_in_sight(entry) and is_in_sight(page.locator("#item .title"))
+    page.reload()
+    assert is_in_sight(page.locator("[aria-selected=true]"))
+    page.evaluate("scrollBy(0, 900)")
+    assert is_in_sight(page.locator(".pane > h3").first)
+    page.click("nav >> text=Results")
+    assert (
+        page.eval_on_selector("#results .scroll", "table => (table.scrollLeft = 999, table.scrollLeft)") > 100
+    )
+    assert is_in_sight(page.locator(".results tbody th").first)
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
 def test_a_transcript_is_a_few_keys_away(tmp_path, opened):

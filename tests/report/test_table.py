@@ -40,6 +40,26 @@ def shown(table, heading, column=0):
             [{"method": "none"}, {"overrides": [f"method.{key}=1" for key in "abcd"]}],
             ["none", "savoir, a=1, 3 more changes"],
         ),
+        (
+            [{"model": f"/scratch/study/{name}/model"} for name in "ab"] + [{"model": "Qwen/Qwen3-4B"}],
+            ["a/model", "b/model", "Qwen/Qwen3-4B"],
+        ),
+        (
+            [{"overrides": [f"data.path='/scratch/study/{name}.csv'"]} for name in "ab"],
+            ["data.path=a.csv", "data.path=b.csv"],
+        ),
+        (
+            [{"overrides": [f"method.{key}={n}" for key in "abcde"]} for n in (1, 2)],
+            ["a=1, 4 more changes", "a=2, 4 more changes"],
+        ),
+        (
+            [{"overrides": [f"data.source.{key}={n}"]} for key in ("patience", "price.low") for n in (1, 5)],
+            [f"data.source.{key}={n}" for key in ("patience", "price.low") for n in (1, 5)],
+        ),
+        (
+            [{"seed": seed, "results": {"code": code}} for seed, code in enumerate(("", "0123456789ab"))],
+            ["code=shipped", "code=0123456789ab"],
+        ),
         ([{}, {"overrides": ["credit=uniform"]}], ["savoir", "credit=uniform"]),
         (
             [{}, {"seed": 1, "overrides": ["trainer=zero3", "judge.concurrency=4", "analyses=all"]}],
@@ -70,6 +90,16 @@ def test_a_cell_pools_seeds_and_counts_failures_without_scoring_them(table_of):
         ({}, {"protocol": {"limit": 4, "tasks": "f" * 12}}, ["limit=null", "limit=4"]),
         ({}, {"protocol": {"tasks": "f" * 12}}, ["tasks=0123456789ab", "tasks=ffffffffffff"]),
         (
+            {"protocol": {"rules": "a" * 12}},
+            {"protocol": {"rules": "b" * 12}},
+            ["rules=" + c * 12 for c in "ab"],
+        ),
+        (
+            {"config": {"benchmark": {"source": {"price": 1, "path": "a"}}}, "protocol": {"tasks": "a" * 12}},
+            {"config": {"benchmark": {"source": {"price": 2, "path": "b"}}}},
+            ["source.price=1", "source.price=2"],
+        ),
+        (
             {"config": {"judge": {"scoring": "json", "device": "cpu"}}},
             {"config": {"judge": {"scoring": "probabilities", "device": "cuda"}}},
             ["judge.scoring=json", "judge.scoring=probabilities"],
@@ -83,22 +113,70 @@ def test_other_judges_partners_and_protocols_are_neither_pooled_nor_subtracted(t
     assert [bool(column.cells["savoir"].differences) for column in table.columns] == [False, True]
 
 
-def test_a_repeated_seed_counts_once_and_other_scores_under_it_are_named(table_of):
+def test_a_copy_counts_once_and_other_scores_under_its_seed_get_a_row(table_of):
     table = table_of({}, {}, {"goals": [0, 0, 0, 1]})
-    assert (shown(table, "Goal")[0].main, shown(table, "Runs")[0].main) == ("5.50", "1 seed")
-    assert [note[:13] for note in table.notes] == ["2 is left out"]
+    assert table.rows == ["savoir", "repeat=2"]
+    assert [entry.main for entry in shown(table, "Goal")] == ["5.50", "0.25"]
+    assert [entry.main for entry in shown(table, "Runs")] == ["1 seed"] * 2
+
+
+@pytest.mark.parametrize(("seed", "rows"), [(1, 1), (0, 2)])
+def test_an_address_sets_rows_apart_only_if_one_seed_has_two_results(table_of, seed, rows):
+    def at(port):
+        url = f"http://localhost:{port}/v1"
+        return {"overrides": [f"model.base_url={url}"], "config": {"model": {"base_url": url}}}
+
+    table = table_of(at(1), at(2) | {"goals": [1, 2, 3, 4], "seed": seed})
+    assert len(table.rows) == rows and len(table.runs) == 2
+    assert rows == 1 or table.rows[1] == "model.base_url=http://localhost:2/v1"
+
+
+def test_rows_can_be_renamed(tmp_path, table_of):
+    table_of({"method": "cloning"}, {}, {"overrides": ["method.grpo.kl=0"]})
+    runs = find_runs([tmp_path])
+    assert build_table(runs, None, {"cloning": "Clone"}).rows == ["Clone", "savoir", "savoir, grpo.kl=0"]
+    table = build_table(runs, "Ours", ["Clone", "Ours", "No KL"])
+    assert (table.rows, table.baseline) == (["Clone", "Ours", "No KL"], "Ours")
+    for names, error in [(["A"], "all 3 rows"), ({"x": "A"}, "x names no row"), (["A"] * 3, "the same name")]:
+        with pytest.raises(UserError, match=error):
+            build_table(runs, None, names)
+
+
+BASE = [2, 2, 4, 4, 6, 6, 5, 3] * 10
+NOISE = [3, 3, -2, -2, 3, 3, -3, -3] * 10
+
+
+@pytest.mark.parametrize(
+    ("gains", "verdict"),
+    [
+        ([[0] * 80, [2] * 80, [0, 1] * 40], "1. It leads the second, 2, by +1.50 [+"),
+        ([[0] * 80, NOISE], "1. It does not clearly lead the second, 0: +0.25 [-"),
+        (
+            [[1, 0] * 40, [1, 2] * 40, [3, 3, -2, -2, 3, 3, -3, -3] * 2 + [None] * 64],
+            "does not clearly lead 2.",
+        ),
+    ],
+)
+def test_the_best_row_is_named_and_leads_only_if_it_beats_every_other(table_of, gains, verdict):
+    rows = (
+        [None if gain is None else base + gain for base, gain in zip(BASE, row, strict=True)] for row in gains
+    )
+    table = table_of(*({"method": str(i), "goals": goals} for i, goals in enumerate(rows)))
+    [said] = grid.verdicts(table.columns)
+    assert said.startswith("Best goal on bargain: 1.") and verdict in said
+    assert [entry.best for entry in shown(table, "Goal")] == [row == "1" for row in table.rows]
 
 
 def test_a_difference_is_marked_only_if_its_paired_interval_excludes_zero(table_of):
-    base = [0, 0, 2, 2, 4, 4, 6, 6, 8, 8, 1, 1]
-    steady = [goal + gain for goal, gain in zip(base, [1, 1, 2, 1] * 3, strict=True)]
-    erratic = [10, 10, 0, 0, 10, 10, 0, 0, 8, 8, 2, 2]
+    base = [0, 0, 2, 2, 4, 4, 6, 6, 8, 8, 1, 1] * 5
+    steady = [goal + gain for goal, gain in zip(base, [1, 1, 2, 1] * 15, strict=True)]
+    erratic = [10, 10, 0, 0, 10, 10, 0, 0, 8, 8, 2, 2] * 5
     table = table_of(*({"method": str(i), "goals": goals} for i, goals in enumerate((base, steady, erratic))))
     differences = [(entry.main, entry.marked) for entry in shown(table, "Δ baseline")]
     assert differences == [("baseline", False), ("+1.25", True), ("+1.50", False)]
     # The pairing is what shows it: the two rows' own intervals overlap.
     first, second, _ = (cell.estimates["goal"] for _, _, cell in table.cells())
-    assert second["low"] < first["mean"]
+    assert second["low"] < first["high"]
 
 
 def test_the_gain_by_rl_is_paired_with_the_runs_own_start(table_of):
@@ -121,6 +199,17 @@ def test_a_note_names_its_rows_unless_all_have_it(table_of):
         {"results": {"notes": ["Both."]}}, {"method": "a", "results": {"notes": ["Both.", "One."]}}
     )
     assert grid.caveats(table) == ["Both.", "a: One."]
+
+
+def test_a_note_about_one_seed_names_it(table_of):
+    noted = [{"seed": seed, "results": {"notes": ["All.", f"Of {min(seed, 1)}."]}} for seed in range(3)]
+    assert grid.caveats(table_of(*noted)) == ["All.", "savoir, seed 0: Of 0.", "savoir, seeds 1 and 2: Of 1."]
+
+
+def test_stored_notes_on_a_few_failures_that_do_not_lean_are_dropped(table_of):
+    lean = " They do not clearly lean toward long prompts: 1,204.5 characters on average, against 1,180.0."
+    few, many = (f"In rl, {n} of 1,000 requests to train_judge failed, and gave no result." for n in (3, 300))
+    assert grid.caveats(table_of({"results": {"notes": [few + lean, many + lean]}})) == [many]
 
 
 def test_a_failed_job_with_another_judge_gets_a_column_of_its_own(table_of):

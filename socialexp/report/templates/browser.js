@@ -3,18 +3,23 @@
 
 const LISTED_AT_ONCE = 100;
 const DEFAULTS = { category: "", outcome: "all", lowest: "", highest: "", order: "run", search: "", beside: "" };
+const anyTurn = (test) => (item) => item.turns.some(test);
+// Each filter has its words and its test. A source offers those that it has items for, and its endings.
 const OUTCOMES = {
-  all: () => true,
-  wrong: (item) => item.wrong,
-  unparsed: (item) => item.unparsed,
-  scored: (item) => !item.error,
-  failed: (item) => item.error,
+  all: ["Any outcome", () => true],
+  wrong: ["Wrong answers", (item) => item.wrong],
+  no_deal: ["No deal", (item) => item.noDeal],
+  invalid: ["With an invalid move", anyTurn((turn) => turn.invalid || turn.rejected)],
+  cut_off: ["With a cut-off turn", anyTurn((turn) => turn.cut_off)],
+  unparsed: ["With an unparsed reply", (item) => item.unparsed],
+  scored: ["Scored only", (item) => !item.error],
+  failed: ["Failed only", (item) => item.error],
 };
 const EVERY_OTHER = "all";
 
 const sources = JSON.parse(byId("sources").textContent);
 const blocks = document.querySelectorAll("script.items");
-let source, found, position;
+let source, outcomes, found, position;
 
 const itemsOf = (one) => (one.items ??= JSON.parse(blocks[sources.indexOf(one)].textContent));
 const peers = () => sources.filter((other) => other !== source && source.tasks && other.tasks === source.tasks);
@@ -26,19 +31,26 @@ function choose(select, value) {
 }
 
 // Fill the controls that depend on the source. Each keeps its value if it can.
-function load() {
+function load(outcome = byId("outcome").value) {
   source = sources[byId("source").value];
   const counts = new Map();
   for (const name of itemsOf(source).flatMap(categoriesOf)) counts.set(name, (counts.get(name) ?? 0) + 1);
   const categories = [...counts.keys()].sort().map((name) => [`${name} (${counts.get(name)})`, name]);
+  const endings = [...new Set(itemsOf(source).map((item) => item.ended).filter(Boolean))].sort();
+  outcomes = new Map([
+    ...Object.entries(OUTCOMES),
+    ...endings.map((name) => [`ended: ${name}`, [`Ended: ${name}`, (item) => item.ended === name]]),
+  ]);
+  // The chosen filter stays even if it finds nothing here, so that two rows can be compared by it.
+  const offered = [...outcomes]
+    .map(([value, [words, test]]) => [value, words, itemsOf(source).filter(test).length])
+    .filter(([value, , count]) => count || [outcome, "all"].includes(value));
+  offer(byId("outcome"), offered.map(([value, words, count]) => [value === "all" ? words : `${words} (${count})`, value]));
   const others = peers().map(({ name }) => [name, name]);
   offer(byId("category"), [["Any category", ""], ...categories]);
   offer(byId("beside"), [["nothing", ""], ...(others.length ? [["all others with this task", EVERY_OTHER]] : []), ...others]);
   byId("category").hidden = !categories.length;
   byId("beside").parentNode.hidden = !others.length;
-  const wrong = byId("outcome").querySelector("[value=wrong]");
-  wrong.hidden = wrong.disabled = !itemsOf(source).some((item) => "wrong" in item);
-  if (wrong.selected && wrong.disabled) byId("outcome").value = "all";
 }
 
 function offer(select, options) {
@@ -49,18 +61,18 @@ function offer(select, options) {
 
 function searched(item) {
   return (item.searched ??= [
-    ...[item.id, item.title, item.error, ...categoriesOf(item), ...item.context.map(([, text]) => text)],
+    ...[item.id, item.title, item.error, item.ended, ...categoriesOf(item), ...item.context.map(([, text]) => text)],
     ...item.turns.flatMap((turn) => [item.seats && turn.who, turn.text, turn.strategy, turn.thinking, turn.verdict]),
     ...item.ratings.flatMap(([who, ratings]) => [who, ...ratings.map(([, , reason]) => reason)]),
   ].join("\n").toLowerCase());
 }
 
 function filter() {
-  const [category, outcome, lowest, highest, order, search] = Object.keys(DEFAULTS).map((id) => byId(id).value);
+  const [category, outcome, lowest, highest, order, search] = Object.keys(DEFAULTS).map((id) => byId(id).value.trim());
   const items = itemsOf(source);
   found = items.filter(
     (item) =>
-      OUTCOMES[outcome](item) &&
+      outcomes.get(outcome)[1](item) &&
       (!category || categoriesOf(item).includes(category)) &&
       (lowest === "" || (item.score !== null && item.score >= Number(lowest))) &&
       (highest === "" || (item.score !== null && item.score <= Number(highest))) &&
@@ -81,7 +93,8 @@ function listThrough(wanted) {
   const end = Math.min(found.length, (Math.floor(wanted / LISTED_AT_ONCE) + 1) * LISTED_AT_ONCE);
   for (let at = list.children.length; at < end; at++) {
     const score = element("b", found[at].error ? "score failed" : "score", scoreLabel(found[at]));
-    const entry = element("div", "entry", score, element("span", "", found[at].title));
+    const ended = found[at].ended && element("small", "", found[at].ended);
+    const entry = element("div", "entry", score, element("div", "", element("span", "", found[at].label), ended));
     entry.id = `entry-${at}`;
     entry.role = "option";
     entry.onclick = () => {
@@ -121,9 +134,9 @@ function mark() {
   list.scrollTop = Math.min(entry.offsetTop, Math.max(list.scrollTop, entry.offsetTop + entry.offsetHeight - list.clientHeight));
 }
 
-// On a narrow screen, the transcript is below the list.
+// On a narrow screen, the transcript is below the list. Both come into view.
 function reveal() {
-  if (byId("reader").offsetTop > byId("list").offsetTop) byId("reader").scrollIntoView();
+  if (byId("reader").offsetTop > byId("list").offsetTop) byId("list").parentNode.scrollIntoView();
 }
 
 function address() {
@@ -144,7 +157,7 @@ function restore() {
   if (source && !view.has("show")) return false;
   const index = sources.findIndex(({ name }) => name === view.get("show"));
   choose(byId("source"), index);
-  load();
+  load(view.get("outcome"));
   for (const [id, usual] of Object.entries(DEFAULTS)) choose(byId(id), view.get(id) ?? usual);
   filter();
   const at = found.findIndex(({ id }) => id === view.get("item"));
@@ -157,14 +170,34 @@ function restore() {
 
 function arrive() {
   if (!restore()) return;
+  const view = new URLSearchParams(location.hash.slice(1));
+  const section = byId(view.get("section"));
+  if (section) return enter(section);
   byId("browser").scrollIntoView();
   byId("list").focus({ preventScroll: true });
-  if (new URLSearchParams(location.hash.slice(1)).has("item")) reveal();
+  if (view.has("item")) reveal();
 }
 
+function enter(section) {
+  section.tabIndex = -1;
+  section.scrollIntoView();
+  section.focus({ preventScroll: true });
+}
+
+// A link to a section keeps the view in the address. A link to a view works even if it is the address already.
+document.onclick = (event) => {
+  const link = event.target.closest("a[href^='#']");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  const section = byId(link.hash.slice(1));
+  history.pushState(null, "", section ? `${address()}&section=${section.id}` : link.href);
+  if (section) enter(section);
+  else arrive();
+};
+
 byId("filters").oninput = ({ target }) => {
-  // Another source opens at the same task, if it has it.
-  const kept = target.id === "source" ? found[position]?.id : undefined;
+  // Another source opens at the same task, unless its list is sorted by score.
+  const kept = target.id === "source" && byId("order").value === "run" ? found[position]?.id : undefined;
   if (target.id === "source") load();
   filter();
   go(found.findIndex(({ id }) => id === kept));

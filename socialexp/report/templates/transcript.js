@@ -29,13 +29,15 @@ function task(item, shown) {
 }
 
 function pane(source, item) {
-  const header = element("header", "", element("h3", "", source.name));
-  if (!item) return element("div", "pane", header, caption("This task is not among its transcripts."));
-  header.append(caption(cast(source, item)), caption(`Score (${source.metric}): ${scoreLabel(item)}`));
+  const name = element("h3", "", source.name);
+  if (!item) return element("div", "pane", name, caption("This task is not among its transcripts."));
+  const ended = item.ended ? ` · Ended: ${item.ended}` : "";
+  const header = element("header", "", caption(cast(source, item)), caption(`Score (${source.metric}): ${scoreLabel(item)}${ended}`));
   const largest = Math.max(0, ...item.turns.map((turn) => Math.abs(turn.credit?.value ?? 0)));
   return element(
     "div",
     "pane",
+    name,
     header,
     item.error && element("p", "failure", `Failed: ${item.error}`),
     caption(item.note),
@@ -59,7 +61,8 @@ function bubble(turn, largest) {
     element("div", "who", speaker(turn), creditLabel(turn.credit)),
     turn.thinking && element("details", "private", element("summary", "", "Thinking"), turn.thinking),
     turn.strategy && element("p", "private strategy", element("b", "", "Strategy "), turn.strategy),
-    turn.text && element("p", "said", turn.text),
+    ...(turn.rejected ?? []).map((attempt) => element("div", "rejected", ...spoken(attempt))),
+    ...spoken(turn),
     turn.verdict && element("p", "private", element("b", "", turn.right ? "Right " : "Wrong "), turn.verdict),
   );
   const strength = turn.verdict ? (turn.right ? 0.5 : -0.5) : largest && (turn.credit?.value ?? 0) / largest;
@@ -68,6 +71,16 @@ function bubble(turn, largest) {
     node.style.setProperty("--strength", Math.abs(strength));
   }
   return node;
+}
+
+function spoken(turn) {
+  const fault = (name, cause = "") => element("p", "private failure", element("b", "", `${name} `), cause);
+  return [
+    turn.text && element("p", "said", turn.text),
+    turn.cut_off && fault("Cut off at the token limit"),
+    turn.invalid && fault("Invalid move", turn.invalid),
+    turn.forfeit && fault("Forfeit", turn.forfeit),
+  ];
 }
 
 function creditLabel(credit) {
