@@ -110,7 +110,8 @@ def in_think_tags(text: str) -> str:
         if block.reasoning is None:
             written = ""
         elif not _THINK_BLOCK.match(written):
-            written = "<think>" * block.opened + block.reasoning + "</think>" * block.closed
+            written = f"<think>{block.reasoning}" if block.opened else block.reasoning
+            written += "</think>" if block.closed else ""
         pieces += [text[position : block.start], written]
         position = block.end
     return "".join([*pieces, text[position:]])

@@ -56,8 +56,7 @@ def test_published_templates(tiny_model, name, eos, others, end, handling):
     tokenizer.add_tokens([end, *others], special_tokens=True)
     tokenizer.chat_template = (files("trl") / "chat_templates" / f"{name}.jinja").read_text(encoding="utf-8")
     assert tokenizer.decode(tokens.reply_ids(tokenizer, "a deal")) == f"a deal{end}"
-    assert tokens.system_handling(tokens.renderer(tokenizer)) == handling
-    assert template._is_ordinary(tokenizer.chat_template, eos) == (end == eos)
+    assert tokens.system_handling(tokenizer) == handling
     assert template.reasons(tokenizer.chat_template, thinking=True) == (name in ("qwen3", "glm4moe"))
 
 
@@ -97,8 +96,3 @@ def test_the_briefing_opens_the_first_user_turn(model_with, chat_template):
 def test_a_briefing_that_no_user_turn_follows_becomes_one():
     assert without_system([system("Sell it."), assistant("Ten.")]) == [user("Sell it."), assistant("Ten.")]
     assert without_system([user("Hello.")]) == [user("Hello.")]
-
-
-def test_a_template_cannot_set_special_names_while_it_is_screened():
-    assert template._is_ordinary("{% set ns = namespace(a=1) %}{% set ns.a = 2 %}" + CHATML, "<|im_end|>")
-    assert not template._is_ordinary("{% set ns = namespace(__call__=1) %}" + CHATML, "<|im_end|>")

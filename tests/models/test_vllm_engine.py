@@ -24,8 +24,7 @@ from socialexp.models.local import devices, loading
 from socialexp.models.local.engine import Vllm
 from socialexp.models.local.model import LocalModel
 from socialexp.models.local.vllm import plan
-from socialexp.models.local.vllm.client import Client
-from socialexp.models.local.vllm.slots import NewestFirst
+from socialexp.models.local.vllm.client import Client, NewestFirst
 from socialexp.models.messages import Request, user
 from socialexp.pipeline import store
 from socialexp.pipeline.ranks import Ranks, Trainer

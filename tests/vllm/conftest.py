@@ -20,7 +20,7 @@ from socialexp.models.local.vllm.client import Client
 from socialexp.pipeline.runtime import Runtime
 from tests.results.runs import FIXTURES
 
-MANUAL = Path(__file__).parents[2] / "docs" / "vllm.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "models.md"
 NOT_GIVEN = ("VLLM_ALLOW_RUNTIME_LORA_UPDATING", "VLLM_SERVER_DEV_MODE")
 
 

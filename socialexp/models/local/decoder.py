@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,9 +11,8 @@ from socialexp.io.hashing import derive_seed
 from socialexp.models.local.batcher import Batcher, Program
 from socialexp.models.local.kv_cache import Feed
 from socialexp.models.local.prefix_cache import TokenIds
-from socialexp.models.local.prompter import Prompter, label_shares, stop_ids
+from socialexp.models.local.prompter import Prompter, label_shares, next_tokens, stop_ids
 from socialexp.models.local.sampling import Draw, Noise, Pick
-from socialexp.models.local.tokens import encode
 from socialexp.models.messages import Reply, Request, Sampling
 
 
@@ -60,14 +59,15 @@ class Decoder:
         self, request: Request, count: int, deliver: Callable[[int, Reply], None] | None
     ) -> list[Reply]:
         """Sample as `sample` does, and call `deliver` with each reply and its index as soon as it ends."""
-        text, prompt, room = self.prompt(request)
+        prompter = self._prompter()
+        text, prompt, room = prompter.prompt(request)
         limit = min(request.max_tokens, room)
         noises = [Noise(derive_seed(request.seed, index), limit) for index in range(count)]
         sampling = Sampling(request.temperature, request.top_p, request.top_k)
         loop = asyncio.get_running_loop()
 
         def reply(sample: list[int], logprobs: list[float]) -> Reply:
-            found = self.reply(text, prompt, tuple(sample))
+            found = prompter.reply(text, prompt, tuple(sample))
             return replace(found, logprobs=tuple(logprobs)) if logprobs else found
 
         def ended(index: int, sample: list[int], logprobs: list[float]) -> None:
@@ -80,18 +80,11 @@ class Decoder:
 
     async def choose(self, request: Request, labels: Sequence[str]) -> tuple[list[float], int]:
         """Return each label's probability given that the reply starts with one, and the prompt's length."""
-        spelled = [tuple(encode(self.tokenizer, label)) for label in labels]
-        _, prompt, _ = self.prompt(request)
+        prompt, spelled = self._prompter().labelled(request, labels)
         stems = list(dict.fromkeys(tokens[:-1] for tokens in spelled if len(tokens) > 1))
-        program = _scoring(spelled, stems)
+        program = _scoring(next_tokens(spelled), stems)
         logs = await self.batcher.run(prompt, program, max(len(stems), 1), tokens=sum(map(len, stems)))
         return label_shares(spelled, logs), len(prompt)
-
-    def prompt(self, request: Request) -> tuple[str, TokenIds, int]:
-        return self._prompter().prompt(request)
-
-    def reply(self, shown: str, prompt: TokenIds, sample: TokenIds) -> Reply:
-        return self._prompter().reply(shown, prompt, sample)
 
     def _prompter(self) -> Prompter:
         return Prompter(self.tokenizer, self.thinking, self.context or self._positions, self.stop_ids)
@@ -137,16 +130,16 @@ def _sampling(
             return list(zip(samples, logprobs, strict=True))
 
 
-def _scoring(continuations: Sequence[TokenIds], stems: Sequence[TokenIds]) -> Program[list[float]]:
-    """Return each continuation's log-probability. `stems` are the multi-token ones, less their last token."""
-    paths = dict.fromkeys(tokens[: end + 1] for tokens in continuations for end in range(len(tokens)))
+def _scoring(
+    following: Mapping[TokenIds, list[int]], stems: Sequence[TokenIds]
+) -> Program[dict[TokenIds, float]]:
+    """Return the `logs` of `label_shares`. `stems` are the multi-token labels, less their last token."""
     passes: list[tuple[Feed, list[TokenIds]]] = [((), [()])]
     if stems:
         feed = [(range(branch, branch + 1), token) for branch, stem in enumerate(stems) for token in stem]
         passes.append((feed, [stem[: end + 1] for stem in stems for end in range(len(stem))]))
     logs: dict[TokenIds, float] = {}
     for fed, starts in passes:
-        wanted = [[path for path in paths if path[:-1] == start] for start in starts]
-        found = yield fed, Pick([[path[-1] for path in row] for row in wanted])
-        logs |= dict(zip((path for row in wanted for path in row), found, strict=True))
-    return [sum(logs[tokens[: end + 1]] for end in range(len(tokens))) for tokens in continuations]
+        found = yield fed, Pick([following[start] for start in starts])
+        logs |= zip(((*start, token) for start in starts for token in following[start]), found, strict=True)
+    return logs

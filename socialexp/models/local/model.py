@@ -37,9 +37,9 @@ class LocalModel(LocalSettings):
     def identity(self) -> Any:
         settings = [self.dtype, self.thinking, self.context, *self.engine_identity()]
         # Where the template opens the reasoning, a stored reply begins with that opening.
-        settings += ["opened reasoning"] * runtime.current().shared(
-            ("opens", self._weights_identity()), lambda: opens_other_markup(self.weights().chat_template())
-        )
+        key = ("opens", self._weights_identity())
+        if runtime.current().shared(key, lambda: opens_other_markup(self.weights().chat_template())):
+            settings.append("opened reasoning")
         identity = [self._weights_identity(), *settings]
         return [*identity, edits] if (edits := code.digests([LocalModel])) else identity
 

@@ -1,12 +1,12 @@
 """From a request to token ids and from token ids to a reply, in the same way for every engine."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from socialexp.errors import Failure
+from socialexp.errors import TooLong
 from socialexp.models.local.prefix_cache import TokenIds
 from socialexp.models.local.tokens import encode, end_of_turn, prompt_text
 from socialexp.models.messages import Reply, Request
@@ -28,8 +28,16 @@ class Prompter:
         text = prompt_text(self.tokenizer, request.messages, thinking)
         ids = tuple(encode(self.tokenizer, text))
         if len(ids) >= self.context:
-            raise Failure(f"a prompt of {len(ids)} tokens does not fit the context of {self.context}")
+            raise TooLong(f"a prompt of {len(ids)} tokens does not fit the context of {self.context}")
         return text, ids, self.context - len(ids)
+
+    def labelled(self, request: Request, labels: Sequence[str]) -> tuple[TokenIds, list[TokenIds]]:
+        """Return the token ids of a prompt, and of each label that may follow it."""
+        _, prompt, room = self.prompt(request)
+        spelled = [tuple(encode(self.tokenizer, label)) for label in labels]
+        if max(map(len, spelled)) > room:
+            raise TooLong(f"a prompt of {len(prompt)} tokens leaves no room in the context for a rating")
+        return prompt, spelled
 
     def reply(self, shown: str, prompt: TokenIds, sample: TokenIds) -> Reply:
         """Build a `Reply` from sampled ids. `shown` is the prompt's text, which may open the reasoning."""
@@ -52,10 +60,22 @@ def stop_ids(tokenizer: Any, ends: int | list[int] | None) -> set[int]:
     return {token for token in given if token is not None}
 
 
-def label_shares(spelled: Sequence[TokenIds], logs: Sequence[float]) -> list[float]:
-    """Return each label's probability given that the reply starts with one, from their log-probabilities."""
+def next_tokens(spelled: Sequence[TokenIds]) -> dict[TokenIds, list[int]]:
+    """Return the tokens that may follow each beginning of a label, the empty one included."""
+    following: dict[TokenIds, list[int]] = {}
+    for path in dict.fromkeys(tokens[: end + 1] for tokens in spelled for end in range(len(tokens))):
+        following.setdefault(path[:-1], []).append(path[-1])
+    return following
+
+
+def label_shares(spelled: Sequence[TokenIds], logs: Mapping[TokenIds, float]) -> list[float]:
+    """Return each label's probability given that the reply starts with one.
+
+    `logs` has, for each beginning of a label, the log-probability of its last token.
+    """
+    totals = [sum(logs[tokens[: end + 1]] for end in range(len(tokens))) for tokens in spelled]
     # A reply that starts with "10" also starts with "1", and must count for "10" alone.
-    shares = torch.tensor(logs, dtype=torch.float64).softmax(0)
+    shares = torch.tensor(totals, dtype=torch.float64).softmax(0)
     for index in sorted(range(len(spelled)), key=lambda index: -len(spelled[index])):
         label = spelled[index]
         longer = [i for i, other in enumerate(spelled) if other != label == other[: len(label)]]

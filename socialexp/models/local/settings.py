@@ -95,10 +95,8 @@ class LocalSettings(ChatModel, ABC):
         try:
             return [*self.start().identity(), self.rating_prompts(), *self.engine_identity()]
         except Unavailable:
-            return [
-                self.name,
-                self.revision,
-            ]  # A plan can still be made. `check` keeps any stage from running on it.
+            # A plan can still be made. `check` keeps any stage from running on it.
+            return [self.name, self.revision]
 
     def engine_identity(self) -> list[str]:
         """Return what the engine adds to cache keys. The local decoder adds nothing."""
@@ -146,7 +144,7 @@ class LocalSettings(ChatModel, ABC):
         except UserError as error:
             hint = f" {SMALLER}" if isinstance(error, Unavailable) else ""
             raise UserError(f"{self.role}.name: {error}{hint}") from None
-        if not start.has_chat_template():
+        if not start.chat_template():
             raise UserError(
                 f"{self.role}.name: {self.name} has no chat template. Choose its instruction-tuned version."
             )

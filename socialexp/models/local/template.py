@@ -1,12 +1,8 @@
-"""What a model's chat template does, found from its files. For an ordinary one, nothing heavy is imported."""
+"""What a model's chat template does, found from its files."""
 
 import functools
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import jinja2
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
 
 from socialexp.models.local import tokens
 from socialexp.models.local.weights import Weights
@@ -23,10 +19,8 @@ class Quirks:
 
 
 def quirks(weights: Weights) -> Quirks:
-    eos = weights.tokenizer_settings().get("eos_token")
-    eos = eos.get("content") if isinstance(eos, dict) else eos
     template = weights.chat_template()
-    return _quirks(weights.tokenizer.folder, template, eos) if template else Quirks()
+    return _quirks(weights.tokenizer.folder, template) if template else Quirks()
 
 
 def reasons(template: str, thinking: bool) -> bool:
@@ -39,47 +33,12 @@ def reasons(template: str, thinking: bool) -> bool:
 
 
 @functools.cache
-def _quirks(folder: Path, template: str, eos: str | None) -> Quirks:
-    if eos and _is_ordinary(template, eos):
-        return Quirks()
+def _quirks(folder: Path, template: str) -> Quirks:
     import transformers
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     end = tokens.end_of_turn(tokenizer)
     return Quirks(
-        drops_system=tokens.system_handling(tokens.renderer(tokenizer)) == "dropped",
+        drops_system=tokens.system_handling(tokenizer) == "dropped",
         end_of_turn=None if end == tokenizer.eos_token_id else end,
     )
-
-
-def _is_ordinary(template: str, eos: str) -> bool:
-    """Return True if the template surely keeps a system message, and ends a reply with the EOS.
-
-    It gets less to work with than transformers gives it. One that needs more is left to transformers.
-    """
-    sandbox = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
-    sandbox.globals = {"range": sandbox.globals["range"], "namespace": _Namespace}
-    try:
-        compiled = sandbox.from_string(template)
-    except jinja2.TemplateError:
-        return False
-
-    def render(messages: Any, add_generation_prompt: bool) -> str:
-        given = {"tools": None, "documents": None, "bos_token": "", "eos_token": eos}
-        return compiled.render(messages=messages, add_generation_prompt=add_generation_prompt, **given)
-
-    return tokens.system_handling(render) == "kept" and tokens.after_reply(render)[0].lstrip().startswith(eos)
-
-
-class _Namespace(jinja2.utils.Namespace):
-    """A template's `namespace()`. A template is untrusted, so it may not set Python's special names."""
-
-    def __init__(self, **values: Any) -> None:
-        super().__init__()
-        for name, value in values.items():
-            self[name] = value
-
-    def __setitem__(self, name: str, value: Any) -> None:
-        if name.startswith("_"):
-            raise SecurityError(name)
-        super().__setitem__(name, value)

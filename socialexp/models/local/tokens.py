@@ -4,7 +4,7 @@ A tokenizer's vocabulary must not change once it has been used here.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
@@ -18,12 +18,9 @@ REMEMBERED_CHARACTERS = 4_000_000
 MARK = "Lorem ipsum"
 """A message's text, to be found again in what a template makes of it."""
 
-Render = Callable[[Sequence[Message], bool], str]
-"""Takes messages and whether to open a reply after them, and returns a chat template's text."""
 
-
-class _Notes:
-    """A cache for one tokenizer: properties that are slow to look up, and the ids of recent messages."""
+class _Cache:
+    """A tokenizer's properties that are slow to look up, and the ids of recent messages."""
 
     def __init__(self, tokenizer: Any) -> None:
         added = list(tokenizer.added_tokens_decoder.values())
@@ -42,16 +39,16 @@ class _Notes:
         self.border = re.compile(_any_of(borders))
         self.ids: dict[str, list[int]] = {}
         self.characters = 0
-        self.takes_system: dict[str, bool] = {}
+        self.takes_system: dict[tuple[str, bool], bool] = {}
         self.end_of_turn: dict[str | None, int] = {}
         """Both are kept by the template's text, since a tokenizer's template can be replaced."""
 
 
-_notes: WeakKeyDictionary[Any, _Notes] = WeakKeyDictionary()
+_caches: WeakKeyDictionary[Any, _Cache] = WeakKeyDictionary()
 
 
-def _notes_on(tokenizer: Any) -> _Notes:
-    return _notes.get(tokenizer) or _notes.setdefault(tokenizer, _Notes(tokenizer))
+def _cache_of(tokenizer: Any) -> _Cache:
+    return _caches.get(tokenizer) or _caches.setdefault(tokenizer, _Cache(tokenizer))
 
 
 def _any_of(texts: Sequence[str]) -> str:
@@ -60,65 +57,57 @@ def _any_of(texts: Sequence[str]) -> str:
 
 def as_text(tokenizer: Any, text: str) -> str:
     """Break up whatever spells a special token, so that `<|im_end|>` in an utterance ends no turn."""
-    return _as_text(_notes_on(tokenizer), text)
-
-
-def _as_text(notes: _Notes, text: str) -> str:
-    if notes.any_special.search(text):
-        for token in notes.special:
+    cache = _cache_of(tokenizer)
+    if cache.any_special.search(text):
+        for token in cache.special:
             text = text.replace(token, token[0] + ZERO_WIDTH_SPACE + token[1:])
     return text.encode(errors="replace").decode()  # Tokenizers refuse half a surrogate pair.
 
 
-def renderer(tokenizer: Any, thinking: bool = False) -> Render:
+def _render(tokenizer: Any, messages: Sequence[Message], opens_reply: bool, thinking: bool = False) -> str:
     from transformers.utils.chat_template_utils import _compile_jinja_template
 
     # This is `apply_chat_template`, sandbox and all, less the copying that turns objects into plain text.
-    return lambda messages, add_generation_prompt: _compile_jinja_template(
-        tokenizer.get_chat_template()
-    ).render(
+    return _compile_jinja_template(tokenizer.get_chat_template()).render(
         messages=messages,
         tools=None,
         documents=None,
-        add_generation_prompt=add_generation_prompt,
+        add_generation_prompt=opens_reply,
         enable_thinking=thinking,
-        **_notes_on(tokenizer).variables,
+        **_cache_of(tokenizer).variables,
     )
 
 
-def system_handling(render: Render) -> Literal["kept", "dropped", "rejected"]:
-    """Return what a template does with a system message, in a chat's first turn and in a later one."""
+def system_handling(tokenizer: Any, thinking: bool = False) -> Literal["kept", "dropped", "rejected"]:
+    """Return what the template does with a system message, in a chat's first turn and in a later one."""
     chat = [system(MARK), user("Hello."), assistant("Hello."), user("Goodbye.")]
     try:
-        return "kept" if all(MARK in render(chat[:end], True) for end in (2, 4)) else "dropped"
+        kept = all(MARK in _render(tokenizer, chat[:end], True, thinking) for end in (2, 4))
     except (jinja2.TemplateError, TypeError):
         return "rejected"
-
-
-def after_reply(render: Render) -> tuple[str, str]:
-    """Return what a template writes after a reply: at the end of a chat, and before another turn."""
-    chat = [user("Hello."), assistant(MARK), user("Goodbye.")]
-    try:
-        last, followed = (render(chat[:end], False).partition(MARK)[2] for end in (2, 3))
-    except (jinja2.TemplateError, TypeError):
-        return "", ""
-    return last, followed.partition("Goodbye.")[0]
+    return "kept" if kept else "dropped"
 
 
 def end_of_turn(tokenizer: Any) -> int:
     """Return the token with which the chat template ends a reply. If it writes none, that is the EOS."""
-    known, template = (
-        _notes_on(tokenizer).end_of_turn,
-        tokenizer.chat_template and tokenizer.get_chat_template(),
-    )
-    if template not in known:
-        added, known[template] = tokenizer.added_tokens_decoder, tokenizer.eos_token_id
-        # Some templates close no turn. There a model ends its reply by opening the user's.
-        for text in after_reply(renderer(tokenizer)) if template else ():
-            if ids := [id_ for id_ in encode(tokenizer, text) if id_ in added and added[id_].content.strip()]:
-                known[template] = next((id_ for id_ in ids if added[id_].special), ids[0])
-                break
+    known = _cache_of(tokenizer).end_of_turn
+    if (template := tokenizer.chat_template and tokenizer.get_chat_template()) not in known:
+        known[template] = _end_of_turn(tokenizer) if template else tokenizer.eos_token_id
     return known[template]
+
+
+def _end_of_turn(tokenizer: Any) -> int:
+    # TRL's function takes the chat's last token, which for Phi-3 is the end of the text and not of the turn.
+    chat, added = [user("Hello."), assistant(MARK), user("Goodbye.")], tokenizer.added_tokens_decoder
+    try:
+        last, followed = (_render(tokenizer, chat[:end], False).partition(MARK)[2] for end in (2, 3))
+    except (jinja2.TemplateError, TypeError):
+        return tokenizer.eos_token_id
+    # Some templates close no turn. There a model ends its reply by opening the user's.
+    for text in (last, followed.partition("Goodbye.")[0]):
+        if ids := [id_ for id_ in encode(tokenizer, text) if id_ in added and added[id_].content.strip()]:
+            return next((id_ for id_ in ids if added[id_].special), ids[0])
+    return tokenizer.eos_token_id
 
 
 def prompt_text(tokenizer: Any, messages: Sequence[Message], thinking: bool) -> str:
@@ -126,16 +115,15 @@ def prompt_text(tokenizer: Any, messages: Sequence[Message], thinking: bool) -> 
 
     If the template rejects or drops a system message, that text opens the first user turn.
     """
-    notes, template, render = (
-        _notes_on(tokenizer),
-        tokenizer.get_chat_template(),
-        renderer(tokenizer, thinking),
-    )
-    if template not in notes.takes_system:
-        notes.takes_system[template] = system_handling(render) == "kept"
-    shown = messages if notes.takes_system[template] else without_system(messages)
+    takes_system = _cache_of(tokenizer).takes_system
+    if (key := (tokenizer.get_chat_template(), thinking)) not in takes_system:
+        takes_system[key] = system_handling(tokenizer, thinking) == "kept"
+    shown: list[Message] = [
+        {"role": message["role"], "content": as_text(tokenizer, message["content"])}
+        for message in (messages if takes_system[key] else without_system(messages))
+    ]
     try:
-        return render([{"role": m["role"], "content": _as_text(notes, m["content"])} for m in shown], True)
+        return _render(tokenizer, shown, True, thinking)
     except jinja2.TemplateError as error:
         raise UserError(f"The chat template refuses the prompt ({error}). Choose another model.") from None
 
@@ -151,15 +139,15 @@ def reply_ids(tokenizer: Any, text: str) -> list[int]:
 
 def encode(tokenizer: Any, text: str) -> list[int]:
     """Return the text's token ids. It is split at special tokens, so a repeated message is tokenized once."""
-    notes = _notes_on(tokenizer)
-    if notes.characters > REMEMBERED_CHARACTERS:
-        notes.ids, notes.characters = {}, 0
+    cache = _cache_of(tokenizer)
+    if cache.characters > REMEMBERED_CHARACTERS:
+        cache.ids, cache.characters = {}, 0
     ids, start = [], 0
-    for end in (*[found.start() for found in notes.border.finditer(text, 1)], len(text)):
+    for end in (*[found.start() for found in cache.border.finditer(text, 1)], len(text)):
         piece, start = text[start:end], end
-        if (known := notes.ids.get(piece)) is None:
-            known = notes.ids[piece] = _fresh_ids(tokenizer, piece)
-            notes.characters += len(piece)
+        if (known := cache.ids.get(piece)) is None:
+            known = cache.ids[piece] = _fresh_ids(tokenizer, piece)
+            cache.characters += len(piece)
         ids += known
     return ids
 

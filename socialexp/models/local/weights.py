@@ -58,21 +58,15 @@ class Weights:
         path = self.base.folder / "generation_config.json"
         return read_json(path) if path.is_file() else self.config()
 
-    def tokenizer_settings(self) -> dict[str, Any]:
-        path = self.tokenizer.folder / "tokenizer_config.json"
-        return read_json(path) if path.is_file() else {}
-
     def chat_template(self) -> str:
         """Return the text of the chat template, which is empty if there is none."""
         if (path := self.tokenizer.folder / "chat_template.jinja").is_file():
             return path.read_text(encoding="utf-8")
-        found = self.tokenizer_settings().get("chat_template") or ""
+        path = path.with_name("tokenizer_config.json")
+        found = read_json(path).get("chat_template") if path.is_file() else None
         if isinstance(found, list):
             return next((each["template"] for each in found if each["name"] == "default"), "")
-        return found
-
-    def has_chat_template(self) -> bool:
-        return bool(self.chat_template())
+        return found or ""
 
     def adapter_embeddings(self) -> str | None:
         """Return the name of the embedding matrix in the adapter's file. One that adds tokens has it."""

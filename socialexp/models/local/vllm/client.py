@@ -15,7 +15,6 @@ import aiohttp
 
 from socialexp.errors import Stopped, UserError
 from socialexp.io.secrets import without_credentials
-from socialexp.models.local.vllm.slots import NewestFirst
 from socialexp.pipeline import runtime
 
 T = TypeVar("T")
@@ -33,6 +32,40 @@ LOG_LINES = 15
 
 class Refused(UserError):
     """The server answered a request with an error status."""
+
+
+class NewestFirst:
+    """A semaphore that admits its latest waiter first.
+
+    In order of arrival, a dialogue's next turn would wait behind thousands of others, and find its history
+    evicted from the server's cache.
+    """
+
+    def __init__(self, slots: int) -> None:
+        self._free = slots
+        self._waiting: list[asyncio.Future[None]] = []
+
+    async def __aenter__(self) -> None:
+        if self._free:
+            self._free -= 1
+            return
+        self._waiting.append(turn := asyncio.get_running_loop().create_future())
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():  # It had just been given a slot.
+                self._pass_on()
+            raise
+
+    async def __aexit__(self, *_: object) -> None:
+        self._pass_on()
+
+    def _pass_on(self) -> None:
+        while self._waiting:
+            if not (turn := self._waiting.pop()).done():
+                turn.set_result(None)
+                return
+        self._free += 1
 
 
 class Client:
@@ -173,7 +206,8 @@ def _tail(log: Path) -> str:
     text = log.read_text(encoding="utf-8", errors="replace").rpartition("\n$ ")[2]
     lines = [line[:300] for line in text.splitlines() if line.strip()]
     causes = [line for line in lines[:-LOG_LINES] if "Error: " in line and "WARNING" not in line]
-    return "\n".join(f"  {line}" for line in [*causes[:1], *["..."] * bool(causes), *lines[-LOG_LINES:]])
+    opening = [causes[0], "..."] if causes else []
+    return "\n".join(f"  {line}" for line in [*opening, *lines[-LOG_LINES:]])
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:

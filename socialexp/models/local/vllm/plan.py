@@ -176,5 +176,5 @@ def refuse_unless_plain(config: dict[str, Any], model: LocalSettings) -> None:
     if unusual := unusual + [key for key, value in usual.items() if config.get(key, value) != value]:
         raise UserError(
             f"vLLM serves plain LoRA only, and the adapter of {model.name} sets {unusual[0]}. "
-            "Leave out engine=vllm and sampler=vllm for it."
+            "Leave out engine=vllm for it."
         )

@@ -1,18 +1,15 @@
 """Replies and label probabilities from a model on a vLLM server. Only token ids are exchanged."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from socialexp.errors import Failure
 from socialexp.io.hashing import derive_seed, digest
 from socialexp.models.local import loading
 from socialexp.models.local.prefix_cache import TokenIds
-from socialexp.models.local.prompter import Prompter, label_shares, stop_ids
+from socialexp.models.local.prompter import Prompter, label_shares, next_tokens, stop_ids
 from socialexp.models.local.settings import LocalSettings
-from socialexp.models.local.tokens import encode
 from socialexp.models.local.vllm import plan, servers
 from socialexp.models.local.vllm.servers import Route
 from socialexp.models.messages import Reply, Request
@@ -56,13 +53,7 @@ class ServedModel:
 
     async def choose(self, request: Request, labels: Sequence[str]) -> tuple[list[float], int]:
         """Return each label's probability given that the reply starts with one, and the prompt's length."""
-        spelled = [tuple(encode(self.prompter.tokenizer, label)) for label in labels]
-        _, prompt, room = self.prompter.prompt(request)
-        if max(map(len, spelled)) > room:
-            raise Failure(f"a prompt of {len(prompt)} tokens leaves no room in the context for a rating")
-        after: dict[TokenIds, list[int]] = defaultdict(list)
-        for path in dict.fromkeys(tokens[: end + 1] for tokens in spelled for end in range(len(tokens))):
-            after[path[:-1]].append(path[-1])
+        prompt, spelled = self.prompter.labelled(request, labels)
         logs: dict[TokenIds, float] = {}
 
         async def score(stem: TokenIds, tokens: list[int]) -> None:
@@ -76,11 +67,10 @@ class ServedModel:
 
         await together(
             score(stem, tokens[start : start + SCORED_AT_ONCE])
-            for stem, tokens in after.items()
+            for stem, tokens in next_tokens(spelled).items()
             for start in range(0, len(tokens), SCORED_AT_ONCE)
         )
-        totals = [sum(logs[tokens[: end + 1]] for end in range(len(tokens))) for tokens in spelled]
-        return label_shares(spelled, totals), len(prompt)
+        return label_shares(spelled, logs), len(prompt)
 
     async def _complete(self, prompt: TokenIds, **options: Any) -> list[dict[str, Any]]:
         route = self.route
