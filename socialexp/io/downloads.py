@@ -1,11 +1,14 @@
-"""Public data files: from `SOCIALEXP_DATA`, or downloaded from a pinned address and checked."""
+"""Public files: from `SOCIALEXP_DATA`, from a pinned address, or from the Hugging Face Hub."""
 
 import functools
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from socialexp.errors import UserError
 from socialexp.io.files import read_json
+
+HUB_SECONDS = 10
 
 
 @functools.cache
@@ -39,3 +42,27 @@ def _download(name: str) -> Path:
             f"Cannot download {entry['url']} ({type(error).__name__}). Fetch it on another machine, "
             f"save it as {name} in a folder, and set SOCIALEXP_DATA to that folder."
         ) from None
+
+
+@functools.cache
+def hub_snapshot(
+    repository: str, kind: str = "model", revision: str | None = None, patterns: tuple[str, ...] = ("*",)
+) -> Path | None:
+    """Return the folder of a fresh download, or of a cached one if the Hub is out of reach, or else None.
+
+    This happens once per process, so that a push to the repository cannot change its files in mid-run.
+    """
+    import httpx2
+    from huggingface_hub import repo_info, snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
+
+    download = functools.partial(
+        snapshot_download, repository, repo_type=kind, revision=revision, allow_patterns=list(patterns)
+    )
+    # Alone, a download waits for ever on a firewall that drops packets, and gives up if a proxy refuses.
+    with suppress(OSError, ValueError, httpx2.HTTPError), disable_progress_bars():
+        repo_info(repository, repo_type=kind, revision=revision, timeout=HUB_SECONDS)
+        return Path(download())
+    with suppress(OSError, ValueError):
+        return Path(download(local_files_only=True))
+    return None

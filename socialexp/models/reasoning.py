@@ -15,6 +15,8 @@ class Markup:
 
     opens: str
     closes: str
+    close: str = ""
+    """The closing marker as it is written, unless that is the opening one with a slash."""
     by_template: bool = True
     """Whether a close with no opening ends reasoning that the chat template began."""
     plain_words: bool = False
@@ -29,30 +31,38 @@ MARKUPS = (
     Markup(f"<{_TAG}", f"</{_TAG}"),
     Markup(r"\[THINK\]", r"\[/THINK\]"),  # Magistral and later Mistral models
     Markup(r"◁think▷", r"◁/think▷"),  # Kimi-VL and Kimi-Dev
-    Markup(r"<\|open\|>think<\|sep\|>", r"<\|close\|>think<\|sep\|>"),  # Kimi K3
-    Markup(r"<\|START_THINKING\|>", r"<\|END_THINKING\|>"),  # Cohere
-    Markup(r"<\|begin_of_thought\|>", r"<\|end_of_thought\|>"),  # OpenThinker and Sky-T1
-    Markup(r"<\|inner_prefix\|>", r"<\|inner_suffix\|>"),  # Apertus
-    Markup(r"<unused94>(?:thought)?", r"<unused95>"),  # MedGemma
+    Markup(r"<\|open\|>think<\|sep\|>", r"<\|close\|>think<\|sep\|>", "<|close|>think<|sep|>"),  # Kimi K3
+    Markup(r"<\|START_THINKING\|>", r"<\|END_THINKING\|>", "<|END_THINKING|>"),  # Cohere
+    Markup(r"<\|begin_of_thought\|>", r"<\|end_of_thought\|>", "<|end_of_thought|>"),  # OpenThinker
+    Markup(r"<\|inner_prefix\|>", r"<\|inner_suffix\|>", "<|inner_suffix|>"),  # Apertus
+    Markup(r"<unused94>(?:thought)?", r"<unused95>", "<unused95>"),  # MedGemma
     # Gemma 4, gpt-oss and Muse. Each second form is what a server leaves if it strips special tokens.
-    Markup(r"<\|channel>(?:thought)?|\A(?-i:thought)\n", r"<channel\|>"),
+    Markup(r"<\|channel>(?:thought)?|\A(?-i:thought)\n", r"<channel\|>", "<channel|>"),
     Markup(
         rf"{_ASSISTANT}<\|channel\|>(?:analysis|commentary)(?:<\|message\|>)?|\A(?-i:analysis)(?=\w)",
         rf"{_ASSISTANT}<\|channel\|>final[^<]{{0,20}}(?:<\|constrain\|>\w*)?<\|message\|>|(?-i:assistantfinal)",
+        "<|end|><|start|>assistant<|channel|>final<|message|>",
     ),
     Markup(
         r"(?:<\|start\|>assistant |\A ?)to=self(?:<\|message\|>)?",
         r"<\|eom\|>|assistant to=user",
+        "<|eom|><|start|>assistant to=user<|message|>",
         by_template=False,
     ),
-    Markup(r"<\|content_thinking\|>", r"<\|end_message\|>", by_template=False),  # Inkling
+    Markup(r"<\|content_thinking\|>", r"<\|end_message\|>", "<|end_message|>", by_template=False),  # Inkling
     Markup(  # Granite 3.2
         r"\A\s*Here(?: is|'s) my thought process:",
         r"Here(?: is|'s) my response:",
+        "Here is my response:",
         by_template=False,
         plain_words=True,
     ),
-    Markup(r"^Here are my reasoning steps:", r"\[BEGIN FINAL RESPONSE\]", plain_words=True),  # Apriel
+    Markup(  # Apriel
+        r"^Here are my reasoning steps:",
+        r"\[BEGIN FINAL RESPONSE\]",
+        "[BEGIN FINAL RESPONSE]",
+        plain_words=True,
+    ),
 )
 
 # What these families write around the part that they say.
@@ -88,14 +98,22 @@ def outside_reasoning(text: str, cut_off: bool = False) -> str:
     `cut_off` says that the token limit ended the reply.
     """
     pieces: list[str] = []
-    position = 0
+    position, reasoning = 0, ""
     for block in _blocks(text, cut_off):
+        reasoning += block.reasoning or ""
         if block.opened:
             pieces.append(text[position : block.start])
         else:
             pieces.clear()
         position = block.end
-    return " ".join(piece.strip(" ") for piece in (*pieces, text[position:]) if piece.strip()).strip()
+    said = " ".join(piece.strip(" ") for piece in (*pieces, text[position:]) if piece.strip()).strip()
+    return "" if cut_off and _repeats(said, reasoning) else said
+
+
+def _repeats(said: str, reasoning: str) -> bool:
+    """Return whether what is said copies the reasoning, as some servers do when that is unfinished."""
+    one, other = (re.sub(r"[\s\u200b]", "", text) for text in (said, reasoning))
+    return bool(other) and (one.startswith(other) or other.startswith(one) or other.endswith(one))
 
 
 def holds_reasoning(text: str, cut_off: bool = False) -> bool:
@@ -126,6 +144,19 @@ def opened_by(prompt: str) -> str:
     """Return the marker with which a rendered chat template ends, if that opens the reply's reasoning."""
     found = _last_opening().search(prompt.rstrip()[-LONGEST_MARKER:])
     return found[0] if found else ""
+
+
+def closing_marker(opening: str) -> str:
+    markup = next(markup for markup in MARKUPS if re.fullmatch(markup.opens, opening, _FLAGS))
+    return markup.close or f"{opening[0]}/{opening[1:]}"
+
+
+def closing(prompt: str) -> str:
+    """Return the text that ends the reasoning which a rendered template has opened, if it has opened any."""
+    if not (opening := opened_by(prompt)):
+        return ""
+    gap = prompt.rpartition(opening)[2]  # A family that breaks the line here does so around the close too.
+    return gap + closing_marker(opening) + gap + gap
 
 
 def opens_other_markup(template: str) -> bool:

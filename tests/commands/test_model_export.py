@@ -115,7 +115,7 @@ def test_nano_is_exported_and_its_cards_code_runs(tmp_path):
 
 
 def test_the_card_names_a_base_model_from_the_hub(stored, terse_model, monkeypatch):
-    monkeypatch.setattr("socialexp.models.local.weights._snapshot", lambda name, revision: terse_model)
+    monkeypatch.setattr("socialexp.models.local.weights.hub_snapshot", lambda *_: terse_model)
     config = stored / "adapter/adapter_config.json"
     config.write_text(config.read_text().replace('"tiny"', '"makers/tiny"'))
     task = build("task=export", "model.name=stored")

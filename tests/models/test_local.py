@@ -9,7 +9,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from socialexp.errors import Failure, UserError
-from socialexp.models.local import devices, loading, weights
+from socialexp.models.local import devices, loading
 from socialexp.models.local.model import LocalModel
 from socialexp.models.messages import Request, user
 from socialexp.models.rating import Scale, label_request
@@ -53,22 +53,6 @@ def test_a_name_is_a_folder_an_adapter_or_a_trained_run(folder, tmp_path):
         model = LocalModel(name=str(tmp_path / name))
         model.check()
         assert say(model) == trained != untrained
-
-
-def test_a_hub_id_is_pinned_to_its_commit(folder, tmp_path, monkeypatch):
-    repository, commit = tmp_path / "hub" / "models--someone--tiny", "a" * 40
-    shutil.copytree(folder, repository / "snapshots" / commit)
-    (repository / "refs").mkdir()
-    (repository / "refs" / "main").write_text(commit)
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    model = LocalModel(name="someone/tiny")
-    model.check()
-    assert model.contents()[0] == f"someone/tiny@{commit}"
-    assert say(model) == say(LocalModel(name=str(folder)))
-    with pytest.raises(UserError, match=r"judge\.name: someone/other is no folder"):
-        LocalModel(name="someone/other", role="judge").check()
-    weights._snapshot.cache_clear()
 
 
 def test_cached_replies_belong_to_the_weights_and_need_no_loading(folder, job, monkeypatch):

@@ -21,7 +21,7 @@ from socialexp.models.api.model import ApiModel
 from socialexp.models.local.prompter import Prompter
 from socialexp.models.messages import Reply, Request, assistant, user
 from socialexp.models.rating import Scale, read_ratings
-from socialexp.models.reasoning import opens_other_markup
+from socialexp.models.reasoning import opens_other_markup, think_block
 from socialexp.questions.answers import read_answer
 from socialexp.questions.item import Item
 from socialexp.questions.traces import read_trace, write_stages, write_trace
@@ -295,3 +295,11 @@ def test_a_server_may_send_no_message_for_a_reply_that_was_cut_off(server, job, 
 
     reply = asyncio.run(second())
     assert (reply.visible, reply.cut_off, len(server.requests)) == ("", True, 2)
+
+
+@pytest.mark.parametrize("reasoning", [SECRET, f"\n{SECRET}\n", f"I end with </think> and then {SECRET}"])
+@pytest.mark.parametrize("copied", [slice(None), slice(12), slice(1, None)])
+def test_a_cut_off_reply_that_repeats_its_reasoning_says_nothing(reasoning, copied):
+    assert Reply(think_block(reasoning) + reasoning[copied], cut_off=True).visible == ""
+    drafted = think_block(f"{reasoning} I say: {SAID} That will do.")
+    assert Reply(drafted + SAID[:-3], cut_off=True).visible == SAID[:-3]

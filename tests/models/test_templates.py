@@ -1,5 +1,6 @@
-"""Chat templates that end a turn with another token than the EOS, or take no system message."""
+"""Chat templates with their own end of turn, no system message, a date, or reasoning that they open."""
 
+import asyncio
 import json
 import shutil
 from importlib.resources import files
@@ -9,7 +10,9 @@ import torch
 import transformers
 
 from socialexp.models.local import loading, template, tokens
-from socialexp.models.messages import assistant, system, user, without_system
+from socialexp.models.messages import Reply, assistant, system, user, without_system
+from socialexp.models.rating import Scale, label_request
+from socialexp.models.reasoning import opened_by
 from socialexp.training.engine.tokens import Encoder
 from socialexp.training.examples import Example
 from socialexp.training.reward_model.scorer import RECORD, Scorer
@@ -21,6 +24,11 @@ from tests.training.toys import local, stage_of, trained
 CHATML = TURNS.replace("SWITCH", "")
 REJECTS = "{% if messages[0].role == 'system' %}{{ raise_exception('No system role') }}{% endif %}" + CHATML
 DROPS = CHATML.replace("in messages", "in messages if m.role != 'system'")
+OPENS = TURNS.replace("SWITCH", "<think>\n")
+
+
+def published(name):
+    return (files("trl") / "chat_templates" / f"{name}.jinja").read_text(encoding="utf-8")
 
 
 @pytest.fixture
@@ -54,7 +62,7 @@ def test_published_templates(tiny_model, name, eos, others, end, handling):
     tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_model("llama"))
     tokenizer.add_special_tokens({"bos_token": "<s>", "eos_token": eos})
     tokenizer.add_tokens([end, *others], special_tokens=True)
-    tokenizer.chat_template = (files("trl") / "chat_templates" / f"{name}.jinja").read_text(encoding="utf-8")
+    tokenizer.chat_template = published(name)
     assert tokenizer.decode(tokens.reply_ids(tokenizer, "a deal")) == f"a deal{end}"
     assert tokens.system_handling(tokenizer) == handling
     assert template.reasons(tokenizer.chat_template, thinking=True) == (name in ("qwen3", "glm4moe"))
@@ -96,3 +104,59 @@ def test_the_briefing_opens_the_first_user_turn(model_with, chat_template):
 def test_a_briefing_that_no_user_turn_follows_becomes_one():
     assert without_system([system("Sell it."), assistant("Ten.")]) == [user("Sell it."), assistant("Ten.")]
     assert without_system([user("Hello.")]) == [user("Hello.")]
+
+
+@pytest.mark.parametrize(
+    ("name", "date"),
+    [("llama3_2", "26 Jul 2024"), ("gptoss", "2024-07-26"), ("mistral_medium_3_5_v2", "2024-07-26")],
+)
+def test_a_template_that_writes_the_date_gets_a_fixed_one(model_with, tmp_path, name, date):
+    model, chat = model_with(published(name)), [user("Hello.")]
+    tokenizer = loading.load_tokenizer(model)
+    tokenizer.save_pretrained(tmp_path / "saved")
+    saved, given = map(transformers.AutoTokenizer.from_pretrained, (tmp_path / "saved", model.name))
+    elsewhere = saved.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+    assert date in elsewhere
+    assert tokens.prompt_text(tokenizer, chat, False) == tokens.prompt_text(given, chat, False) == elsewhere
+    assert "fixed date" in model.adaptations() and not model_with().adaptations()
+
+
+@pytest.mark.parametrize("name", ["qwen3_thinking_2507", "qwen3_5_think", "glm5_3", "deepseekv4_1_flash"])
+@pytest.mark.parametrize("reasoning", ["", "She saw it."])
+def test_what_is_taught_after_an_opened_block_is_what_the_template_writes(model_with, name, reasoning):
+    tokenizer, chat = loading.load_tokenizer(model_with(published(name))), [user("Hello.")]
+    tokenizer.add_tokens(["<think>", "</think>"], special_tokens=True)
+    prompt = tokens.prompt_text(tokenizer, chat, True)
+    turn = assistant("a deal") | {"reasoning_content": reasoning}
+    whole = tokenizer.apply_chat_template([*chat, turn], tokenize=False, enable_thinking=True)
+    written = whole.removeprefix(prompt).partition("a deal")[0] + "a deal"
+    text = "<think>" + prompt.rpartition("<think>")[2] + written if reasoning else "a deal"
+    assert tokenizer.decode(tokens.taught_ids(tokenizer, prompt, text)[:-1]) == written
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        *("<think>\n", "<thought>", "[THINK]", "◁think▷", "<|open|>think<|sep|>", "<|START_THINKING|>"),
+        *("<|begin_of_thought|>", "<|inner_prefix|>", "<unused94>thought\n", "<|channel>thought\n"),
+        *("<|channel|>analysis<|message|>", "<|start|>assistant to=self<|message|>", "<|content_thinking|>"),
+        "\nHere are my reasoning steps:\n",
+    ],
+)
+def test_speech_that_is_taught_is_heard_in_any_markup(tiny_model, opening):
+    tokenizer, prompt = transformers.AutoTokenizer.from_pretrained(tiny_model()), f"assistant: {opening}"
+    written = tokenizer.decode(tokens.taught_ids(tokenizer, prompt, "a deal")[:-1])
+    assert Reply(opened_by(prompt) + "a deal", cut_off=True).visible == ""
+    assert Reply(opened_by(prompt) + written).visible == "a deal"
+
+
+def test_a_judge_whose_template_opens_the_reasoning_rates_after_it(model_with):
+    judge, scale, shown = model_with(OPENS), Scale("How good ?", 1, 5), [user("a deal")]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(judge.name)
+    asked = label_request(shown, scale).messages
+    ids = tokenizer.apply_chat_template(asked, add_generation_prompt=True)["input_ids"]
+    ids += tokenizer.encode("\n</think>\n\n")
+    logits = transformers.AutoModelForCausalLM.from_pretrained(judge.name)(torch.tensor([ids])).logits[0, -1]
+    expected = logits[tokenizer.convert_tokens_to_ids(list("12345"))].softmax(0) @ torch.arange(1.0, 6)
+    ratings = asyncio.run(judge.rate(shown, {"good": scale}))
+    assert ratings["good"].score == pytest.approx(expected.item(), abs=1e-4)

@@ -49,20 +49,20 @@ def test_the_hub_is_asked_without_a_data_folder_and_an_earlier_download_serves_o
     save(tmp_path / "snapshot" / "data" / "test.csv", TEST)
     online, downloaded = False, set()
 
-    def dataset_info(repository, timeout):
+    def repo_info(repository, **_):
         if not online:
             raise ConnectionError
 
-    def snapshot_download(repository, repo_type, local_files_only=False):
+    def snapshot_download(repository, repo_type, local_files_only=False, **_):
         if local_files_only and (repository, repo_type) not in downloaded:
             raise FileNotFoundError
         downloaded.add((repository, repo_type))
         return str(tmp_path / "snapshot")
 
     monkeypatch.delenv("SOCIALEXP_DATA")
-    monkeypatch.setattr(huggingface_hub, "dataset_info", dataset_info)
+    monkeypatch.setattr(huggingface_hub, "repo_info", repo_info)
     monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
-    monkeypatch.setattr(published, "_snapshot", published._snapshot.__wrapped__)
+    monkeypatch.setattr(published, "hub_snapshot", published.hub_snapshot.__wrapped__)
     with pytest.raises(Unavailable, match="could not be fetched"):
         ToMBenchHard().load()
     for online in (True, False):  # noqa: B007

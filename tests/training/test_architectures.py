@@ -132,7 +132,8 @@ def test_an_adapter_with_an_added_token_runs_and_keeps_its_embedding(tiny_model,
     tokenizer.add_tokens(["<offer>"])
     network = transformers.AutoModelForCausalLM.from_pretrained(tiny_model())
     network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
-    network = peft.get_peft_model(network, peft.LoraConfig(task_type="CAUSAL_LM", init_lora_weights=False))
+    lora = {"r": 3, "lora_alpha": 6, "target_modules": "all-linear", "init_lora_weights": False}
+    network = peft.get_peft_model(network, peft.LoraConfig(task_type="CAUSAL_LM", **lora))
     network.save_pretrained(tmp_path / "whole")
     tokenizer.save_pretrained(tmp_path / "whole")
     model, ids = local(tmp_path / "whole", kv_cache_gib=0.01), torch.tensor([tokenizer.encode("a <offer>")])

@@ -47,6 +47,20 @@ class LocalModel(LocalSettings):
         key = ("weights", self.name, self.revision, self.trained and self.trained.key)
         return runtime.current().shared(key, lambda: (*self.weights().identity(), *self.adaptations()))
 
+    def check(self) -> None:
+        super().check()
+        from socialexp.models.local import loading
+
+        key = ("tensors fit", self.name, self.revision, self.engine)
+        runtime.current().shared(key, lambda: loading.check_tensors(self))
+
+    def check_trainable(self) -> None:
+        """Raise `UserError` if it starts from an adapter that does not agree with `lora`."""
+        if (start := self.known_files()) and start.adapter:
+            from socialexp.models.local import loading
+
+            loading.check_trainable(self)
+
     def notes(self) -> list[str]:
         if (count := self.parameters()) >= self.reliable_from_billions * 1e9:
             return []
@@ -82,8 +96,11 @@ class LocalModel(LocalSettings):
             self.count(Reply("", prompt_tokens=prompt_tokens))
             return shares
 
+        question = {"labels": labels, **request.keyed()}
+        if runtime.current().shared(("reasons", self._weights_identity()), lambda: self.reasons(False)):
+            question["after"] = "reasoning"
         with self.tallied(request):
-            shares = await self.cached({"labels": labels, **request.keyed()}, fetch)
+            shares = await self.cached(question, fetch)
         mean = sum(value * share for value, share in zip(values, shares, strict=True))
         return min(max(mean, scale.low), scale.high)  # Rounding must not carry it off the scale.
 

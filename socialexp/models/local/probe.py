@@ -67,7 +67,7 @@ class Probe:
     """A stand-in for the model with this config.json. It raises whatever the model's own code does."""
 
     def __init__(self, config: Mapping[str, Any], attention: str) -> None:
-        self._network = _stand_in(parsed(_shortened(parsed(config).to_dict())), attention)
+        self._network = _stand_in(_shortened(parsed(config).to_dict()), attention)
         self._text = self._network.config.get_text_config()
         self._trials: dict[int, _Trial] = {}
         self._calls: list[tuple[int, ...]] = []
@@ -177,16 +177,21 @@ def _shortened(config: dict[str, Any]) -> dict[str, Any]:
     return changed
 
 
-def _stand_in(config: Any, attention: str) -> Any:
+def empty_network(config: Mapping[str, Any], attention: str = "eager") -> Any:
+    """Return the network for the contents of a config.json, with weights that have shapes and no values."""
+    with unsharded(), quietly(), torch.device("meta"):
+        return transformers.AutoModelForCausalLM.from_config(
+            parsed(config),
+            dtype=torch.float32,
+            attn_implementation=attention,
+            experts_implementation="eager",
+            trust_remote_code=False,
+        )
+
+
+def _stand_in(config: Mapping[str, Any], attention: str) -> Any:
     with unsharded(), quietly(), torch.random.fork_rng(devices=[]):
-        with torch.device("meta"):
-            network = transformers.AutoModelForCausalLM.from_config(
-                config,
-                dtype=torch.float32,
-                attn_implementation=attention,
-                experts_implementation="eager",
-                trust_remote_code=False,
-            )
+        network = empty_network(config, attention)
         for module in network.modules():
             for name, buffer in list(module.named_buffers(recurse=False)):
                 setattr(module, name, torch.zeros_like(buffer, device="cpu"))

@@ -10,7 +10,7 @@ from socialexp.errors import TooLong
 from socialexp.models.local.prefix_cache import TokenIds
 from socialexp.models.local.tokens import encode, end_of_turn, prompt_text
 from socialexp.models.messages import Reply, Request
-from socialexp.models.reasoning import opened_by
+from socialexp.models.reasoning import closing, opened_by
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,9 @@ class Prompter:
 
     def labelled(self, request: Request, labels: Sequence[str]) -> tuple[TokenIds, list[TokenIds]]:
         """Return the token ids of a prompt, and of each label that may follow it."""
-        _, prompt, room = self.prompt(request)
+        text, prompt, room = self.prompt(request)
+        close = tuple(encode(self.tokenizer, closing(text)))  # A label is an answer, and no reasoning.
+        prompt, room = prompt + close, room - len(close)
         spelled = [tuple(encode(self.tokenizer, label)) for label in labels]
         if max(map(len, spelled)) > room:
             raise TooLong(f"a prompt of {len(prompt)} tokens leaves no room in the context for a rating")

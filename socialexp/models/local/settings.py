@@ -13,7 +13,7 @@ from socialexp.models.local import devices, template
 from socialexp.models.local.devices import GIB
 from socialexp.models.local.engine import Vllm
 from socialexp.models.local.support import Support, support, text_config
-from socialexp.models.local.weights import Unavailable, Weights, locate, parameter_count
+from socialexp.models.local.weights import Unavailable, Weights, locate, tensor_shapes
 from socialexp.models.messages import QWEN3_THINKING, Sampling
 from socialexp.pipeline import runtime
 from socialexp.pipeline.component import Count, Positive, component, unkeyed
@@ -111,6 +111,7 @@ class LocalSettings(ChatModel, ABC):
             "system message": quirks.drops_system,
             "stop token": quirks.end_of_turn not in (None, *(stops if isinstance(stops, list) else [stops])),
             "packing": not self.support().packs,
+            "fixed date": "strftime_now" in start.chat_template(),
         }
         return [name for name, applies in needed.items() if applies]
 
@@ -129,7 +130,7 @@ class LocalSettings(ChatModel, ABC):
 
     def parameters(self) -> int:
         """Return the parameter count without adapters. It needs no downloaded or trained weights."""
-        return parameter_count(self.start().base)
+        return sum(map(math.prod, tensor_shapes(self.start().base).values()))
 
     def kv_cache_bytes(self) -> float:
         """Return the bytes to count for its KV cache. Its prefix cache may take as many again."""

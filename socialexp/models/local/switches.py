@@ -1,10 +1,17 @@
-"""Process-wide settings of transformers, changed for the length of a block."""
+"""Process-wide settings of transformers."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import accelerate.utils.other
 import transformers
 from transformers.integrations import deepspeed
+
+transformers.logging.disable_progress_bar()
+# Saving a model would import DeepSpeed, which is slow and prints warnings, only to ask whether the model is
+# one of its engines. None can be unless DeepSpeed has been imported already.
+accelerate.utils.other.is_deepspeed_available = lambda: "deepspeed" in sys.modules
 
 
 @contextmanager

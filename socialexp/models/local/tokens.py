@@ -5,6 +5,7 @@ A tokenizer's vocabulary must not change once it has been used here.
 
 import re
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
@@ -12,11 +13,16 @@ import jinja2
 
 from socialexp.errors import UserError
 from socialexp.models.messages import Message, assistant, system, user, without_system
+from socialexp.models.reasoning import closing, closing_marker, opened_by
 
 ZERO_WIDTH_SPACE = "\u200b"
 REMEMBERED_CHARACTERS = 4_000_000
 MARK = "Lorem ipsum"
 """A message's text, to be found again in what a template makes of it."""
+DATE = datetime(2024, 7, 26)
+"""Today, for a template that writes the date [ours]. It is the date that Llama 3's write without a clock."""
+
+_ASKS_DATE = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 
 
 class _Cache:
@@ -64,6 +70,11 @@ def as_text(tokenizer: Any, text: str) -> str:
     return text.encode(errors="replace").decode()  # Tokenizers refuse half a surrogate pair.
 
 
+def with_fixed_date(template: str) -> str:
+    """Return a chat template with `DATE` written in wherever it asks for today's."""
+    return _ASKS_DATE.sub(lambda asked: f"{asked[1]}{DATE.strftime(asked[2])}{asked[1]}", template)
+
+
 def _render(tokenizer: Any, messages: Sequence[Message], opens_reply: bool, thinking: bool = False) -> str:
     from transformers.utils.chat_template_utils import _compile_jinja_template
 
@@ -74,6 +85,7 @@ def _render(tokenizer: Any, messages: Sequence[Message], opens_reply: bool, thin
         documents=None,
         add_generation_prompt=opens_reply,
         enable_thinking=thinking,
+        strftime_now=DATE.strftime,
         **_cache_of(tokenizer).variables,
     )
 
@@ -135,6 +147,21 @@ def prompt_ids(tokenizer: Any, messages: Sequence[Message], thinking: bool) -> l
 def reply_ids(tokenizer: Any, text: str) -> list[int]:
     """Return a reply's ids as the model would write them after `prompt_ids`, with the end-of-turn token."""
     return [*encode(tokenizer, as_text(tokenizer, text)), end_of_turn(tokenizer)]
+
+
+def taught_ids(tokenizer: Any, prompt: str, text: str) -> list[int]:
+    """Return the ids that teach a model to reply with `text` after the rendered `prompt`.
+
+    If the prompt opens the reasoning, they go on from there and close it, so that what follows is said aloud.
+    """
+    if not (opening := opened_by(prompt)):
+        return reply_ids(tokenizer, text)
+    reasoning, close, said = text.removeprefix(opening).partition(closing_marker(opening))
+    if not (text.startswith(opening) and close):
+        reasoning, close, said = "", closing(prompt), text
+    reasoning = reasoning.removeprefix(prompt.rpartition(opening)[2])
+    reply = as_text(tokenizer, reasoning) + close + as_text(tokenizer, said)
+    return [*encode(tokenizer, reply), end_of_turn(tokenizer)]
 
 
 def encode(tokenizer: Any, text: str) -> list[int]:

@@ -2,13 +2,13 @@
 
 import functools
 import json
-import math
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from socialexp.errors import UserError
+from socialexp.io.downloads import hub_snapshot
 from socialexp.io.files import read_json, write_text
 from socialexp.io.hashing import digest, path_digest
 
@@ -28,7 +28,7 @@ class Source:
     """A folder of the user's, or one commit of a hub repository."""
 
     name: str
-    """The name or path to pass to `from_pretrained`, together with `revision`."""
+    """The hub id, or the path."""
     folder: Path
     """The local folder. For a hub repository it holds the small files, and perhaps not yet the weights."""
     revision: str | None = None
@@ -119,13 +119,19 @@ def point_adapters(folder: Path, base: Source) -> None:
             write_text(path, json.dumps(settings | {"base_model_name_or_path": base.name}, indent=2))
 
 
+def trained_weights(run: Path) -> Path | None:
+    """Return the folder in which a run or a stage keeps the weights that it trained, if it has any."""
+    configs = run / "adapter" / ADAPTER_CONFIG, run / "model" / "config.json"
+    return next((config.parent for config in configs if config.is_file()), None)
+
+
 def _source(name: str, revision: str | None) -> Source:
     path = Path(name).expanduser()
     if path.is_dir():
-        return _folder(next((path / part for part in ("adapter", "model") if (path / part).is_dir()), path))
+        return _folder(trained_weights(path) or path)
     if path.exists() or name.startswith(("/", ".", "~")) or name.count("/") > 1:
         raise UserError(f"There is no folder {name}. Name a model's folder, a trained run's, or a hub id.")
-    if (folder := _snapshot(name, revision)) is None:
+    if (folder := hub_snapshot(name, "model", revision, (*SMALL_FILES, ADAPTER_WEIGHTS))) is None:
         raise Unavailable(
             f"{name} is no folder, and the Hugging Face Hub did not give it. Check the name, the connection "
             "and (for a gated model) `hf auth login`, or download it elsewhere and name its folder."
@@ -148,37 +154,39 @@ def _model(source: Source) -> Source:
     return source
 
 
-@functools.cache
-def _snapshot(name: str, revision: str | None) -> Path | None:
-    """Download a hub repository's small files and any adapter, and return their folder, or None on failure.
-
-    This happens once per process, so that a push to the repository cannot change the model in mid-run.
-    """
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import disable_progress_bars
-
-    try:
-        with disable_progress_bars():
-            patterns = [*SMALL_FILES, ADAPTER_WEIGHTS]
-            return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
-    except (OSError, ValueError):
-        return None
+def _absent_files(source: Source) -> list[str]:
+    return [file.name for file in _weight_files(source) if not file.is_file()]
 
 
-def parameter_count(source: Source) -> int:
-    """Return the model's parameter count, from the headers of its safetensors files."""
+def _weight_files(source: Source) -> list[Path]:
     index = source.folder / "model.safetensors.index.json"
     names = set(read_json(index)["weight_map"].values()) if index.is_file() else {"model.safetensors"}
-    missing = sorted(name for name in names if not (source.folder / name).is_file())
-    if not missing:
-        return sum(_stored_parameters(source.folder / name) for name in names)
+    return [source.folder / name for name in sorted(names)]
+
+
+def downloaded(source: Source) -> Path:
+    """Return the model's folder with its weights in it. The hub is asked only for those that are absent."""
+    if source.revision and (absent := _absent_files(source)):
+        from huggingface_hub import snapshot_download
+
+        try:
+            snapshot_download(source.name, revision=source.revision, allow_patterns=absent)
+        except Exception as error:  # The hub's errors and its HTTP client's have no base class in common.
+            raise UserError(f"Cannot download {source.name}: {first_line(error)}") from error
+    return source.folder
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:300] or type(error).__name__
+
+
+def tensor_shapes(source: Source) -> dict[str, list[int]]:
+    """Return the shape of each of the model's tensors, from the headers of its safetensors files."""
+    if not (absent := _absent_files(source)):
+        return {name: shape for file in _weight_files(source) for name, shape in _shapes(file).items()}
     if source.revision:
-        return _hub_parameters(source)
-    raise UserError(f"{source.name} has no {missing[0]}. Only safetensors are loaded: pickles can run code.")
-
-
-def _stored_parameters(path: Path) -> int:
-    return sum(map(math.prod, _shapes(path).values()))
+        return _hub_shapes(source)
+    raise UserError(f"{source.name} has no {absent[0]}. Only safetensors are loaded: pickles can run code.")
 
 
 def _shapes(path: Path) -> dict[str, list[int]]:
@@ -192,13 +200,14 @@ def _shapes(path: Path) -> dict[str, list[int]]:
 
 
 @functools.cache
-def _hub_parameters(source: Source) -> int:
+def _hub_shapes(source: Source) -> dict[str, list[int]]:
     from huggingface_hub import get_safetensors_metadata
 
     try:
-        return sum(get_safetensors_metadata(source.name, revision=source.revision).parameter_count.values())
+        files = get_safetensors_metadata(source.name, revision=source.revision).files_metadata.values()
     except Exception as error:  # The hub's errors and its HTTP client's have no base class in common.
         raise UserError(
             f"Cannot find safetensors weights for {source.name} on the hub ({type(error).__name__}). "
             "Check the connection. Pickled weights are never loaded, since they can run code."
         ) from None
+    return {name: tensor.shape for file in files for name, tensor in file.tensors.items()}

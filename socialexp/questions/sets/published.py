@@ -1,20 +1,17 @@
 """Where a public set's files come from: a pinned address, the Hugging Face Hub, or the user's copy."""
 
-import functools
 import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
 from socialexp.errors import UserError
-from socialexp.io.downloads import data_file, manifest
+from socialexp.io.downloads import data_file, hub_snapshot, manifest
 from socialexp.io.entries import placed_records
 from socialexp.pipeline.component import component, unkeyed
 from socialexp.questions.item import Item, QuestionSet
-
-HUB_SECONDS = 10
 
 
 class Unavailable(UserError):
@@ -38,7 +35,7 @@ class Published(QuestionSet):
 
 @component
 class Pinned(Published):
-    """A set whose files are listed, with their addresses and hashes, in core/downloads.json."""
+    """A set whose files are listed, with their addresses and hashes, in io/downloads.json."""
 
     folder: ClassVar[str]
 
@@ -80,25 +77,9 @@ def unpinned_copy(name: str, repository: str | None, remedy: str) -> Path:
         raise Unavailable(f"SOCIALEXP_DATA is set and has no folder {name}. {remedy}")
     if repository is None:
         raise Unavailable(remedy)
-    if snapshot := _snapshot(repository):
+    if snapshot := hub_snapshot(repository, "dataset"):
         return snapshot
     raise Unavailable(f"The data set {repository} could not be fetched from the Hugging Face Hub. {remedy}")
-
-
-@functools.cache
-def _snapshot(repository: str) -> Path | None:
-    """Return a fresh download, or a cached one if the Hub cannot be reached, or else None."""
-    import huggingface_hub
-
-    download = functools.partial(huggingface_hub.snapshot_download, repository, repo_type="dataset")
-    try:
-        # The download itself would wait for ever on a firewall that drops packets.
-        huggingface_hub.dataset_info(repository, timeout=HUB_SECONDS)
-        return Path(download())
-    except Exception:  # The client passes on its HTTP library's errors, which share no base class.
-        with suppress(OSError):
-            return Path(download(local_files_only=True))
-    return None
 
 
 @contextmanager

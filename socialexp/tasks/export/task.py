@@ -14,6 +14,7 @@ from socialexp.io.files import write_text
 from socialexp.models.chat import ChatModel
 from socialexp.models.local.model import LocalModel
 from socialexp.models.local.settings import BYTES
+from socialexp.models.local.weights import trained_weights
 from socialexp.pipeline import runtime
 from socialexp.pipeline.component import NonNegative, component
 from socialexp.report.runs import Run, find_runs
@@ -37,8 +38,9 @@ class Export:
     @functools.cached_property
     def trained(self) -> Run:
         folder = Path(self.model.name).expanduser()
-        has_weights = any((folder / name).is_dir() for name in ("adapter", "model"))
-        if not (isinstance(self.model, LocalModel) and has_weights and (folder / RESULTS).is_file()):
+        if not (
+            isinstance(self.model, LocalModel) and trained_weights(folder) and (folder / RESULTS).is_file()
+        ):
             raise UserError(
                 f"{self.model.name} is not a finished run that trained a model. Name one, or one job of a "
                 "sweep: model.name=outputs/my_run."

@@ -2,6 +2,8 @@
 
 import json
 import math
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ import peft
 import torch
 import transformers
 from peft.tuners.tuners_utils import BaseTunerLayer
+from peft.utils import ModulesToSaveWrapper
 
 from socialexp.errors import UserError
 from socialexp.io.files import read_json, write_text
@@ -69,14 +72,13 @@ def _merged(network: Any, probe: torch.Tensor, dtype: torch.dtype) -> tuple[Any,
     """Return the plain network, and how much of the update storing it in `dtype` would distort."""
     expected = network(input_ids=probe).logits
     update = error = 0.0
-    for layer in [module for module in network.modules() if isinstance(module, BaseTunerLayer)]:
-        base = layer.get_base_layer()
-        before = [weight.clone() for weight in base.parameters()]
-        layer.merge(safe_merge=True)
-        for old, new in zip(before, base.parameters(), strict=True):
-            update += (new - old).square().sum().item()
-            error += (new.to(dtype).float() - new).square().sum().item()
-    network = network.unload()
+    for before, after in _changes(network):
+        update += (after - before).square().sum().item()
+        error += (after.to(dtype).float() - after).square().sum().item()
+    with warnings.catch_warnings(action="ignore"):  # peft remarks that its layers are merged already.
+        network = network.merge_and_unload()
+    if network.get_output_embeddings().weight is not network.get_input_embeddings().weight:
+        network.config.tie_word_embeddings = network.config.get_text_config().tie_word_embeddings = False
     gap = (network(input_ids=probe).logits - expected).abs().max()
     if not gap <= TOLERANCE * expected.abs().max():
         raise UserError(
@@ -84,6 +86,18 @@ def _merged(network: Any, probe: torch.Tensor, dtype: torch.dtype) -> tuple[Any,
             "adapts weights that the model ties together. Load the run's adapter/ with peft instead."
         )
     return network, math.sqrt(error / update) if update else 0.0
+
+
+def _changes(network: Any) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    """Merge each adapted layer, and yield every weight that the adapter changes, as it was and as it is."""
+    for layer in list(network.modules()):
+        if isinstance(layer, ModulesToSaveWrapper):
+            trained = layer.modules_to_save["default"]
+            yield from zip(layer.original_module.parameters(), trained.parameters(), strict=True)
+        elif isinstance(layer, BaseTunerLayer):
+            before = [weight.clone() for weight in layer.get_base_layer().parameters()]
+            layer.merge(safe_merge=True)
+            yield from zip(before, layer.get_base_layer().parameters(), strict=True)
 
 
 def _without_places(settings: Any) -> Any:

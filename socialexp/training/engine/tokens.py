@@ -19,5 +19,14 @@ class Encoder:
     def prompt(self, messages: Sequence[Message], thinking: bool | None = None) -> list[int]:
         return tokens.prompt_ids(self.tokenizer, messages, self._thinking if thinking is None else thinking)
 
+    def taught(
+        self, messages: Sequence[Message], text: str, thinking: bool | None
+    ) -> tuple[list[int], list[int]]:
+        """Return the ids of a prompt, and those that teach the model to reply to it with `text`."""
+        prompt = tokens.prompt_text(
+            self.tokenizer, messages, self._thinking if thinking is None else thinking
+        )
+        return tokens.encode(self.tokenizer, prompt), tokens.taught_ids(self.tokenizer, prompt, text)
+
     def reply(self, text: str) -> list[int]:
         return tokens.reply_ids(self.tokenizer, text)

@@ -19,7 +19,7 @@ from socialexp.io.hashing import digest
 from socialexp.io.secrets import without_credentials
 from socialexp.models.local.vllm import plan, process
 from socialexp.models.local.vllm.client import POLL_SECONDS, Client, wait_for
-from socialexp.models.local.weights import Source, locate
+from socialexp.models.local.weights import Source, downloaded, locate
 from socialexp.pipeline import runtime
 from socialexp.pipeline.progress import console, say
 
@@ -61,7 +61,7 @@ async def route_to(use: plan.Use, base: Source, version: str) -> Route:
     async with _servers() as servers:
         alike = [server for server in servers if server.kind == kind]
         if not (server := next((each for each in alike if each.version == version), None)):
-            weights = await asyncio.to_thread(_downloaded, base)
+            weights = await asyncio.to_thread(downloaded, base)
             if server := next((each for each in alike if not each.users), None):
                 server.version = ""  # In case the reload is cut short.
                 await server.client().reload_weights(weights)
@@ -177,15 +177,3 @@ async def _start(use: plan.Use, spec: plan.ServerSpec, kind: str, weights: Path,
         raise
     job.lasting(started, lambda: started)
     return server
-
-
-def _downloaded(base: Source) -> Path:
-    """Return a folder with the weights themselves. That of a hub model may hold only its small files."""
-    if base.revision:
-        from huggingface_hub import snapshot_download
-
-        try:
-            snapshot_download(base.name, revision=base.revision, allow_patterns=["model*.safetensors"])
-        except (OSError, ValueError) as error:
-            raise UserError(f"Cannot download {base.name}: {str(error).splitlines()[0]}") from error
-    return base.folder

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import peft
 import torch
-import transformers
 from safetensors.torch import save_file
 
 from socialexp.models.local import loading
@@ -39,11 +38,7 @@ async def try_given_server(use: plan.Use) -> None:
 
 def _save_blank_adapter(model: LocalSettings, rank: int, folder: Path) -> None:
     """Write an adapter of zeros. Its shapes come from the model's config, so no weights are loaded."""
-    config = transformers.AutoConfig.from_pretrained(model.start().base.folder, trust_remote_code=False)
-    with torch.device("meta"):
-        base = transformers.AutoModelForCausalLM.from_config(config, trust_remote_code=False)
-        lora = replace(model.lora or Lora(), rank=rank)
-        network = peft.get_peft_model(base, loading.lora_config(lora, network=base))
+    network = loading.blank_adapter(model, replace(model.lora or Lora(), rank=rank))
     network.active_peft_config.save_pretrained(folder)
     weights = peft.get_peft_model_state_dict(network, save_embedding_layers=False)
     save_file({name: torch.zeros(weight.shape) for name, weight in weights.items()}, folder / ADAPTER_WEIGHTS)
