@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass
@@ -12,6 +12,8 @@ class TokenSequence:
     ids: list[int]
     taught: dict[int, float]
     """The loss weight of each token that is trained on, by its index in `ids`."""
+    chats: list[tuple[str, ...]] = field(default_factory=list)
+    """For each example that it holds, the texts of its messages and of its reply. The longest is first."""
 
 
 def merged(singles: Sequence[TokenSequence]) -> list[TokenSequence]:
@@ -26,8 +28,32 @@ def merged(singles: Sequence[TokenSequence]) -> list[TokenSequence]:
             host = TokenSequence(single.ids, {})
             found.append(host)
         host.taught |= single.taught
+        host.chats += single.chats
     return found
 
 
 def _continuing(found: list[TokenSequence], start: TokenSequence) -> Iterator[TokenSequence]:
     return itertools.takewhile(lambda each: each.ids[: len(start.ids)] == start.ids, reversed(found))
+
+
+def by_dialogue(sequences: Sequence[TokenSequence]) -> list[list[TokenSequence]]:
+    """Group the sequences that hold turns of one dialogue, so that a batch counts dialogues.
+
+    Turns cannot merge if the template writes a reply differently once it lies in the past, as Qwen3's does.
+    """
+    found: list[list[TokenSequence]] = []
+    for sequence in sorted(sequences, key=lambda each: each.chats[0], reverse=True):
+        if (host := _dialogue_lacking(sequence, found)) is None:
+            found.append(host := [])
+        host.append(sequence)
+    places = {id(sequence): place for place, sequence in enumerate(sequences)}
+    return sorted(found, key=lambda dialogue: places[id(dialogue[0])])
+
+
+def _dialogue_lacking(turns: TokenSequence, found: list[list[TokenSequence]]) -> list[TokenSequence] | None:
+    for dialogue in reversed(found):
+        if dialogue[0].chats[0][: len(turns.chats[0])] != turns.chats[0]:
+            break
+        if not any(chat in each.chats for each in dialogue for chat in turns.chats):
+            return dialogue
+    return None
