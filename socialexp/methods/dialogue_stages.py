@@ -238,13 +238,9 @@ def store_rows(
         raise UserError(f"All {len(rows)} {items} failed, so there is nothing to learn from: {errors[0]}")
     if runtime.current().ranks.is_main:
         write_jsonl(file, rows)
-    if errors:
-        total = failures.sums(zip(lengths, (bool(row["error"]) for row in rows), strict=True))
-        notes = [
-            *notes,
-            f"{len(errors)} of {len(rows)} {items} failed, and were not trained on." + failures.lean(total),
-        ]
-    return {"failed": len(errors), "notes": list(notes)}
+    lost = f"{len(errors)} of {len(rows)} {items} failed, and were not trained on."
+    total = failures.sums(zip(lengths, (bool(row["error"]) for row in rows), strict=True))
+    return {"failed": len(errors), "notes": [*notes, *failures.notes(lost, total)]}
 
 
 def _store_episodes(

@@ -87,11 +87,10 @@ class TrainingStates(Stage):
         kept = unmet + met[: math.ceil(self.choice.keep_met * len(met))]
         if runtime.current().ranks.is_main:
             write_jsonl(folder / FILE, kept)
-        notes = list(self.goal.judge.notes())
-        if failed := len(drawn) - len(rows):
-            lost = f"train_judge failed on {failed} of {len(drawn)} states, which were not trained on."
-            outcomes = ((index, found is None) for (_, index), found in zip(drawn, scores, strict=True))
-            notes.append(lost + failures.lean(failures.sums(outcomes)))
+        failed = len(drawn) - len(rows)
+        lost = f"train_judge failed on {failed} of {len(drawn)} states, which were not trained on."
+        total = failures.sums((index, found is None) for (_, index), found in zip(drawn, scores, strict=True))
+        notes = [*self.goal.judge.notes(), *failures.notes(lost, total)]
         return {"states": len(kept), "goal_met": len(met), "failed": failed, "notes": notes}
 
     def load(self) -> list[State]:

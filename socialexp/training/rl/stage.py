@@ -58,7 +58,7 @@ class Grpo(TrainingStage):
         figures = await train_policy(
             self.model, self.objective, self.settings, self.seed, folder, self.validation
         )
-        return figures | {"notes": [*figures["notes"], *self.objective.notes()]}
+        return figures | {"on_policy": True, "notes": [*figures["notes"], *self.objective.notes()]}
 
     def calls(self) -> Sequence[Calls]:
         steps = self.settings.steps

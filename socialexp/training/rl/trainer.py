@@ -16,7 +16,7 @@ from torch import Tensor
 from socialexp.errors import UserError
 from socialexp.models.local import loading
 from socialexp.models.local.model import LocalModel
-from socialexp.pipeline import runtime
+from socialexp.pipeline import failures, runtime
 from socialexp.training.engine import loop, weights
 from socialexp.training.engine.checkpoints import Checkpoints
 from socialexp.training.engine.heads import log_probs
@@ -216,8 +216,9 @@ class GrpoTrainer(loop.TrainingLoop[Samples]):
                 "RL changed nothing: no group of samples had rewards that differed, so there was no signal."
             )
         for items in ("states", "samples"):
-            if failed := counts[f"failed_{items}"]:
-                notes.append(f"RL left out {failed} of {counts[items]} {items}, which could not be scored.")
+            failed, count = counts[f"failed_{items}"], counts[items]
+            lost = f"RL left out {failed} of {count} {items}, which could not be scored."
+            notes += failures.notes(lost, failures.sums([]) | {"count": count, "failed": failed})
         validated = self._scorings.figures() if self._scorings else {}
         notes += validated.pop("notes", [])
         return {"steps": self.total, "updates": self.optimizer.updates, **counts, **validated, "notes": notes}
