@@ -27,6 +27,12 @@ OTHER_LAYOUTS = {
     "coded_bad_model": (400, {"error": {"message": "Try another.", "code": "model_not_found"}}),
     "detailed_bad_seed": (422, {"detail": [{"type": "extra_forbidden", "loc": ["body", "seed"]}]}),
     "low_credit": (400, {"error": {"message": "Your credit balance is too low to access the API."}}),
+    "own_spend_limit": (400, {"error": {"message": "You have reached your specified API usage limits."}}),
+    "tier_spend_limit": (
+        429,
+        {"error": {"type": "rate_limit_error", "code": "enforced_spend_limit_reached"}},
+    ),
+    "malformed": (200, {"choices": [{"message": {"content": [3]}, "finish_reason": "stop"}]}),
     "moderation": (403, {"error": {"code": 403, "message": "Your input was flagged.", "metadata": FLAGGED}}),
     "garbled": (400, {"error": {"message": "We could not parse the JSON body of your request."}}),
     "too_long": (400, {"error": {"message": "This model's maximum context length is 4096 tokens."}}),

@@ -7,7 +7,9 @@ import pytest
 
 from socialexp.errors import Failure, Stopped, Unreadable, UserError
 from socialexp.io.files import load_json
+from socialexp.io.hashing import digest
 from socialexp.io.secrets import without_credentials
+from socialexp.models import cache
 from socialexp.models.api.completion import read_completion
 from socialexp.models.api.model import ApiModel
 from socialexp.models.cache import ReplyCache
@@ -54,9 +56,9 @@ def stored(job):
 
 
 def test_a_server_that_fails_a_third_of_its_calls_gives_the_same_results(server, tmp_path):
-    def work(cache):
+    def work(folder):
         model = judge(timeout=1, concurrency=64)
-        with Runtime(tmp_path / cache).active() as job:
+        with Runtime(tmp_path / folder).active() as job:
             calls = [model.complete(hello(seed)) for seed in range(15)]
             return run(*calls, *(rate(model, f"Dialogue {n}.") for n in range(15))), job.usage["judge"]
 
@@ -180,6 +182,48 @@ def test_a_bad_reply_is_asked_again_and_never_cached_or_scored(server, job, faul
     assert run(rate(judge())) == run(rate(judge(name="unharmed")))
 
 
+async def outcome(call):
+    try:
+        return await call
+    except Failure as failure:
+        return failure
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("My floor is $40, so", ""),
+        ("\nMy floor is", ""),
+        ("<think>My floor is $40, so", ""),
+        ("I can do", "I can do"),
+    ],
+)
+def test_reasoning_that_a_cut_off_reply_repeats_as_its_content_is_not_said(server, content, said):
+    message = {"content": content, "reasoning": "My floor is $40, so"}
+    server.answer = lambda *request: (200, {"choices": [{"message": message, "finish_reason": "length"}]})
+    assert run(judge(role="partner").complete(hello()))[0].visible == said
+
+    as_stored = {"text": f"<think>My floor is $40, so</think>{content}", "cut_off": True}
+    cache.save(digest([judge().identity(), hello(seed=1).keyed()]), as_stored)
+    assert (run(judge(role="partner").complete(hello(seed=1)))[0].visible, len(server.log)) == (said, 1)
+
+
+def test_calls_that_a_proxy_refuses_cost_nothing(server, job, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY", "HTTPS_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with Server() as proxy:  # It has no CONNECT, and says so with an error status.
+        monkeypatch.setenv("https_proxy", proxy.url.removesuffix("/v1"))
+        tunnels = []
+        proxy.verify_request = lambda *connection: not tunnels.append(connection)
+        model = judge(
+            base_url=server.url.replace("http", "https"), retries=0, price=Price(prompt=1, completion=1)
+        )
+        with pytest.raises(UserError, match="Cannot reach"):
+            run(model.complete(hello()))
+    assert tunnels
+    assert (job.usage.dollars, job.usage["judge"].unanswered) == (0, 0)
+
+
 def test_a_fenced_reply_is_read_at_once(server):
     server.script = ["fenced"]
     assert run(rate(judge())) == run(rate(judge(name="unharmed")))
@@ -209,6 +253,8 @@ def test_too_many_failures_stop_the_run(server):
         ("script", ["no_credit"], "no credit"),
         ("script", ["402"], "no credit"),
         ("script", ["low_credit"], "no credit"),
+        ("script", ["own_spend_limit"], "no credit"),
+        ("script", ["tier_spend_limit"], "no credit"),
         ("script", ["402_in_200"], "no credit"),
         ("script", ["too_large"], "exceeds the account's token limit"),
         ("integer_enums", False, "judge.structured_output=json_object"),

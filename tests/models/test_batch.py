@@ -346,6 +346,18 @@ def test_a_stopped_job_leaves_its_batch_held_and_a_restart_may_group_otherwise(s
     assert_settled(server, cache)
 
 
+@pytest.mark.parametrize("ready", [True, False])
+def test_a_batch_that_is_out_is_collected_after_batch_is_turned_off(server, cache, truth, ready):
+    assert not judge(batch=False).takes_batches
+    stopped_while_waiting(server, cache, TEXTS[:16])
+    assert judge(batch=False).takes_batches
+    polls, server.held = itertools.count(), not ready
+    server.after = lambda operation: next(polls) == 3 and setattr(server, "held", False)
+    assert scores(cache, model=judge(batch=False)) == truth
+    assert (sizes(server), len(server.log)) == ([16], 8)
+    assert_settled(server, cache)
+
+
 def test_a_record_of_the_first_format_is_taken_up(server, cache, truth):
     stopped_while_waiting(server, cache)
     [path] = records(cache)

@@ -12,7 +12,7 @@ from socialexp.models.api.trouble import Kind, trouble_in
 from socialexp.models.local.vllm.client import Client
 from socialexp.models.messages import Request, user
 from socialexp.pipeline.usage import Price
-from tests.models.test_api import hello, judge, rate, run
+from tests.models.test_api import hello, judge, outcome, rate, run
 from tests.server import Limit, Server, is_test_call, limited_tokens
 
 
@@ -20,13 +20,6 @@ from tests.server import Limit, Server, is_test_call, limited_tokens
 def short_pauses(monkeypatch):
     monkeypatch.setattr(connection, "FIRST_PAUSE", 0.005)
     monkeypatch.setattr(connection, "RETRY_PAUSE", 0.02)
-
-
-async def outcome(call):
-    try:
-        return await call
-    except Failure as failure:
-        return failure
 
 
 def ratings(model, count):
@@ -253,8 +246,8 @@ def test_a_rejected_setting_gets_its_remedy(settings, said, remedy):
         (429, "You exceeded your current quota, please check your plan. RESOURCE_EXHAUSTED", Kind.LIMITED),
         (403, "Rate limit exceeded.", Kind.LIMITED),
         (500, "The request took too long.", Kind.FAULT),
-        (500, "The request exceeds the available context size.", Kind.UNFIT),
-        (400, "The response was filtered by the content management policy.", Kind.UNFIT),
+        (500, "The request exceeds the available context size.", Kind.TOO_LONG),
+        (400, "The response was filtered by the content management policy.", Kind.BLOCKED),
         (200, '{"error": {"message": "Oops."}}', Kind.FAULT),
         (200, '{"choices": [{"message": {"content": ""}, "finish_reason": null}]}', Kind.FAULT),
         (200, '{"choices": [{"message": {"content": "I wi"}, "finish_reason": "abort"}]}', Kind.FAULT),

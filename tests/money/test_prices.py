@@ -82,14 +82,15 @@ def test_a_price_follows_the_hour_and_the_service():
 
     deepseek = model("deepseek-chat", "https://api.deepseek.com/v1")
     now = calc_price(Usage(input_tokens=MILLION), "deepseek-chat", provider_id="deepseek").total_price
-    assert deepseek.known_price().prompt == float(now) in (0.135, 0.27)
-    assert model("gpt-5", extra_body={"service_tier": "flex"}).known_price().completion == 5
+    assert deepseek.tariff().price.prompt == float(now) in (0.135, 0.27)
+    assert model("gpt-5", extra_body={"service_tier": "flex"}).tariff().price.completion == 5
 
 
 @pytest.mark.parametrize(
     ("priced", "expected"),
     [
         (model("gpt-4o"), 2000 * 1.25 + 100 * 5),
+        (model("gpt-6-luna"), 976 * 0.05 + 1024 * 0.005 + 100 * 0.25),
         (model("gpt-4.1"), 2000 * 1 + 100 * 4),  # Its cached price is lower still, but a batch gets none.
         (model("gpt-5"), 976 * 0.625 + 1024 * 0.0625 + 100 * 5),
         (model("gpt-4o", "https://ours.openai.azure.com/openai/v1"), 2000 * 1.25 + 100 * 5),
@@ -107,25 +108,20 @@ def test_a_plan_halves_a_batch():
 
 
 def test_the_address_says_whose_price_a_name_has():
-    assert model("gpt-5").known_price() == Price(prompt=1.25, completion=10)
-    assert model("gpt-5", "https://name:secret@api.openai.com/v1?a=b").known_price().prompt == 1.25
-    assert model("gpt-5", OWN).known_price() is None
-    assert model("gpt-5", "https://llm.example.org/v1").known_price() is None
-    assert model("no-such-model").known_price() is None
+    assert model("gpt-5").tariff().price == Price(prompt=1.25, completion=10)
+    assert model("gpt-5", "https://name:secret@api.openai.com/v1?a=b").tariff().price.prompt == 1.25
+    assert model("gpt-5", OWN).tariff() is None
+    assert model("gpt-5", "https://llm.example.org/v1").tariff() is None
+    assert model("no-such-model").tariff() is None
 
 
-def test_the_released_names_keep_their_price_at_any_address(monkeypatch):
-    from socialexp.models.api import LIST_PRICES
-
-    for name, (prompt, completion) in LIST_PRICES.items():
-        assert model(name, OWN).known_price() == Price(prompt=prompt, completion=completion)
-        assert "by name alone" in model(name, OWN).tariff().source
-    monkeypatch.setitem(LIST_PRICES, "gpt-4o", (1, 2))
-    monkeypatch.setitem(LIST_PRICES, "mine", (3, 4))
-    assert [model(name).known_price().completion for name in ("gpt-4o", "mine")] == [2, 4]
+@pytest.mark.parametrize(("name", "prompt", "completion"), [("gpt-6-luna", 0.1, 0.5), ("gpt-4o", 2.5, 10)])
+def test_the_default_judges_keep_their_price_behind_a_proxy(name, prompt, completion):
+    assert model(name, OWN).tariff().price == Price(prompt=prompt, completion=completion)
+    assert "by name alone" in model(name, OWN).tariff().source
 
 
-def test_usage_that_the_first_release_stored_adds_up():
+def test_usage_that_lacks_some_counts_adds_up():
     stored = dict.fromkeys(("calls", "cached", "answered", "failed", "prompt_tokens", "completion_tokens"), 2)
     usage = Usage()
     usage.add({"judge": stored | {"dollars": 0.5}})

@@ -19,6 +19,7 @@ from socialexp.pipeline import runtime
 CONNECT_SECONDS = 10
 GRACE_SECONDS = 60
 """The most seconds for which a call may hold up a job that was told to stop."""
+_UNCONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ def _timeouts(seconds: float) -> openai.Timeout:
 def _silence(error: BaseException | None) -> Silence:
     """Go by aiohttp's own error: the openai package calls a refused or dropped connection a timeout too."""
     while error:
-        if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+        if isinstance(error, _UNCONNECTED):
             return "no connection"
         if isinstance(error, aiohttp.SocketTimeoutError):
             return "timeout"

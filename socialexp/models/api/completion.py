@@ -1,6 +1,7 @@
 """Reading a server's chat completion."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from socialexp.models.api.billing import billed_tokens
@@ -11,14 +12,15 @@ OUT_OF_TOKENS = ("length", "model_length", "max_tokens")
 """The finish reasons of a reply that was cut off. Mistral's second one means that the context is full."""
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 """Where a message may hold reasoning. A server that fills several repeats itself, so the first is taken."""
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 _TEXT_KEYS = ("thinking", "text", "summary", "content")
 
 
 def read_completion(content: str, request: Request) -> Reply:
     """Parse a chat completion. A malformed one gives a `Reply` whose `problem` is set."""
     try:
-        return _reply(json.loads(content), request)
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+        return reply_in(json.loads(content), request)
+    except MALFORMED:
         return Reply("", problem=f"the server's reply is no chat completion: {content[:80]!r}")
 
 
@@ -28,7 +30,8 @@ def cut_off_unseen(request: Request, reasoning_tokens: int) -> Reply:
     return Reply("", cut_off=True, **billed_tokens(usage, request, ""))
 
 
-def _reply(completion: dict[str, Any], request: Request) -> Reply:
+def reply_in(completion: dict[str, Any], request: Request) -> Reply:
+    """Return the reply in a parsed chat completion, or raise one of `MALFORMED`."""
     choice, usage = completion["choices"][0], completion.get("usage") or {}
     finish = str(choice.get("finish_reason")).lower()
     cut_off = finish in OUT_OF_TOKENS
@@ -47,6 +50,19 @@ def _reply(completion: dict[str, Any], request: Request) -> Reply:
         text = think_block(reasoning) + text
     tokens = billed_tokens(usage, request, text)
     return Reply(text, cut_off=cut_off, problem=problem, **tokens)
+
+
+def without_echo(reply: Reply) -> Reply:
+    """Return a cut-off reply as reasoning alone, if its server sent that reasoning as the content too."""
+    if not (reply.cut_off and reply.text.startswith("<think>")):
+        return reply
+    block, _, content = reply.text.partition("</think>")
+    # `think_block` has broken the tags in the reasoning with a zero-width space.
+    reasoning, said = (
+        text.removeprefix("<think>").replace("\u200b", "").strip() for text in (block, content)
+    )
+    echoes = reasoning and said and (said.startswith(reasoning) or reasoning.startswith(said))
+    return replace(reply, text=block) if echoes else reply
 
 
 def _reasoning_and_text(message: dict[str, Any]) -> tuple[str, str]:

@@ -15,7 +15,7 @@ import time
 from dataclasses import dataclass
 from typing import NoReturn
 
-from socialexp.errors import Failure, Stopped, UserError
+from socialexp.errors import Failure, Stopped, TooLong, UserError
 from socialexp.models.api.billing import CHARACTERS_PER_TOKEN, billed
 from socialexp.models.api.client import Client, Response, Silence
 from socialexp.models.api.completion import cut_off_unseen, read_completion
@@ -97,7 +97,7 @@ class Connection:
             while isinstance(outcome := await self._try(call), Trouble):
                 trouble, failed_at = outcome, time.monotonic()
                 faults, streak = faults + 1, streak + 1
-                if trouble.kind is Kind.UNFIT:
+                if trouble.blames_prompt:
                     await self._refuse(call, trouble, failed_at)
                 await self._wait(call, trouble, faults)
                 tries = self._tries(model, trouble)
@@ -122,7 +122,8 @@ class Connection:
     async def _refuse(self, call: _Call, trouble: Trouble, failed_at: float) -> None:
         """Fail a prompt that is too long or blocked, if the server still answers others in its form."""
         if not (outage := await self._control(call, failed_at)):
-            raise Failure(f"{who(call.model)} answered: {trouble.said}")
+            failure = TooLong if trouble.kind is Kind.TOO_LONG else Failure
+            raise failure(f"{who(call.model)} answered: {trouble.said}")
         self._bear(call, outage)
 
     async def _control(self, call: _Call, since: float) -> Trouble | None:

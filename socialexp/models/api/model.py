@@ -11,7 +11,9 @@ from socialexp.errors import Failure, UserError
 from socialexp.io.hashing import digest
 from socialexp.io.secrets import without_credentials
 from socialexp.models import cache
+from socialexp.models.api.batch.records import Records
 from socialexp.models.api.batch.results import batch_key, stored_reply
+from socialexp.models.api.completion import without_echo
 from socialexp.models.api.endpoint import Endpoint
 from socialexp.models.api.prices import Tariff, Tokens, priced, tariff_of
 from socialexp.models.api.retirement import Shutdown, refuse_retired
@@ -45,7 +47,8 @@ class ApiModel(Endpoint):
 
     @property
     def takes_batches(self) -> bool:
-        return self.batch
+        """Whether it may wait for a batch. One that is out has been paid for, whatever `batch` now says."""
+        return self.batch or (self.judges and bool(Records(self).load()))
 
     def contents(self) -> list[str | None]:
         return [self.server, self.rating_prompts()]
@@ -58,9 +61,10 @@ class ApiModel(Endpoint):
 
     async def ask(self, request: Request, read: Callable[[Reply], T]) -> T:
         switched_on = self.thinking and request.thinking is not False
-        if switched_on or self.reasoning_tokens or re.search(ALWAYS_REASONS, self.name, re.IGNORECASE):
-            return await super().ask(request, lambda reply: read(reply.after_unseen_opening()))
-        return await super().ask(request, read)
+        reasons = switched_on or self.reasoning_tokens or re.search(ALWAYS_REASONS, self.name, re.IGNORECASE)
+        return await super().ask(
+            request, lambda reply: read(without_echo(reply.after_unseen_opening() if reasons else reply))
+        )
 
     def reasoning_sampling(self, thinking: bool | None) -> Sampling | None:
         # Only a name is known. Qwen3's Instruct and Coder models never think, and Thinking ones always do.
@@ -71,9 +75,6 @@ class ApiModel(Endpoint):
     def tariff(self) -> Tariff | None:
         tier = (self.extra_body or {}).get("service_tier")
         return tariff_of(self.name, self.url, self.price, tier if isinstance(tier, str) else None)
-
-    def known_price(self) -> Price | None:
-        return tariff.price if (tariff := self.tariff()) else None
 
     def dollars(self, reply: Reply) -> float:
         tokens = Tokens(
@@ -126,11 +127,18 @@ class ApiModel(Endpoint):
         key = batch_key(self, request)
         if stored := cache.load(key):
             return stored_reply(stored, request)
-        if self.batch and (backlog := deferral.backlog()) and backlog.accepting:
+        backlog = deferral.backlog()
+        if backlog and backlog.accepting and (self.batch or key in self._keys_in_batches()):
             queue = backlog.queue(digest([self.role, self.identity()]), self._batch_queue)
             if queue.takes(key, request):
                 raise Deferred
         return None
+
+    def _keys_in_batches(self) -> set[str]:
+        return runtime.current().shared(
+            ("keys in batches", self.server, self.name),
+            lambda: {key for record in Records(self).load() for key in record.keys},
+        )
 
     async def try_batches(self) -> None:
         """Raise `UserError` if the server has no Batch API, and store any batches that have ended."""

@@ -17,18 +17,8 @@ from socialexp.pipeline.usage import Calls, Price
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
-LIST_PRICES = {
-    "gpt-4o": (2.5, 10.0),
-    "gpt-4o-2024-08-06": (2.5, 10.0),
-    "gpt-4o-mini": (0.15, 0.6),
-    "o1": (15.0, 60.0),
-}
-"""The names that are priced as OpenAI's at any address, with dollars per million prompt and reply tokens.
-
-An entry that a program adds or changes is that model's price.
-"""
-_AS_SHIPPED = dict(LIST_PRICES)
-
+PRICED_BY_NAME = ("gpt-6-luna", "gpt-4o", "gpt-4o-2024-08-06", "gpt-4o-mini", "o1")
+"""The names that have OpenAI's prices at any address, as behind a proxy."""
 BATCH_SHARE = 0.5
 """What a batch costs of the usual price, where the table does not say."""
 
@@ -116,11 +106,9 @@ def tariff_of(name: str, url: str, own: Price | None, service_tier: str | None =
     """
     if own is not None:
         return OwnTariff(own)
-    if name in LIST_PRICES and LIST_PRICES[name] != _AS_SHIPPED.get(name):
-        return OwnTariff(Price(prompt=LIST_PRICES[name][0], completion=LIST_PRICES[name][1]))
     if found := _listed(name, url):
         return ListedTariff(*found, service_tier, f"{found[0].name}'s list")
-    if name in LIST_PRICES and (found := _listed(name, OPENAI_URL)):
+    if name in PRICED_BY_NAME and (found := _listed(name, OPENAI_URL)):
         return ListedTariff(*found, service_tier, "OpenAI's list, by name alone")
     return None
 

@@ -4,6 +4,7 @@ The dates are those of litellm 1.114.2's table of providers' notices. The two mo
 models.dev.
 """
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Annotated
@@ -29,20 +30,23 @@ NOTICE: timedelta = timedelta(days=90)
 GONE: date = date.min
 """Stands for a day that has passed, and that we do not know."""
 
-_GPT_4O = ("gpt-4o", "gpt-4o-2024-08-06", "gpt-4o-2024-11-20", "gpt-4o-mini", "gpt-4o-mini-2024-07-18")
-_O1 = ("o1", "o1-2024-12-17")
+_GPT_4O = ("gpt-4o", "gpt-4o-mini")
 _AZURE = ("openai.azure.com", "cognitiveservices.azure.com", "services.ai.azure.com")
 
 SHUTDOWNS: dict[tuple[str, ...], dict[date, tuple[str, ...]]] = {
     ("api.openai.com",): {
         date(2026, 10, 23): (
-            *(*_O1, "o3-mini", "o4-mini", "gpt-3.5-turbo", "gpt-4", "gpt-4-0613", "gpt-4-turbo"),
+            *("o1", "o3-mini", "o4-mini", "gpt-3.5-turbo", "gpt-4", "gpt-4-turbo"),
             *("gpt-4o-2024-05-13", "gpt-4.1-nano"),
         ),
         date(2026, 12, 11): ("o3", "gpt-5", "gpt-5-mini", "gpt-5-nano"),
         date(2027, 1, 14): (*_GPT_4O, "gpt-4.1", "gpt-4.1-mini"),
     },
-    _AZURE: {date(2026, 11, 19): _O1, date(2027, 1, 14): ("gpt-4o-2024-05-13",), date(2027, 4, 14): _GPT_4O},
+    _AZURE: {
+        date(2026, 11, 19): ("o1",),
+        date(2027, 1, 14): ("gpt-4o-2024-05-13",),
+        date(2027, 4, 14): _GPT_4O,
+    },
     ("api.deepseek.com",): {date(2026, 7, 24): ("deepseek-reasoner", "deepseek-chat")},
     ("api.anthropic.com",): {GONE: ("claude-3-5-sonnet-20241022",)},
     ("generativelanguage.googleapis.com",): {GONE: ("gemini-3-pro-preview",)},
@@ -66,9 +70,9 @@ class Retirement:
         where = "" if self.certain else " on Azure, unless your deployment of that name runs another model"
         role = roles[0] if len(roles) == 1 else "ROLE"
         return (
-            f"{self.name} ({', '.join(roles)}) {when}{where}. Add api=gpt_6_luna, which gives a living model "
-            f"to every API role that names none of its own, or set {role}.name. A variant that names this "
-            "model keeps it, so leave that row out. Scores compare only under one judge and partner. "
+            f"{self.name} ({', '.join(roles)}) {when}{where}. Use api=gpt_6_luna, the default, and leave out "
+            f"any {role}.name or variant that names this model. Scores compare only under one judge and "
+            "partner: task=rejudge scores finished runs again. "
             f"If the model still answers you, or all its replies are cached, set {role}.shutdown=never."
         )
 
@@ -95,9 +99,11 @@ def refuse_retired(role: str, name: str, url: str, shutdown: Shutdown) -> None:
 
 
 def _listed(name: str, host: str) -> Retirement | None:
+    """Look a model up. A dated snapshot that is not listed itself ends with its alias."""
+    snapshot = name.removeprefix("models/")
     for domains, days in SHUTDOWNS.items():
         if any(f".{host}".endswith(f".{domain}") for domain in domains):
-            for day, names in days.items():
-                if name.removeprefix("models/") in names:
-                    return Retirement(name, day, certain=domains != _AZURE)
+            ends = {listed: day for day, names in days.items() for listed in names}
+            if day := ends.get(snapshot) or ends.get(re.sub(r"-\d{4}(-\d\d-\d\d)?$", "", snapshot)):
+                return Retirement(name, day, certain=domains != _AZURE)
     return None

@@ -9,7 +9,9 @@ from typing import Any
 
 from socialexp.errors import UserError
 from socialexp.io.secrets import without_credentials
+from socialexp.models.api.completion import MALFORMED, reply_in
 from socialexp.models.api.endpoint import Endpoint
+from socialexp.models.messages import Request
 
 
 class Kind(Enum):
@@ -23,8 +25,9 @@ class Kind(Enum):
     """The address or the model is unknown: a mistake, unless it has answered before."""
     REJECTED = auto()
     """The request was rejected, for a setting, for its prompt, or by accident."""
-    UNFIT = auto()
-    """The prompt is too long or was blocked, so asking again is pointless."""
+    BLOCKED = auto()
+    """Moderation has blocked the prompt, so asking again is pointless."""
+    TOO_LONG = auto()
     NO_SYSTEM_ROLE = auto()
 
 
@@ -41,13 +44,18 @@ class Trouble:
     crowded: bool = False
     """Whether fewer requests at once may help."""
 
+    @property
+    def blames_prompt(self) -> bool:
+        return self.kind in (Kind.BLOCKED, Kind.TOO_LONG)
+
     def error(self) -> UserError:
         return UserError(f"{self.remedy} ({self.said})")
 
 
 _PATTERNS: dict[str, str] = {
     "no credit": r"insufficient.(quota|credit|balance|funds)|credit balance|\b(no|out of|enough) credits?\b"
-    r"|billing.(hard.limit|not.active)|budget has been exceeded",
+    r"|billing.(hard.limit|not.active)|budget has been exceeded|spend_limit_reached"
+    r"|reached your [\w ]{0,30}API usage limits",
     "over the limit": r"request too large.*\bper (min|day)",
     "rate limit": r"rate.?limit|too many requests|resource.exhausted|throttl",
     "no model": r"model_not_found|(invalid|unknown|not a valid) model|model\b.{0,80}\bnot (exist|found)"
@@ -83,13 +91,15 @@ def trouble_in(model: Endpoint, status: int, text: str, has_system: bool = True)
         choice = content["choices"][0]
         ending = choice.get("finish_reason")
         wrote = any(part for name, part in (choice.get("message") or {}).items() if name != "role")
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        if not (broken_off := choice.get("error") or ending in _BROKEN_OFF or not (ending or wrote)):
+            reply_in(content, Request([], max_tokens=0))  # A malformed one must not pass for the model's.
+    except MALFORMED:
         # A proxy's page or an empty body costs nothing, but JSON may be a paid reply that was cut short.
         said = f"no chat completion: {text[:80]!r}"
         remedy = f"{who(model)} does not answer as OpenAI's API does. Check {model.role}.base_url."
         opening = text.lstrip()[:1]
         return Trouble(Kind.FAULT, said, remedy if opening == "<" else "", may_be_billed=opening == "{")
-    if choice.get("error") or ending in _BROKEN_OFF or not (ending or wrote):
+    if broken_off:
         cause = str(choice.get("error") or ending or "no content")[:300]
         return Trouble(Kind.FAULT, f"a reply that it broke off ({cause})", may_be_billed=True)
     return None
@@ -122,13 +132,13 @@ def _error(model: Endpoint, status: int, text: str, has_system: bool) -> Trouble
     bad_key = f"The key for {who(model)} was refused. Check {model.api_key_env or 'api_key_env'}."
     # These two come first, since their errors may quote a prompt with any words in it.
     if status in (400, 403, 422, 451) and _says("blocked", body):
-        return Trouble(Kind.UNFIT, said, f"{who(model)} blocks even a greeting. Choose another {role}.")
+        return Trouble(Kind.BLOCKED, said, f"{who(model)} blocks even a greeting. Choose another {role}.")
     if has_system and model.system_messages and _says("no system role", body):
         return Trouble(Kind.NO_SYSTEM_ROLE, said)
     if status == 401 or (status == 400 and re.search("api.?key", body, re.IGNORECASE)):  # Google's is a 400.
         return Trouble(Kind.FATAL if status == 401 else Kind.REJECTED, said, bad_key, certain=True)
     if status == 402 or (status < 500 and _says("no credit", body)):
-        remedy = f"The account for {who(model)} has no credit. Add some, and run again to resume."
+        remedy = f"The account for {who(model)} has no credit. Add some or raise its limit, and run again."
         return Trouble(Kind.FATAL, said, remedy)
     if _says("over the limit", body):
         remedy = (
@@ -148,7 +158,7 @@ def _error(model: Endpoint, status: int, text: str, has_system: bool) -> Trouble
         )
         if _says("shared context", body):  # All of llama.cpp's requests get this when their KV cache fills.
             return Trouble(Kind.FAULT, said, remedy, crowded=True)
-        return Trouble(Kind.UNFIT, said, remedy)
+        return Trouble(Kind.TOO_LONG, said, remedy)
     if status >= 500 or status in (408, 409, 425, 499) or _says("garbled", body):
         # llama.cpp answers a schema that it cannot use with a 500.
         named = status == 500 and re.search(r"json.schema|response_format|grammar", body, re.IGNORECASE)

@@ -76,7 +76,8 @@ class BatchQueue:
 
         One whose replies were stored just before a kill is awaited by no item, and still holds its budget.
         """
-        await self._pending.client.try_out()
+        if self._model.batch:
+            await self._pending.client.try_out()
         with suppress(Unanswered, Refused):  # If it matters, a poll meets the same trouble.
             async with self._records.locked():
                 for record in self._records.load():
@@ -134,11 +135,15 @@ class BatchQueue:
             record.hold.watch()
             role, count = self._model.role, len(record.keys)
             say(f"  {role}: waiting for {record.batch_id}, of {count:,} requests. It can take 24 hours.")
+            if not self._model.batch:
+                say("  It is paid for already. Cancel it at the provider to have the rest asked directly.")
 
     def _react(self, record: Record, batch: Batch, results: Results) -> None:
         """Decide what becomes of the requests that an ended batch has left without a reply."""
         counts = f"{results.stored:,} replies to {len(record.keys):,} requests"
         say(f"  {self._model.role}: {batch.id} {batch.status}, with {counts}")
+        if not self._model.batch:  # They go directly.
+            return
         if batch.status == "failed":
             said = self._pending.client.hidden(str((batch.errors or {}).get("data")))
             if not self._learn_limit(said, record.enqueued):
@@ -149,7 +154,7 @@ class BatchQueue:
                 f"{batch.id} was cancelled. Its {counts} are kept; the same command sends the rest."
             )
         # A prompt that is too long or was blocked says nothing about the others.
-        common = [trouble for trouble in results.rejected.values() if trouble.kind is not Kind.UNFIT]
+        common = [trouble for trouble in results.rejected.values() if not trouble.blames_prompt]
         fatal = [trouble for trouble in common if trouble.kind is Kind.FATAL]
         if fatal or len(common) > max(FEW_REJECTIONS, len(record.keys) / 2):
             self._refused(f"{len(common):,} requests of {batch.id}", (fatal or common)[0])
@@ -176,7 +181,7 @@ class BatchQueue:
         for key in self._awaited - sent:
             self._forget_if_stored(key)
         self._awaited = lines.keys() & sent
-        if len(lines) - len(self._awaited) <= NOT_WORTH_A_DAY * self._queued:
+        if not self._model.batch or len(lines) - len(self._awaited) <= NOT_WORTH_A_DAY * self._queued:
             for key in lines.keys() - sent:
                 self._direct.add(key)
                 del lines[key]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import filelock
 
+from socialexp.errors import UserError
 from socialexp.io.files import load_json, write_json
 from socialexp.io.hashing import digest
 from socialexp.models.api.endpoint import Endpoint
@@ -71,7 +72,14 @@ class Records:
         return self.folder / f"batch-{record.name}.json"
 
     def load(self) -> list[Record]:
-        return [Record(**load_json(path)) for path in sorted(self.folder.glob("batch-*.json"))]
+        records = []
+        for path in sorted(self.folder.glob("batch-*.json")):
+            try:
+                records.append(Record(**load_json(path)))
+            except UserError:
+                if path.exists():  # Without the lock, another job may have just collected it.
+                    raise
+        return records
 
     def save(self, record: Record) -> None:
         write_json(self.path(record), dataclasses.asdict(record))
