@@ -7,8 +7,8 @@ import pytest
 
 from socialexp.errors import Failure, Stopped, UserError
 from socialexp.models.api import connection
+from socialexp.models.api.diagnosis import Kind, diagnose
 from socialexp.models.api.pacing import asked_pause
-from socialexp.models.api.trouble import Kind, trouble_in
 from socialexp.models.local.vllm.client import Client
 from socialexp.models.messages import Request, user
 from socialexp.pipeline.usage import Price
@@ -236,8 +236,8 @@ TEMPERATURE = "Unsupported value: 'temperature' does not support 0 with this mod
     ],
 )
 def test_a_rejected_setting_gets_its_remedy(settings, said, remedy):
-    trouble = trouble_in(judge(**settings), 400, said)
-    assert trouble.certain and remedy in trouble.remedy
+    diagnosis = diagnose(judge(**settings), 400, said)
+    assert diagnosis.certain and remedy in diagnosis.remedy
 
 
 @pytest.mark.parametrize(
@@ -254,7 +254,7 @@ def test_a_rejected_setting_gets_its_remedy(settings, said, remedy):
     ],
 )
 def test_words_decide_where_the_status_misleads(status, said, kind):
-    assert trouble_in(judge(), status, said).kind is kind
+    assert diagnose(judge(), status, said).kind is kind
 
 
 def test_a_query_stays_after_the_path_and_its_secret_out_of_keys_and_messages(server, monkeypatch):

@@ -19,11 +19,11 @@ from socialexp.errors import Failure, Stopped, TooLong, UserError
 from socialexp.models.api.billing import CHARACTERS_PER_TOKEN, billed
 from socialexp.models.api.client import Client, Response, Silence
 from socialexp.models.api.completion import cut_off_unseen, read_completion
+from socialexp.models.api.diagnosis import Diagnosis, Kind, diagnose, ran_out_of_tokens, who
 from socialexp.models.api.endpoint import Endpoint
-from socialexp.models.api.pacing import POLL_SECONDS, Departure, Pacer, asked_pause
+from socialexp.models.api.pacing import POLL_SECONDS, Pacer, Permit, asked_pause
 from socialexp.models.api.slots import slot
 from socialexp.models.api.trial import greeting
-from socialexp.models.api.trouble import Kind, Trouble, ran_out_of_tokens, trouble_in, who
 from socialexp.models.messages import Reply, Request
 from socialexp.pipeline import runtime
 from socialexp.pipeline.progress import say
@@ -54,7 +54,7 @@ class _Call:
     request: Request
     place: int
     timeout: float
-    troubled_since: float = math.inf
+    failing_since: float = math.inf
     pause: float | None = None
     """The pause that the server asked for in its last response."""
 
@@ -62,10 +62,10 @@ class _Call:
     def form(self) -> Form:
         return self.model.role, self.request.temperature, self.request.max_tokens, bool(self.request.schema)
 
-    def next_pause(self, tries: int, troubled_for: float) -> float:
-        """Return the seconds to wait after this many tries. Long trouble is polled ever more rarely."""
+    def next_pause(self, tries: int, failing_for: float) -> float:
+        """Return the seconds to wait after this many tries. A long outage is polled ever more rarely."""
         backoff = min(FIRST_PAUSE * 2 ** min(tries - 1, 10), RETRY_PAUSE) * random.uniform(0.75, 1)
-        return max(backoff if self.pause is None else self.pause, min(troubled_for / 8, OUTAGE_PAUSE))
+        return max(backoff if self.pause is None else self.pause, min(failing_for / 8, OUTAGE_PAUSE))
 
 
 class Connection:
@@ -78,7 +78,7 @@ class Connection:
         self._answered: dict[Form, float] = {}
         """When the latest request of each form that got a reply was sent."""
         self._last_reply = self._last_notice = -math.inf
-        self._failed_controls: dict[Form, tuple[float, Trouble]] = {}
+        self._failed_controls: dict[Form, tuple[float, Diagnosis]] = {}
         self._one_control = asyncio.Lock()
         self._faults_per_reply = 0.0
         """A moving average over the requests that got a reply in the end, which no hopeless one enters."""
@@ -94,39 +94,39 @@ class Connection:
             call, faults = _Call(model, request, next(self._places), model.timeout), 0
             # The faults since a control last failed, and whether one has been answered since.
             streak, vouched = 0, False
-            while isinstance(outcome := await self._try(call), Trouble):
-                trouble, failed_at = outcome, time.monotonic()
+            while isinstance(outcome := await self._try(call), Diagnosis):
+                diagnosis, failed_at = outcome, time.monotonic()
                 faults, streak = faults + 1, streak + 1
-                if trouble.blames_prompt:
-                    await self._refuse(call, trouble, failed_at)
-                await self._wait(call, trouble, faults)
-                tries = self._tries(model, trouble)
-                if streak < tries - 1 and failed_at - call.troubled_since < model.patience:
+                if diagnosis.blames_prompt:
+                    await self._refuse(call, diagnosis, failed_at)
+                await self._wait(call, diagnosis, faults)
+                tries = self._tries(model, diagnosis)
+                if streak < tries - 1 and failed_at - call.failing_since < model.patience:
                     continue
                 if outage := await self._control(call, failed_at):
                     self._bear(call, outage)
                     streak, vouched = 0, False
                 elif vouched and streak >= tries:
-                    raise Failure(_lasting(call, trouble, streak))
+                    raise Failure(_lasting(call, diagnosis, streak))
                 else:
                     vouched = True
             self._faults_per_reply += (min(faults, 4) - self._faults_per_reply) / 16
             return outcome
 
-    def _tries(self, model: Endpoint, trouble: Trouble) -> int:
+    def _tries(self, model: Endpoint, diagnosis: Diagnosis) -> int:
         """Return how many faults in a row it takes to blame a request."""
-        tries = model.retries + 1 if trouble.kind is Kind.FAULT else min(model.retries + 1, REJECTIONS)
+        tries = model.retries + 1 if diagnosis.kind is Kind.FAULT else min(model.retries + 1, REJECTIONS)
         fault_rate = self._faults_per_reply / (1 + self._faults_per_reply)
         return max(tries, math.ceil(math.log(BAD_LUCK, fault_rate))) if fault_rate else tries
 
-    async def _refuse(self, call: _Call, trouble: Trouble, failed_at: float) -> None:
+    async def _refuse(self, call: _Call, diagnosis: Diagnosis, failed_at: float) -> None:
         """Fail a prompt that is too long or blocked, if the server still answers others in its form."""
         if not (outage := await self._control(call, failed_at)):
-            failure = TooLong if trouble.kind is Kind.TOO_LONG else Failure
-            raise failure(f"{who(call.model)} answered: {trouble.said}")
+            failure = TooLong if diagnosis.kind is Kind.TOO_LONG else Failure
+            raise failure(f"{who(call.model)} answered: {diagnosis.said}")
         self._bear(call, outage)
 
-    async def _control(self, call: _Call, since: float) -> Trouble | None:
+    async def _control(self, call: _Call, since: float) -> Diagnosis | None:
         """Return None if the server answers a request in this call's form that left after `since`.
 
         Any other call will do. Only if there is none is a greeting sent, and its outcome is shared.
@@ -142,42 +142,42 @@ class Connection:
                 if isinstance(outcome := await self._try(control), Reply):
                     call.model.count(outcome)
                     return None
-                trouble = outcome
-                if trouble.kind is not Kind.REJECTED or tries == REJECTIONS:
+                diagnosis = outcome
+                if diagnosis.kind is not Kind.REJECTED or tries == REJECTIONS:
                     break
-                await self._wait(control, trouble, tries)
-            self._failed_controls[call.form] = time.monotonic(), trouble
-            return trouble
+                await self._wait(control, diagnosis, tries)
+            self._failed_controls[call.form] = time.monotonic(), diagnosis
+            return diagnosis
 
-    def _bear(self, call: _Call, outage: Trouble) -> None:
+    def _bear(self, call: _Call, outage: Diagnosis) -> None:
         """Go on after a failed control, unless waiting cannot help or has lasted too long."""
         model = call.model
         if outage.kind is not Kind.FAULT or (outage.remedy and not model.has_answered()):
             self._end(outage.error())
-        if (lasted := time.monotonic() - call.troubled_since) >= model.patience:
+        if (lasted := time.monotonic() - call.failing_since) >= model.patience:
             self._give_up(call, outage, f"has been out for {lasted:.0f} seconds")
 
-    async def _wait(self, call: _Call, trouble: Trouble, faults: int) -> None:
+    async def _wait(self, call: _Call, diagnosis: Diagnosis, faults: int) -> None:
         now = time.monotonic()
-        self._check_pause(call, trouble)
-        self._notify(call, trouble, now - call.troubled_since)
-        until = now + call.next_pause(faults, now - call.troubled_since)
+        self._check_pause(call, diagnosis)
+        self._notify(call, diagnosis, now - call.failing_since)
+        until = now + call.next_pause(faults, now - call.failing_since)
         while (left := until - time.monotonic()) > 0:
             self._check()
             await asyncio.sleep(min(left, POLL_SECONDS))
 
-    def _check_pause(self, call: _Call, trouble: Trouble) -> None:
+    def _check_pause(self, call: _Call, diagnosis: Diagnosis) -> None:
         if call.pause and call.pause > call.model.patience:
-            self._give_up(call, trouble, f"asks for a pause of {call.pause:.0f} seconds")
+            self._give_up(call, diagnosis, f"asks for a pause of {call.pause:.0f} seconds")
 
-    async def _try(self, call: _Call) -> Reply | Trouble:
+    async def _try(self, call: _Call) -> Reply | Diagnosis:
         """Try once. Rate limits do not count, and neither does learning the form that the server takes."""
         limited_since, refusals = math.inf, 0
         while True:
             sent = self._adapted(call.model)
-            departure = await self._pacer.admit(call.place, _limited_tokens(call), self._check)
+            permit = await self._pacer.admit(call.place, _limited_tokens(call), self._check)
             try:
-                outcome = await self._attempt(call, sent, departure)
+                outcome = await self._attempt(call, sent, permit)
             finally:
                 self._pacer.leave()
             if isinstance(outcome, Reply):
@@ -188,37 +188,37 @@ class Connection:
                 self._takes_system = False
             elif outcome.kind is Kind.LIMITED:
                 limited_since, refusals = min(limited_since, time.monotonic()), refusals + 1
-                self._slow_down(call, outcome, departure, refusals, limited_since)
+                self._slow_down(call, outcome, permit, refusals, limited_since)
             else:
-                call.troubled_since = min(call.troubled_since, time.monotonic())
+                call.failing_since = min(call.failing_since, time.monotonic())
                 return self._unless_fatal(call, outcome)
 
     def _slow_down(
-        self, call: _Call, trouble: Trouble, departure: Departure, refusals: int, since: float
+        self, call: _Call, diagnosis: Diagnosis, permit: Permit, refusals: int, since: float
     ) -> None:
         lasted = time.monotonic() - max(since, self._last_reply)
-        self._check_pause(call, trouble)
+        self._check_pause(call, diagnosis)
         if lasted >= call.model.patience:
-            self._give_up(call, trouble, f"has let no request through for {lasted:.0f} seconds")
-        self._pacer.narrow(departure, pause := call.next_pause(refusals, lasted))
-        self._notify(call, trouble, lasted + pause)
+            self._give_up(call, diagnosis, f"has let no request through for {lasted:.0f} seconds")
+        self._pacer.narrow(permit, pause := call.next_pause(refusals, lasted))
+        self._notify(call, diagnosis, lasted + pause)
 
-    def _unless_fatal(self, call: _Call, trouble: Trouble) -> Trouble:
-        if trouble.kind is Kind.MISSING and call.model.has_answered():  # It may be restarting.
-            return dataclasses.replace(trouble, kind=Kind.FAULT)
-        wrong_setting = trouble.certain and call.form not in self._answered
-        if wrong_setting or trouble.kind in (Kind.FATAL, Kind.MISSING):
-            self._end(trouble.error())
-        return trouble
+    def _unless_fatal(self, call: _Call, diagnosis: Diagnosis) -> Diagnosis:
+        if diagnosis.kind is Kind.MISSING and call.model.has_answered():  # It may be restarting.
+            return dataclasses.replace(diagnosis, kind=Kind.FAULT)
+        wrong_setting = diagnosis.certain and call.form not in self._answered
+        if wrong_setting or diagnosis.kind in (Kind.FATAL, Kind.MISSING):
+            self._end(diagnosis.error())
+        return diagnosis
 
-    async def _attempt(self, call: _Call, model: Endpoint, departure: Departure) -> Reply | Trouble:
+    async def _attempt(self, call: _Call, model: Endpoint, permit: Permit) -> Reply | Diagnosis:
         """Make one HTTP request, and settle its bill."""
         async with billed(model, call.request) as bill:
             if self._ending:  # It may have waited for the budget.
                 bill.waive()
                 raise self._ending
             response = await self.client.complete(model.body(call.request), call.timeout)
-            outcome = self._outcome(call, model, departure, response)
+            outcome = self._outcome(call, model, permit, response)
             if isinstance(outcome, Reply):
                 bill.settle(outcome)
             elif not outcome.may_be_billed:
@@ -230,36 +230,36 @@ class Connection:
         return outcome
 
     def _outcome(
-        self, call: _Call, model: Endpoint, departure: Departure, response: Response | Silence
-    ) -> Reply | Trouble:
+        self, call: _Call, model: Endpoint, permit: Permit, response: Response | Silence
+    ) -> Reply | Diagnosis:
         """Read a response, and note what it shows about the server."""
         if not isinstance(response, Response):
             call.pause = None
-            return self._timed_out(call, departure) if response == "timeout" else _unreached(model, response)
-        self._pacer.read(departure, response.headers)
+            return self._timed_out(call, permit) if response == "timeout" else _unreached(model, response)
+        self._pacer.read(permit, response.headers)
         if call.form in self._answered and ran_out_of_tokens(response.status, response.text):
             return cut_off_unseen(call.request, model.reasoning_tokens)  # Others fit, so this is a result.
         has_system = any(message["role"] == "system" for message in call.request.messages)
-        if trouble := trouble_in(model, response.status, response.text, has_system):
+        if diagnosis := diagnose(model, response.status, response.text, has_system):
             call.pause = asked_pause(response.headers, response.text)
-            if trouble.crowded:
-                self._pacer.narrow(departure)
-            return trouble
+            if diagnosis.crowded:
+                self._pacer.narrow(permit)
+            return diagnosis
         reply = read_completion(response.text, call.request)
-        self._pacer.widen(departure)
-        self._answered[call.form] = max(departure.time, self._answered.get(call.form, -math.inf))
+        self._pacer.widen(permit)
+        self._answered[call.form] = max(permit.time, self._answered.get(call.form, -math.inf))
         self._last_reply = time.monotonic()
         self._is_vllm = self._is_vllm or (model.dialect == "auto" and _is_from_vllm(response.text))
         model.note_answer()
         return reply
 
-    def _timed_out(self, call: _Call, departure: Departure) -> Trouble:
+    def _timed_out(self, call: _Call, permit: Permit) -> Diagnosis:
         waited, usual = call.timeout, call.model.timeout
         if waited == usual:  # The server may be queueing more than it can finish in time.
-            self._pacer.narrow(departure)
+            self._pacer.narrow(permit)
         call.timeout = min(2 * waited, LONGEST_TIMEOUT * usual)
         said = f"no reply in {waited:g} seconds; if it is only slow, raise {call.model.role}.timeout"
-        return Trouble(Kind.FAULT, said, may_be_billed=True)
+        return Diagnosis(Kind.FAULT, said, may_be_billed=True)
 
     def _adapted(self, model: Endpoint) -> Endpoint:
         """Return the model's settings, with what this server has shown about itself."""
@@ -267,16 +267,18 @@ class Connection:
             model = dataclasses.replace(model, dialect="vllm")
         return model if self._takes_system else dataclasses.replace(model, system_messages=False)
 
-    def _notify(self, call: _Call, trouble: Trouble, lasted: float) -> None:
+    def _notify(self, call: _Call, diagnosis: Diagnosis, lasted: float) -> None:
         now, (first, again), model = time.monotonic(), NOTICE_SECONDS, call.model
         if lasted >= first and now - self._last_notice >= again:
             self._last_notice = now
-            say(f"  Waiting for {who(model)}, up to {model.role}.patience={model.patience:g}: {trouble.said}")
+            say(
+                f"  Waiting for {who(model)}, up to {model.role}.patience={model.patience:g}: {diagnosis.said}"
+            )
 
-    def _give_up(self, call: _Call, trouble: Trouble, what: str) -> NoReturn:
+    def _give_up(self, call: _Call, diagnosis: Diagnosis, what: str) -> NoReturn:
         model = call.model
         advice = f"To wait longer, raise {model.role}.patience."
-        self._end(Stopped(f"{who(model)} {what} ({trouble.said}). {advice}"))
+        self._end(Stopped(f"{who(model)} {what} ({diagnosis.said}). {advice}"))
 
     def _end(self, error: UserError | Stopped) -> NoReturn:
         """End this call and all others."""
@@ -295,13 +297,13 @@ def _limited_tokens(call: _Call) -> float:
     return prompt + call.request.max_tokens + call.model.reasoning_tokens
 
 
-def _unreached(model: Endpoint, how: str) -> Trouble:
+def _unreached(model: Endpoint, how: str) -> Diagnosis:
     remedy = f"Cannot reach {who(model)}. Start the server, or mend {model.role}.base_url."
-    return Trouble(Kind.FAULT, how, remedy, may_be_billed=how != "no connection")
+    return Diagnosis(Kind.FAULT, how, remedy, may_be_billed=how != "no connection")
 
 
-def _lasting(call: _Call, trouble: Trouble, tries: int) -> str:
-    return f"{who(call.model)} answers other requests, but failed {tries} times on this: {trouble.said}"
+def _lasting(call: _Call, diagnosis: Diagnosis, tries: int) -> str:
+    return f"{who(call.model)} answers other requests, but failed {tries} times on this: {diagnosis.said}"
 
 
 def _is_from_vllm(content: str) -> bool:

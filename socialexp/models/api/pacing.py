@@ -43,7 +43,7 @@ def asked_pause(headers: Mapping[str, str], text: str) -> float | None:
 
 
 @dataclass(frozen=True)
-class Departure:
+class Permit:
     """When a request was let through, and how much had been asked of each limit by then, with it."""
 
     time: float
@@ -57,10 +57,10 @@ class Allowance:
     limit: float
     remaining: float
     per_second: float
-    departure: Departure
+    permit: Permit
 
     @classmethod
-    def read(cls, unit: str, headers: Mapping[str, str], departure: Departure) -> "Allowance | None":
+    def read(cls, unit: str, headers: Mapping[str, str], permit: Permit) -> "Allowance | None":
         """Read OpenAI's headers, in which "reset" is the time until the bucket is full again."""
         try:
             limit, remaining = (
@@ -70,13 +70,13 @@ class Allowance:
         except (KeyError, ValueError):
             return None
         usable = 0 <= remaining < limit < math.inf and reset > 0  # Azure sends -1 for "unknown".
-        return cls(limit, remaining, (limit - remaining) / reset, departure) if usable else None
+        return cls(limit, remaining, (limit - remaining) / reset, permit) if usable else None
 
     def ready_at(self, cost: float, asked_since: float) -> float:
         """Return the time from which the bucket holds `cost`, after what has been asked since."""
         headroom = min(HEADROOM * self.limit, HEADROOM_SECONDS * self.per_second)
         lacking = min(cost + headroom, self.limit) + asked_since - self.remaining
-        return self.departure.time + min(lacking / self.per_second, TRUSTED_SECONDS)
+        return self.permit.time + min(lacking / self.per_second, TRUSTED_SECONDS)
 
 
 class Pacer:
@@ -92,7 +92,7 @@ class Pacer:
         self._allowances: dict[str, Allowance] = {}
         self._waiting: dict[int, asyncio.Event] = {}
 
-    async def admit(self, place: int, tokens: float, check: Callable[[], None]) -> Departure:
+    async def admit(self, place: int, tokens: float, check: Callable[[], None]) -> Permit:
         """Wait until all earlier places have gone and there is room. `check` may end the wait by raising."""
         costs = {"requests": 1, "tokens": tokens}
         check()
@@ -100,30 +100,30 @@ class Pacer:
             await self._queue(place, costs, check)
         self._under_way += 1
         self._asked = {unit: self._asked[unit] + cost for unit, cost in costs.items()}
-        return Departure(time.monotonic(), self._asked)
+        return Permit(time.monotonic(), self._asked)
 
     def leave(self) -> None:
         self._under_way -= 1
         self._wake()
 
-    def read(self, departure: Departure, headers: Mapping[str, str]) -> None:
+    def read(self, permit: Permit, headers: Mapping[str, str]) -> None:
         """Take note of the limits that a response states, unless a later request's response already has."""
-        if departure.time >= self._read_at:
-            self._read_at = departure.time
-            found = {unit: Allowance.read(unit, headers, departure) for unit in self._asked}
+        if permit.time >= self._read_at:
+            self._read_at = permit.time
+            found = {unit: Allowance.read(unit, headers, permit) for unit in self._asked}
             self._allowances = {unit: allowance for unit, allowance in found.items() if allowance}
 
-    def widen(self, departure: Departure) -> None:
+    def widen(self, permit: Permit) -> None:
         """Let more through after an answer. One that left before the last refusal shows nothing."""
-        if departure.time > self._narrowed_at:
+        if permit.time > self._narrowed_at:
             step = 1 if self._window < self._safe_window else 1 / self._window
             self._window, self._widened = min(self._window + step, self._most), True
 
-    def narrow(self, departure: Departure, pause: float = 0.0) -> None:
+    def narrow(self, permit: Permit, pause: float = 0.0) -> None:
         """Let nothing through for `pause` seconds, and then half as much. One burst's refusals count once."""
         now = time.monotonic()
         self._paused_until = max(self._paused_until, now + pause)
-        if departure.time > self._narrowed_at:
+        if permit.time > self._narrowed_at:
             self._window, self._narrowed_at = max(1.0, self._window / 2), now
             if self._widened:
                 self._safe_window, self._widened = self._window, False
@@ -145,7 +145,7 @@ class Pacer:
         if self._under_way >= int(self._window):
             return math.inf
         ready = [
-            allowance.ready_at(costs[unit], self._asked[unit] - allowance.departure.asked[unit])
+            allowance.ready_at(costs[unit], self._asked[unit] - allowance.permit.asked[unit])
             for unit, allowance in self._allowances.items()
         ]
         return max([self._paused_until, *ready]) - time.monotonic()

@@ -12,8 +12,8 @@ import pydantic
 from socialexp.errors import UserError
 from socialexp.models.api.batch.spool import ENDPOINT
 from socialexp.models.api.client import Client
+from socialexp.models.api.diagnosis import Diagnosis, Kind, diagnose, who
 from socialexp.models.api.endpoint import Endpoint
-from socialexp.models.api.trouble import Kind, Trouble, trouble_in, who
 
 T = TypeVar("T", bound=pydantic.BaseModel)
 
@@ -21,9 +21,9 @@ T = TypeVar("T", bound=pydantic.BaseModel)
 class Refused(Exception):
     """The server understood a call and did not carry it out."""
 
-    def __init__(self, trouble: Trouble) -> None:
-        super().__init__(trouble.said)
-        self.trouble = trouble
+    def __init__(self, diagnosis: Diagnosis) -> None:
+        super().__init__(diagnosis.said)
+        self.diagnosis = diagnosis
 
 
 class Unanswered(Exception):
@@ -75,7 +75,7 @@ class BatchClient:
             await self._read(Page[Named], self._batches.with_raw_response.list(limit=1))
             await self._read(Page[Named], self._files.with_raw_response.list(limit=1))
         except (Refused, Garbled) as error:
-            if not (isinstance(error, Refused) and error.trouble.kind is Kind.LIMITED):
+            if not (isinstance(error, Refused) and error.diagnosis.kind is Kind.LIMITED):
                 raise UserError(
                     f"{who(self._model)} has no Batch API, or none that this key may use ({error}). "
                     f"Set {self._model.role}.batch=false, which asks directly, at the full price."
@@ -128,10 +128,10 @@ class BatchClient:
         try:
             yield
         except openai.APIStatusError as error:
-            trouble = trouble_in(self._model, error.status_code, self.hidden(error.response.text))
-            assert trouble
-            if error.status_code == 501 or trouble.kind is not Kind.FAULT:  # 501 is "not implemented".
-                raise Refused(trouble) from None
-            raise Unanswered(trouble.said) from None
+            diagnosis = diagnose(self._model, error.status_code, self.hidden(error.response.text))
+            assert diagnosis
+            if error.status_code == 501 or diagnosis.kind is not Kind.FAULT:  # 501 is "not implemented".
+                raise Refused(diagnosis) from None
+            raise Unanswered(diagnosis.said) from None
         except (openai.APIError, httpx2.HTTPError, aiohttp.ClientError):
             raise Unanswered("no connection, or a broken one") from None

@@ -20,8 +20,8 @@ from socialexp.models.api.batch.pending import PendingBatches
 from socialexp.models.api.batch.records import Record, Records
 from socialexp.models.api.batch.results import Results, mark_rejected
 from socialexp.models.api.batch.spool import Spool
+from socialexp.models.api.diagnosis import Diagnosis, Kind, who
 from socialexp.models.api.endpoint import Endpoint
-from socialexp.models.api.trouble import Kind, Trouble, who
 from socialexp.models.messages import Request
 from socialexp.pipeline import runtime
 from socialexp.pipeline.progress import say
@@ -78,7 +78,7 @@ class BatchQueue:
         """
         if self._model.batch:
             await self._pending.client.try_out()
-        with suppress(Unanswered, Refused):  # If it matters, a poll meets the same trouble.
+        with suppress(Unanswered, Refused):  # If it matters, a poll meets the same error.
             async with self._records.locked():
                 for record in self._records.load():
                     await self._follow(record)
@@ -93,8 +93,8 @@ class BatchQueue:
         except Unanswered as outage:
             self._bear(str(outage))
         except Refused as refusal:
-            if refusal.trouble.kind is not Kind.LIMITED:
-                self._refused("a batch", refusal.trouble)
+            if refusal.diagnosis.kind is not Kind.LIMITED:
+                self._refused("a batch", refusal.diagnosis)
             self._bear(str(refusal))
         if self._spool.lines:
             runtime.current().check_stop()
@@ -119,7 +119,7 @@ class BatchQueue:
                 if wanted:
                     self._react(record, batch, results)
         except Refused as refusal:
-            if refusal.trouble.kind is not Kind.MISSING:
+            if refusal.diagnosis.kind is not Kind.MISSING:
                 raise
             if wanted:  # Otherwise it may belong to another account that shares the cache.
                 raise UserError(
@@ -154,8 +154,8 @@ class BatchQueue:
                 f"{batch.id} was cancelled. Its {counts} are kept; the same command sends the rest."
             )
         # A prompt that is too long or was blocked says nothing about the others.
-        common = [trouble for trouble in results.rejected.values() if not trouble.blames_prompt]
-        fatal = [trouble for trouble in common if trouble.kind is Kind.FATAL]
+        common = [diagnosis for diagnosis in results.rejected.values() if not diagnosis.blames_prompt]
+        fatal = [diagnosis for diagnosis in common if diagnosis.kind is Kind.FATAL]
         if fatal or len(common) > max(FEW_REJECTIONS, len(record.keys) / 2):
             self._refused(f"{len(common):,} requests of {batch.id}", (fatal or common)[0])
         for key in results.rejected:
@@ -229,10 +229,10 @@ class BatchQueue:
             advice = f"Its batches go on. To wait longer, raise {model.role}.patience."
             raise Stopped(f"{who(model)} has been out for {lasted:.0f} seconds ({said}). {advice}")
 
-    def _refused(self, what: str, trouble: Trouble) -> NoReturn:
-        if trouble.kind is Kind.FATAL or trouble.certain:
-            raise trouble.error() from None
-        self._give_up(f"refused {what} ({trouble.said})")
+    def _refused(self, what: str, diagnosis: Diagnosis) -> NoReturn:
+        if diagnosis.kind is Kind.FATAL or diagnosis.certain:
+            raise diagnosis.error() from None
+        self._give_up(f"refused {what} ({diagnosis.said})")
 
     def _give_up(self, what: str) -> NoReturn:
         raise UserError(

@@ -18,8 +18,8 @@ from socialexp.io.secrets import LONGER_THAN_A_WORD
 from socialexp.models import cache
 from socialexp.models.api.batch.records import Record
 from socialexp.models.api.completion import read_completion
+from socialexp.models.api.diagnosis import Diagnosis, Kind, diagnose
 from socialexp.models.api.endpoint import Endpoint
-from socialexp.models.api.trouble import Kind, Trouble, trouble_in
 from socialexp.models.messages import Reply, Request
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Results:
     """How many requests the server ran, and so billed."""
     stored: int = 0
     dollars: float = 0.0
-    rejected: dict[str, Trouble] = field(default_factory=dict)
+    rejected: dict[str, Diagnosis] = field(default_factory=dict)
     """The requests that another batch would not help, by key."""
 
 
@@ -89,8 +89,8 @@ def _take(model: Endpoint, key: str, status: int, body: str, results: Results) -
     if status == 200:
         results.completed += 1
         results.dollars += model.dollars(_reply(body, Request([], max_tokens=0)))
-    if (trouble := trouble_in(model, status, body)) is None:
+    if (diagnosis := diagnose(model, status, body)) is None:
         cache.save(key, {"completion": body})
         results.stored += 1
-    elif trouble.kind not in (Kind.FAULT, Kind.LIMITED):
-        results.rejected[key] = trouble
+    elif diagnosis.kind not in (Kind.FAULT, Kind.LIMITED):
+        results.rejected[key] = diagnosis

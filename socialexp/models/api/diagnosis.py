@@ -32,7 +32,7 @@ class Kind(Enum):
 
 
 @dataclass(frozen=True)
-class Trouble:
+class Diagnosis:
     kind: Kind
     said: str
     """What the server answered, or how it failed to."""
@@ -80,7 +80,7 @@ def who(model: Endpoint) -> str:
     return f"{model.role} ({model.name} at {without_credentials(model.url)})"
 
 
-def trouble_in(model: Endpoint, status: int, text: str, has_system: bool = True) -> Trouble | None:
+def diagnose(model: Endpoint, status: int, text: str, has_system: bool = True) -> Diagnosis | None:
     """Return what is wrong with a response, or None if it holds a whole chat completion."""
     if status >= 300:
         return _error(model, status, text, has_system)
@@ -98,10 +98,10 @@ def trouble_in(model: Endpoint, status: int, text: str, has_system: bool = True)
         said = f"no chat completion: {text[:80]!r}"
         remedy = f"{who(model)} does not answer as OpenAI's API does. Check {model.role}.base_url."
         opening = text.lstrip()[:1]
-        return Trouble(Kind.FAULT, said, remedy if opening == "<" else "", may_be_billed=opening == "{")
+        return Diagnosis(Kind.FAULT, said, remedy if opening == "<" else "", may_be_billed=opening == "{")
     if broken_off:
         cause = str(choice.get("error") or ending or "no content")[:300]
-        return Trouble(Kind.FAULT, f"a reply that it broke off ({cause})", may_be_billed=True)
+        return Diagnosis(Kind.FAULT, f"a reply that it broke off ({cause})", may_be_billed=True)
     return None
 
 
@@ -126,52 +126,52 @@ def _says(what: str, text: str) -> bool:
     return bool(re.search(_PATTERNS[what], text, re.IGNORECASE))
 
 
-def _error(model: Endpoint, status: int, text: str, has_system: bool) -> Trouble:
+def _error(model: Endpoint, status: int, text: str, has_system: bool) -> Diagnosis:
     body, role = " ".join(text.split()), model.role
     said = f"{status} {body[:300]}"
     bad_key = f"The key for {who(model)} was refused. Check {model.api_key_env or 'api_key_env'}."
     # These two come first, since their errors may quote a prompt with any words in it.
     if status in (400, 403, 422, 451) and _says("blocked", body):
-        return Trouble(Kind.BLOCKED, said, f"{who(model)} blocks even a greeting. Choose another {role}.")
+        return Diagnosis(Kind.BLOCKED, said, f"{who(model)} blocks even a greeting. Choose another {role}.")
     if has_system and model.system_messages and _says("no system role", body):
-        return Trouble(Kind.NO_SYSTEM_ROLE, said)
+        return Diagnosis(Kind.NO_SYSTEM_ROLE, said)
     if status == 401 or (status == 400 and re.search("api.?key", body, re.IGNORECASE)):  # Google's is a 400.
-        return Trouble(Kind.FATAL if status == 401 else Kind.REJECTED, said, bad_key, certain=True)
+        return Diagnosis(Kind.FATAL if status == 401 else Kind.REJECTED, said, bad_key, certain=True)
     if status == 402 or (status < 500 and _says("no credit", body)):
         remedy = f"The account for {who(model)} has no credit. Add some or raise its limit, and run again."
-        return Trouble(Kind.FATAL, said, remedy)
+        return Diagnosis(Kind.FATAL, said, remedy)
     if _says("over the limit", body):
         remedy = (
             f"One request to {who(model)} exceeds the account's token limit, so no wait would help. "
             f"Have that limit raised, or {_shorter_replies(model)}."
         )
-        return Trouble(Kind.FATAL, said, remedy)
+        return Diagnosis(Kind.FATAL, said, remedy)
     if status == 429 or (status != 404 and _says("rate limit", body)):
-        return Trouble(Kind.LIMITED, said)
+        return Diagnosis(Kind.LIMITED, said)
     if status in (404, 405) or (status == 400 and _says("no model", body)):
         remedy = f"There is no {who(model)}. Check {role}.name and {role}.base_url."
-        return Trouble(Kind.MISSING, said, remedy)
+        return Diagnosis(Kind.MISSING, said, remedy)
     if status == 413 or (status <= 500 and _says("too long", body)):
         remedy = (
             f"The context of {who(model)} cannot hold the replies that are asked for. "
             f"Serve it with a longer one, or {_shorter_replies(model)}."
         )
         if _says("shared context", body):  # All of llama.cpp's requests get this when their KV cache fills.
-            return Trouble(Kind.FAULT, said, remedy, crowded=True)
-        return Trouble(Kind.TOO_LONG, said, remedy)
+            return Diagnosis(Kind.FAULT, said, remedy, crowded=True)
+        return Diagnosis(Kind.TOO_LONG, said, remedy)
     if status >= 500 or status in (408, 409, 425, 499) or _says("garbled", body):
         # llama.cpp answers a schema that it cannot use with a 500.
         named = status == 500 and re.search(r"json.schema|response_format|grammar", body, re.IGNORECASE)
-        return Trouble(Kind.FAULT, said, _field_remedy(model, body) if named else "")
+        return Diagnosis(Kind.FAULT, said, _field_remedy(model, body) if named else "")
     if status == 403:
-        return Trouble(Kind.REJECTED, said, bad_key)
+        return Diagnosis(Kind.REJECTED, said, bad_key)
     if remedy := _field_remedy(model, body):
-        return Trouble(Kind.REJECTED, said, remedy, certain=True)
+        return Diagnosis(Kind.REJECTED, said, remedy, certain=True)
     remedy = (
         f"{who(model)} rejects even a greeting in this form. Try {role}.structured_output=none, "
         f"'{role}.omit=[temperature,seed]' or {role}.system_messages=false."
     )
-    return Trouble(Kind.REJECTED, said, remedy)
+    return Diagnosis(Kind.REJECTED, said, remedy)
 
 
 def _shorter_replies(model: Endpoint) -> str:
