@@ -152,7 +152,9 @@ def _account_for(code: int, rank: int, job: Job, earlier: int | None) -> Exit:
     if code != Exit.FAILED and code in list(Exit):
         return Exit(code)
     how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
-    cause = f"Rank {rank} {how}." + " It may have run out of memory." * (code == -signal.SIGKILL)
+    cause = f"Rank {rank} {how}."
+    if code == -signal.SIGKILL:
+        cause += " It may have run out of memory."
     console.print(f"Error: {cause}")
     if folder.last_written(run_dir := Path(job.run_dir)) == earlier:
         fail_unstarted(job, cause)

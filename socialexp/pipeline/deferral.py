@@ -6,7 +6,7 @@ are answered, and all that the item had asked by then comes from the reply cache
 """
 
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar
 
@@ -29,6 +29,7 @@ class Queue(Protocol):
     async def close(self) -> None: ...
 
 
+T = TypeVar("T")
 Q = TypeVar("Q", bound=Queue)
 
 
@@ -64,37 +65,31 @@ _backlog: ContextVar[Backlog | None] = ContextVar("backlog", default=None)
 
 
 @contextmanager
-def allowed(may_defer: bool = True) -> Iterator[None]:
-    """Let `work.each` set items aside within the block. Every rank must enter it alike."""
-    token = _allowed.set(may_defer)
+def _setting(variable: ContextVar[T], value: T) -> Iterator[T]:
+    token = variable.set(value)
     try:
-        yield
+        yield value
     finally:
-        _allowed.reset(token)
+        variable.reset(token)
+
+
+def allowed(may_defer: bool = True) -> AbstractContextManager[bool]:
+    """Let `work.each` set items aside within the block. Every rank must enter it alike."""
+    return _setting(_allowed, may_defer)
 
 
 def is_allowed() -> bool:
     return _allowed.get()
 
 
-@contextmanager
-def at_once() -> Iterator[None]:
+def at_once() -> AbstractContextManager[Backlog | None]:
     """Have the requests within the block sent at once, even if the running item could wait."""
-    token = _backlog.set(None)
-    try:
-        yield
-    finally:
-        _backlog.reset(token)
+    return _setting(_backlog, None)
 
 
-@contextmanager
-def new_backlog() -> Iterator[Backlog | None]:
-    """Yield the backlog of the work that starts within the block, or None if that work cannot wait."""
-    token = _backlog.set(Backlog() if _allowed.get() else None)
-    try:
-        yield _backlog.get()
-    finally:
-        _backlog.reset(token)
+def new_backlog() -> AbstractContextManager[Backlog | None]:
+    """Give the backlog of the work that starts within the block, or None if that work cannot wait."""
+    return _setting(_backlog, Backlog() if _allowed.get() else None)
 
 
 def backlog() -> Backlog | None:

@@ -19,19 +19,19 @@ from socialexp.io.files import write_json
 from socialexp.methods.credit.calibration import CreditCalibration
 from socialexp.methods.credit.recipe import CreditPipeline
 from socialexp.methods.method import Method
-from socialexp.models import cache
 from socialexp.models.chat import ChatModel
 from socialexp.models.roles import Role
 from socialexp.pipeline import runtime, store
 from socialexp.pipeline.component import Count, component
 from socialexp.pipeline.progress import say
+from socialexp.pipeline.stages import Stage
 from socialexp.report.details import AGREEMENT
 from socialexp.report.grid import heading, interval
-from socialexp.tasks.servers import plan_engines
+from socialexp.tasks.run import StagedTask
 
 
 @component
-class Calibrate:
+class Calibrate(StagedTask):
     """The task that measures a judge's or a credit rule's agreement with human ratings."""
 
     of: Literal["judge", "credit"] = "judge"
@@ -42,7 +42,6 @@ class Calibrate:
     model: ChatModel
     """The model that plays a credit rule's rollouts. It is used as given, without training."""
     seed: int = 0
-    force: str | tuple[str, ...] = ()
 
     outputs: ClassVar[tuple[str, ...]] = (FILE, "calibration.json")
 
@@ -69,21 +68,14 @@ class Calibrate:
         return CreditCalibration(rule=method.credit, cast=cast, limit=self.limit, seed=self.seed)
 
     @property
-    def forced(self) -> tuple[str, ...]:
-        return (self.force,) if isinstance(self.force, str) else self.force
-
-    def check(self) -> None:
-        store.check([self.stage], self.forced)
-        plan_engines(pending := store.pending([self.stage], self.forced))
-        if pending:
-            cache.current().check()
+    def stages(self) -> list[Stage]:
+        return [self.stage]
 
     def run(self, run_dir: Path) -> None:
         stage = self.stage
-        if store.pending([stage], self.forced) and (calls := sum(c.count for c in stage.calls())):
+        if self.pending() and (calls := sum(c.count for c in stage.calls())):
             say(f"At most {calls:,} API calls, retries aside. calibrate.limit makes them fewer.")
-        store.build([stage], self.forced)
-        usage = runtime.current().total_usage()
+        usage = self.build()
         if runtime.current().ranks.is_main:
             if isinstance(stage, JudgeCalibration):
                 remember(stage)
@@ -112,7 +104,7 @@ def show(figures: Mapping[str, Any], run_dir: Path) -> None:
     for key in columns:
         table.add_column(AGREEMENT[key], justify="right")
     for name, row in rows.items():
-        entries = [interval(row[key], sign="+" * (key == "bias")) for key in columns]
+        entries = [interval(row[key], sign="+" if key == "bias" else "") for key in columns]
         table.add_row(heading(name), *(f"{e.main or '-'}\n{e.detail}" for e in entries))
 
     console = Console(markup=False, highlight=False, emoji=False, width=110)  # Intervals must not wrap.

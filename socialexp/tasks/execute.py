@@ -15,7 +15,6 @@ import yaml
 from socialexp.errors import OverBudget, Stopped, UserError, full_gpu
 from socialexp.io.disks import disk_problem
 from socialexp.io.files import write_text
-from socialexp.pipeline import store
 from socialexp.pipeline.progress import console
 from socialexp.pipeline.ranks import Ranks
 from socialexp.pipeline.runtime import Runtime
@@ -129,11 +128,9 @@ def _unaffordable(task: Runnable, runtime: Runtime) -> str | None:
     """Return why a job should not start: it might train for hours, only to have its first call refused."""
     if not (isinstance(task, TrainAndEvaluate) and runtime.command_dir):
         return None
-    if refusal := used_up(runtime.command_dir, runtime.total_budget):
-        stages = store.pending(task.stages, task.forced)
-        if any(calls.dollars for stage in stages for calls in stage.calls()):
-            return refusal
-    return None
+    refusal = used_up(runtime.command_dir, runtime.total_budget)
+    pays = refusal and any(calls.dollars for stage in task.pending() for calls in stage.calls())
+    return refusal if pays else None
 
 
 def _end_early(job: Job, runtime: Runtime, error: BaseException) -> Exit:
@@ -153,7 +150,9 @@ def _end_early(job: Job, runtime: Runtime, error: BaseException) -> Exit:
         code, cause = Exit.FAILED, f"{type(error).__name__}: {error}"
 
     failed = code == Exit.FAILED
-    cause = job.without_secrets(f"Rank {runtime.ranks.rank}: " * (failed and runtime.ranks.size > 1) + cause)
+    if failed and runtime.ranks.size > 1:
+        cause = f"Rank {runtime.ranks.rank}: {cause}"
+    cause = job.without_secrets(cause)
     if failed:
         console.print(f"Error: {cause}")
     elif runtime.ranks.is_main:

@@ -52,7 +52,6 @@ class PlannedStage:
     cached: bool
     trials: Sequence[Calls] = ()
     """The calls with which the job that ends in this stage tests its API servers."""
-
     reason: str = ""
     """Why it is not cached."""
 
@@ -78,7 +77,7 @@ class Cost:
 def steps(runs: Sequence[Planned]) -> list[PlannedStage]:
     """Return the runs' distinct stages in build order, each marked as cached or not."""
     jobs = Counter(stage.key for run in runs for stage in in_order(run.stages))
-    pending = [stages for run in runs if (stages := store.pending(run.stages, run.forced))]
+    pending = [stages for run in runs if (stages := run.pending())]
     to_build = {stage.key for stages in pending for stage in stages}
     trials = {stages[-1].key: trial_calls(stages) for stages in pending}
     everything = in_order([stage for run in runs for stage in run.stages])
@@ -152,12 +151,13 @@ def print_plan(runs: Sequence[Planned], balance: Balance | None = None) -> None:
 def _print_costs(console: Console, by_role: Mapping[tuple[str, str], Cost]) -> None:
     table = _table("role", "model", right=("calls", "prompt tokens", "reply tokens", "price"))
     for (role, model), cost in by_role.items():
-        price = "no price" if cost.dollars is None else f"${cost.dollars:,.2f}"
+        price = "no price" if cost.dollars is None else in_dollars(cost.dollars)
         tokens = f"{cost.prompt_tokens:,.0f}", f"{cost.completion_tokens:,.0f}"
         table.add_row(role, model, f"{cost.calls:,}", *tokens, price)
     total = sum(cost.dollars or 0 for cost in by_role.values())
-    unpriced = ", without the models that have no price" * any(c.dollars is None for c in by_role.values())
-    console.print(table, f"About ${total:,.2f} in all{unpriced}.")
+    all_priced = all(cost.dollars is not None for cost in by_role.values())
+    unpriced = "" if all_priced else ", without the models that have no price"
+    console.print(table, f"About {in_dollars(total)} in all{unpriced}.")
     if saved := sum(cost.batch_saving for cost in by_role.values()):
         console.print(f"Batches have taken {in_dollars(saved)} off that.")
     sources = (f"{model}, {cost.price_source}" for (_, model), cost in by_role.items() if cost.price_source)
@@ -174,7 +174,9 @@ def _verdict(planned: Sequence[Cost], total_budget: float, balance: Balance) -> 
     if any(cost.dollars is None for cost in planned):
         return "Under total_budget this would not start, since a model has no price. Set its role's price."
     left = max(total_budget - balance.spent, 0.0)
-    budget = f"total_budget={total_budget:g}" + f", of which {in_dollars(left)} is left" * bool(balance.spent)
+    budget = f"total_budget={total_budget:g}"
+    if balance.spent:
+        budget += f", of which {in_dollars(left)} is left"
     spare = left - sum(cost.dollars or 0 for cost in planned)
     if spare >= 0:
         return f"The plan fits {budget}, with {in_dollars(spare)} to spare."

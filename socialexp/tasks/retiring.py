@@ -6,20 +6,16 @@ from typing import Any
 
 from socialexp.models.api.model import ApiModel
 from socialexp.models.api.retirement import Retirement, retirement
-from socialexp.pipeline import store
 from socialexp.pipeline.component import parts
-from socialexp.tasks.calibrate import Calibrate
 from socialexp.tasks.explain import Explain
-from socialexp.tasks.rejudge.task import Rejudge
-from socialexp.tasks.run import TrainAndEvaluate
+from socialexp.tasks.run import StagedTask
 
 
 def needed_models(task: Any) -> list[ApiModel]:
     """Return the API models in the part of a task's work that is not cached."""
     held: list[Any] = []
-    if isinstance(task, TrainAndEvaluate | Rejudge | Calibrate):
-        stages = [task.stage] if isinstance(task, Calibrate) else task.stages
-        held = [part for stage in store.pending(stages, task.forced) for part in stage.components()]
+    if isinstance(task, StagedTask):
+        held = [part for stage in task.pending() for part in stage.components()]
     elif isinstance(task, Explain) and not task.reward_model:
         held = list(_within(task.cast))
     return [part for part in held if isinstance(part, ApiModel)]

@@ -1,27 +1,59 @@
 """`task=run`: train, evaluate, and fill the run folder."""
 
 import functools
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from socialexp.evaluation.benchmark import Benchmark, Policy
 from socialexp.methods.method import Method, Training
+from socialexp.methods.savoir.budgeted import BudgetedSurrogate
 from socialexp.models import cache
 from socialexp.models.chat import ChatModel
 from socialexp.models.local.model import LocalModel
 from socialexp.pipeline import runtime, store
 from socialexp.pipeline.component import component
 from socialexp.pipeline.stages import Stage, in_order
+from socialexp.pipeline.usage import Usage
 from socialexp.report import live
 from socialexp.tasks.outputs import REPORT
 from socialexp.tasks.results import Outcome
 from socialexp.tasks.servers import plan_engines, try_servers
-from socialexp.tasks.thrift import cost_notes
 
 
 @component
-class TrainAndEvaluate:
+class StagedTask(ABC):
+    """A task whose work is done by stages, which can be planned, cached and forced."""
+
+    force: str | tuple[str, ...] = ()
+
+    @property
+    @abstractmethod
+    def stages(self) -> Sequence[Stage]:
+        """The final stages. All others are their dependencies."""
+
+    @property
+    def forced(self) -> tuple[str, ...]:
+        return (self.force,) if isinstance(self.force, str) else self.force
+
+    def pending(self) -> list[Stage]:
+        return store.pending(self.stages, self.forced)
+
+    def check(self) -> None:
+        store.check(self.stages, self.forced)
+        plan_engines(pending := self.pending())
+        if pending:
+            cache.current().check()
+
+    def build(self) -> Usage:
+        """Build the pending stages, and return what all ranks have used."""
+        store.build(self.stages, self.forced)
+        return runtime.current().total_usage()
+
+
+@component
+class TrainAndEvaluate(StagedTask):
     """The task that trains a model with a method and evaluates it on a benchmark."""
 
     method: Method
@@ -31,7 +63,6 @@ class TrainAndEvaluate:
     cost: str = "paper"
     """The option of the `cost` group. The components carry its settings, and the results its name."""
     seed: int = 0
-    force: str | tuple[str, ...] = ()
     evaluate_before: bool = False
 
     @functools.cached_property
@@ -55,16 +86,11 @@ class TrainAndEvaluate:
 
     @property
     def stages(self) -> list[Stage]:
-        """The final stages, which are the evaluations. All other stages are their dependencies."""
         return [stage for stage in (self.evaluation_before, self.evaluation) if stage]
 
     @property
-    def forced(self) -> tuple[str, ...]:
-        return (self.force,) if isinstance(self.force, str) else self.force
-
-    @property
     def cost_notes(self) -> list[str]:
-        return cost_notes(self.cost, self.stages)
+        return _cost_notes(self.cost, self.stages)
 
     @property
     def outputs(self) -> list[str]:
@@ -87,19 +113,15 @@ class TrainAndEvaluate:
         return "before" not in results
 
     def check(self) -> None:
-        store.check(self.stages, self.forced)
-        plan_engines(pending := store.pending(self.stages, self.forced))
-        if pending:
-            cache.current().check()
+        super().check()
         if data := getattr(self.method, "data", None):
             if hasattr(data, "check"):
                 data.check()
             self.benchmark.refuse_overlap(data)
 
     def run(self, run_dir: Path) -> None:
-        try_servers(store.pending(self.stages, self.forced))
-        store.build(self.stages, self.forced)
-        usage = runtime.current().total_usage()
+        try_servers(self.pending())
+        usage = self.build()
         if runtime.current().ranks.is_main:
             data = getattr(self.method, "data", None)
             Outcome(
@@ -110,3 +132,28 @@ class TrainAndEvaluate:
                 self.evaluation_before,
                 self.cost_notes,
             ).publish(run_dir, usage)
+
+
+def _cost_notes(cost: str, stages: Sequence[Stage]) -> list[str]:
+    """Return how these stages' training is judged differently from `cost=paper`, or that it is not.
+
+    The note is read off the components, so it stays true if the command line undoes a saving.
+    """
+    if cost == "paper":
+        return []
+    parts = [part for stage in in_order(stages) for part in stage.components()]
+    changes = []
+    if any(isinstance(part, BudgetedSurrogate) for part in parts):
+        changes.append("Shapley values come from a surrogate on a budget of judged dialogues")
+    if any(
+        isinstance(part, ChatModel) and part.role == "train_judge" and part.omits_reasons for part in parts
+    ):
+        changes.append("the training judge gives scores without reasons")
+    if not changes:
+        return [
+            (
+                f"cost={cost} changes no result of this run, which has neither KernelSHAP credit to replace "
+                "nor a training judge's reasons to leave out."
+            )
+        ]
+    return [f"With cost={cost}, {', and '.join(changes)}."]

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Sequence
 
 from socialexp.errors import Stopped, UserError
+from socialexp.models.api.diagnosis import TRIAL_TOKENS, greeting
 from socialexp.models.api.model import ApiModel
-from socialexp.models.api.trial import TRIAL_TOKENS, greeting
 from socialexp.models.chat import pending_checks
 from socialexp.models.local.model import LocalModel
 from socialexp.models.local.vllm.plan import Use, plan_servers

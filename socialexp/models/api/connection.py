@@ -19,11 +19,9 @@ from socialexp.errors import Failure, Stopped, TooLong, UserError
 from socialexp.models.api.billing import CHARACTERS_PER_TOKEN, billed
 from socialexp.models.api.client import Client, Response, Silence
 from socialexp.models.api.completion import cut_off_unseen, read_completion
-from socialexp.models.api.diagnosis import Diagnosis, Kind, diagnose, ran_out_of_tokens, who
+from socialexp.models.api.diagnosis import Diagnosis, Kind, diagnose, greeting, ran_out_of_tokens, who
 from socialexp.models.api.endpoint import Endpoint
-from socialexp.models.api.pacing import POLL_SECONDS, Pacer, Permit, asked_pause
-from socialexp.models.api.slots import slot
-from socialexp.models.api.trial import greeting
+from socialexp.models.api.pacing import POLL_SECONDS, Pacer, Permit, asked_pause, slot
 from socialexp.models.messages import Reply, Request
 from socialexp.pipeline import runtime
 from socialexp.pipeline.progress import say
@@ -271,9 +269,7 @@ class Connection:
         now, (first, again), model = time.monotonic(), NOTICE_SECONDS, call.model
         if lasted >= first and now - self._last_notice >= again:
             self._last_notice = now
-            say(
-                f"  Waiting for {who(model)}, up to {model.role}.patience={model.patience:g}: {diagnosis.said}"
-            )
+            say(f"  Waiting for {who(model)}, up to {model.role}.patience={model.patience:g}: {last.said}")
 
     def _give_up(self, call: _Call, diagnosis: Diagnosis, what: str) -> NoReturn:
         model = call.model

@@ -1,9 +1,12 @@
-"""What a server's answer means when it is no reply. Providers differ in status and layout, so words count."""
+"""What a server's answer means when it is no reply, and the test calls that tell its faults from a prompt's.
+
+Providers differ in status and layout, so an error's words count too.
+"""
 
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any
 
@@ -11,7 +14,11 @@ from socialexp.errors import UserError
 from socialexp.io.secrets import without_credentials
 from socialexp.models.api.completion import MALFORMED, reply_in
 from socialexp.models.api.endpoint import Endpoint
-from socialexp.models.messages import Request
+from socialexp.models.messages import Request, system, user
+from socialexp.models.rating import Scale, rating_request
+
+GREETING = "Hello."
+TRIAL_TOKENS = 16
 
 
 class Kind(Enum):
@@ -208,3 +215,18 @@ def _field_remedy(model: Endpoint, body: str) -> str:
         if re.search(rf"\b{re.escape(field)}\b", body):
             return f"{rejected} Change {field} in {role}.extra_body, or take it out."
     return ""
+
+
+def plain_form(judges: bool) -> Request:
+    """Return the form of a test call for a role whose real requests are not known."""
+    if judges:
+        return rating_request([user("")], {"tone": Scale(low=0, high=10, question="Is it polite?")})
+    return Request([user("")], TRIAL_TOKENS)
+
+
+def greeting(like: Request, seed: int = 0) -> Request:
+    """Return a request with the same settings, schema and kinds of message, that only says hello."""
+    opening = [system(GREETING)] if any(message["role"] == "system" for message in like.messages) else []
+    # OpenAI's JSON mode rejects a prompt that does not mention JSON.
+    asked = f"{GREETING} Answer briefly in JSON." if like.schema else f"{GREETING} Answer in one word."
+    return replace(like, messages=[*opening, user(asked)], seed=seed)

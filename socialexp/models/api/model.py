@@ -14,11 +14,11 @@ from socialexp.models import cache
 from socialexp.models.api.batch.records import Records
 from socialexp.models.api.batch.results import batch_key, stored_reply
 from socialexp.models.api.completion import without_echo
+from socialexp.models.api.diagnosis import greeting, plain_form
 from socialexp.models.api.endpoint import Endpoint
-from socialexp.models.api.prices import Tariff, Tokens, priced, tariff_of
+from socialexp.models.api.pacing import keeping_slots
+from socialexp.models.api.prices import Tariff, priced, tariff_of
 from socialexp.models.api.retirement import Shutdown, refuse_retired
-from socialexp.models.api.slots import keeping_slots
-from socialexp.models.api.trial import greeting, plain_form
 from socialexp.models.chat import T
 from socialexp.models.messages import QWEN3_THINKING, Reply, Request, Sampling
 from socialexp.pipeline import deferral, runtime
@@ -73,14 +73,10 @@ class ApiModel(Endpoint):
         return QWEN3_THINKING if self.thinks(thinking) or "thinking" in self.name.lower() else None
 
     def tariff(self) -> Tariff | None:
-        tier = (self.extra_body or {}).get("service_tier")
-        return tariff_of(self.name, self.url, self.price, tier if isinstance(tier, str) else None)
+        return tariff_of(self.name, self.url, self.price, (self.extra_body or {}).get("service_tier"))
 
     def dollars(self, reply: Reply) -> float:
-        tokens = Tokens(
-            reply.prompt_tokens, reply.completion_tokens, reply.cached_tokens, reply.cache_written_tokens
-        )
-        return tariff.dollars(tokens, reply.batched) if (tariff := self.tariff()) else 0.0
+        return tariff.dollars(reply) if (tariff := self.tariff()) else 0.0
 
     def _charge(self, dollars: float) -> None:
         """Charge nothing, since each attempt was billed as it was made."""

@@ -9,8 +9,8 @@ import asyncio
 import math
 import re
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 
@@ -24,6 +24,7 @@ TRUSTED_SECONDS = 60
 """Headers that are older than this hold no request back."""
 
 _UNITS: dict[str, float] = {"ms": 1e-3, "s": 1, "m": 60, "h": 3600, "": 1}
+_kept: dict[object, set[asyncio.Semaphore]] = {}
 
 
 def seconds_in(duration: str) -> float:
@@ -153,3 +154,32 @@ class Pacer:
     def _wake(self) -> None:
         if self._waiting:
             self._waiting[min(self._waiting)].set()
+
+
+@contextmanager
+def keeping_slots() -> Iterator[None]:
+    """Have the running task keep its slot among a model's `concurrency` until its reply is in the cache.
+
+    So a kill loses at most `concurrency` requests that were paid for. Without that, one that must be asked
+    again would queue behind thousands of others, and replies would pile up in front of a slow disk.
+    """
+    kept = _kept[task := asyncio.current_task()] = set[asyncio.Semaphore]()
+    try:
+        yield
+    finally:
+        del _kept[task]
+        for slots in kept:
+            slots.release()
+
+
+@asynccontextmanager
+async def slot(slots: asyncio.Semaphore) -> AsyncIterator[None]:
+    """Hold one of `slots` during the block, unless the running task has kept one."""
+    if (kept := _kept.get(asyncio.current_task())) is None:
+        async with slots:
+            yield
+        return
+    if slots not in kept:
+        await slots.acquire()
+        kept.add(slots)
+    yield

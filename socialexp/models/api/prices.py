@@ -4,14 +4,14 @@ That table takes a while to import, so it is imported only when a provider's pri
 asks for a newer one over the network.
 """
 
-import dataclasses
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from socialexp.io.secrets import without_credentials
 from socialexp.models.api.endpoint import OPENAI_URL
+from socialexp.models.messages import Reply
 from socialexp.pipeline.usage import Calls, Price
 
 if TYPE_CHECKING:
@@ -24,38 +24,16 @@ BATCH_SHARE = 0.5
 
 
 @dataclass(frozen=True)
-class Tokens:
-    """The tokens of one call. Those that were read from or written to the cache are part of `prompt`."""
-
-    prompt: int
-    completion: int
-    cached: int = 0
-    cache_written: int = 0
-
-
-class Tariff(Protocol):
-    @property
-    def source(self) -> str:
-        """Where the prices come from, in a few words."""
-
-    @property
-    def price(self) -> Price:
-        """The plain price of a short call, now."""
-
-    def dollars(self, tokens: Tokens, batched: bool = False) -> float: ...
-
-
-@dataclass(frozen=True)
 class OwnTariff:
     """A price that the user gave. A batch halves it, and gets no discount for cached tokens on top."""
 
     price: Price
     source: str = "as given"
 
-    def dollars(self, tokens: Tokens, batched: bool = False) -> float:
-        if batched:
-            return BATCH_SHARE * self.price.of(tokens.prompt, tokens.completion)
-        return self.price.of(tokens.prompt, tokens.completion, tokens.cached)
+    def dollars(self, reply: Reply) -> float:
+        if reply.batched:
+            return BATCH_SHARE * self.price.of(reply.prompt_tokens, reply.completion_tokens)
+        return self.price.of(reply.prompt_tokens, reply.completion_tokens, reply.cached_tokens)
 
 
 @dataclass(frozen=True)
@@ -64,52 +42,57 @@ class ListedTariff:
 
     provider: "Provider"
     model: "ModelInfo"
-    service_tier: str | None
+    service: dict[str, str]
+    """The request's service tier, if it names one."""
     source: str
 
     @property
     def price(self) -> Price:
-        context = {"service_tier": self.service_tier} if self.service_tier else None
-        prices = self.model.get_prices(datetime.now(UTC), context)
+        """The plain price of a short call, now."""
+        prices = self.model.get_prices(datetime.now(UTC), self.service)
         rates: tuple[Any, Any] = prices.input_mtok, prices.output_mtok
         prompt, completion = (float(getattr(rate, "base", rate) or 0) for rate in rates)
         return Price(prompt=prompt, completion=completion)
 
-    def dollars(self, tokens: Tokens, batched: bool = False) -> float:
-        if not batched:
-            return self._calculate(tokens, {"service_tier": self.service_tier} if self.service_tier else {})
-        context, uncached = {"processing": "batch"}, Tokens(tokens.prompt, tokens.completion)
+    def dollars(self, reply: Reply) -> float:
+        if not reply.batched:
+            return self._calculate(reply, self.service)
+        context, uncached = {"processing": "batch"}, replace(reply, cached_tokens=0, cache_written_tokens=0)
         # The table has no batch prices for a provider that resells another's model.
         own = any(model is self.model for model in self.provider.models)
         listed = [variant for variant in self.model.price_variants or () if own and variant.when == context]
         if not listed:
             return BATCH_SHARE * self._calculate(uncached, {})
         stacks = any(variant.prices.cache_read_mtok is not None for variant in listed)
-        return self._calculate(tokens if stacks else uncached, context)
+        return self._calculate(reply if stacks else uncached, context)
 
-    def _calculate(self, tokens: Tokens, context: dict[str, str]) -> float:
+    def _calculate(self, reply: Reply, context: dict[str, str]) -> float:
         from genai_prices import Usage
 
         usage = Usage(
-            input_tokens=tokens.prompt,
-            output_tokens=tokens.completion,
-            cache_read_tokens=tokens.cached or None,
-            cache_write_tokens=tokens.cache_written or None,
+            input_tokens=reply.prompt_tokens,
+            output_tokens=reply.completion_tokens,
+            cache_read_tokens=reply.cached_tokens or None,
+            cache_write_tokens=reply.cache_written_tokens or None,
         )
         return float(self.model.calc_price(usage, self.provider, price_context=context).total_price)
 
 
-def tariff_of(name: str, url: str, own: Price | None, service_tier: str | None = None) -> Tariff | None:
+Tariff = OwnTariff | ListedTariff
+
+
+def tariff_of(name: str, url: str, own: Price | None, service_tier: Any = None) -> Tariff | None:
     """Return the prices of the model of this name at this address, or None if they are unknown.
 
     The address decides whose prices apply: anyone's server may borrow the name of a hosted model.
     """
     if own is not None:
         return OwnTariff(own)
+    service = {"service_tier": service_tier} if isinstance(service_tier, str) else {}
     if found := _listed(name, url):
-        return ListedTariff(*found, service_tier, f"{found[0].name}'s list")
+        return ListedTariff(*found, service, f"{found[0].name}'s list")
     if name in PRICED_BY_NAME and (found := _listed(name, OPENAI_URL)):
-        return ListedTariff(*found, service_tier, "OpenAI's list, by name alone")
+        return ListedTariff(*found, service, "OpenAI's list, by name alone")
     return None
 
 
@@ -128,12 +111,12 @@ def _listed(name: str, url: str) -> "tuple[Provider, ModelInfo] | None":
 
 def priced(calls: Calls, tariff: Tariff, batched: bool) -> Calls:
     """Return planned calls with their price, and with what a batch takes off it."""
-    plain, price = Tokens(round(calls.prompt_tokens), round(calls.completion_tokens)), tariff.price
-    direct = tariff.dollars(plain)
-    return dataclasses.replace(
+    plain = Reply("", False, round(calls.prompt_tokens), round(calls.completion_tokens))
+    direct, price = tariff.dollars(plain), tariff.price
+    return replace(
         calls,
         price=price,
-        batch_saving=direct - tariff.dollars(plain, batched),
-        surcharge=round(direct - price.of(plain.prompt, plain.completion), 12),
+        batch_saving=direct - tariff.dollars(replace(plain, batched=batched)),
+        surcharge=round(direct - price.of(plain.prompt_tokens, plain.completion_tokens), 12),
         price_source=tariff.source,
     )

@@ -33,8 +33,8 @@ class Account:
             return math.inf
         spent = max(self._spent, job.usage.dollars)
         if needed > (left := job.budget / job.ranks.size - spent - held) + ROUNDING:
-            whose = f" by one of {job.ranks.size} ranks" * (job.ranks.size > 1)
-            call = f", and the next call may cost {in_dollars(needed)}" * (left > ROUNDING)
+            whose = f" by one of {job.ranks.size} ranks" if job.ranks.size > 1 else ""
+            call = f", and the next call may cost {in_dollars(needed)}" if left > ROUNDING else ""
             raise OverBudget(
                 f"The budget of ${job.budget:g} can pay for no more: {in_dollars(spent + held)} is spent"
                 f"{whose}{call}."

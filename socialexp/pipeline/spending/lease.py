@@ -212,8 +212,8 @@ class Lease:
             return None
         if dollars > left + ROUNDING:
             ledger.mark_used_up(self._total)
-        held = f", {in_dollars(stuck)} is held for batches" * (stuck > ROUNDING)
-        call = f", and the next call may cost {in_dollars(dollars)}" * (left - stuck > ROUNDING)
+        held = f", {in_dollars(stuck)} is held for batches" if stuck > ROUNDING else ""
+        call = f", and the next call may cost {in_dollars(dollars)}" if left - stuck > ROUNDING else ""
         return OverBudget(
             f"The total_budget of ${self._total:g} can pay for no more: {in_dollars(balance.spent)} is "
             f"spent{held}{call}. Raise it to go on."

@@ -10,6 +10,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
@@ -82,7 +83,9 @@ class Balance:
 
 def in_dollars(amount: float) -> str:
     """Return the amount to the cent, or to two digits if it is under ten cents."""
-    return f"${amount:.2g}" if ROUNDING < amount < 0.1 else f"${abs(amount):,.2f}"
+    if ROUNDING < amount < 0.1:
+        return f"${Decimal(format(amount, '.2g')):f}"
+    return f"${abs(amount):,.2f}"
 
 
 class Ledger:

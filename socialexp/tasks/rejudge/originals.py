@@ -89,7 +89,8 @@ def _stored_runs(root: Path, agent: str | None) -> Originals:
 
 
 def _files(run: Run) -> list[Path]:
-    return [run.folder / EPISODES, *[run.folder / BEFORE / EPISODES] * bool(run.results.get("before"))]
+    folders = [run.folder, run.folder / BEFORE] if run.results.get("before") else [run.folder]
+    return [folder / EPISODES for folder in folders]
 
 
 def _export(path: Path, agent: str | None) -> Originals:
@@ -107,7 +108,7 @@ def _export(path: Path, agent: str | None) -> Originals:
             name = f"{episode.task.id}/{'self' if len(seats) == 2 else seats[0]}"
             repeats[group, name] += 1
             row = record | {
-                "id": name + f"/{repeats[group, name] - 1}" * (repeats[group, name] > 1),
+                "id": f"{name}/{repeats[group, name] - 1}" if repeats[group, name] > 1 else name,
                 "episode_id": episode.id,
                 "cluster": episode.task.scenario_id,
                 "seats": list(seats),

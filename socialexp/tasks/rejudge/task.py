@@ -15,7 +15,6 @@ from socialexp.errors import UserError
 from socialexp.evaluation.calibration import calibration_of
 from socialexp.evaluation.rejudging import Rejudging, by_panel
 from socialexp.io.files import load_json, read_text, write_json, write_text
-from socialexp.models import cache
 from socialexp.models.chat import ChatModel
 from socialexp.models.roles import Role
 from socialexp.pipeline import runtime, store
@@ -29,11 +28,11 @@ from socialexp.tasks.outputs import EVERY_JOB, REPORT, refuse_foreign
 from socialexp.tasks.rejudge import comparing
 from socialexp.tasks.rejudge.originals import Original, Originals, Rows, find_originals
 from socialexp.tasks.rejudge.writing import RUN_FILES, Verdicts, write_run
-from socialexp.tasks.servers import plan_engines
+from socialexp.tasks.run import StagedTask
 
 
 @component
-class Rejudge:
+class Rejudge(StagedTask):
     """The task that gives a run, a sweep or a SOTOPIA export the scores of `judge`, or of a panel."""
 
     path: Path | None
@@ -41,7 +40,6 @@ class Rejudge:
     panel: tuple[str | dict[str, Any], ...] = ()
     """The panel's members: each a model's name, or the settings in which it differs from `judge`."""
     agent: str | None = None
-    force: str | tuple[str, ...] = ()
     run_dir: Path | None = None
 
     outputs: ClassVar[tuple[str, ...]] = (*RUN_FILES, *REPORT, "agreement.json", "agreement.md")
@@ -80,19 +78,9 @@ class Rejudge:
         return [Rejudging(stored=self.originals.stored, judge=judge) for judge in self.judges]
 
     @property
-    def forced(self) -> tuple[str, ...]:
-        return (self.force,) if isinstance(self.force, str) else self.force
-
-    @property
     def cost_notes(self) -> list[str]:
         """What a plan says beside its price."""
         return self.originals.notes
-
-    def check(self) -> None:
-        store.check(self.stages, self.forced)
-        plan_engines(pending := store.pending(self.stages, self.forced))
-        if pending:
-            cache.current().check()
 
     def run(self, run_dir: Path) -> None:
         self._refuse_to_write_in(run_dir)
@@ -102,8 +90,7 @@ class Rejudge:
             refuse_foreign(place, [*EVERY_JOB, *RUN_FILES])
         for note in self.originals.notes:
             say(note)
-        store.build(self.stages, self.forced)
-        usage = runtime.current().total_usage().record()
+        usage = self.build().record()
         if not runtime.current().ranks.is_main:
             return
         panel, members = self._verdicts(run_dir)

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
-from typing import IO, Any, Generic, TypeVar
+from typing import IO, Any, Final, Generic, TypeVar
 
 import aiohttp
 import httpx2
@@ -10,12 +10,13 @@ import openai
 import pydantic
 
 from socialexp.errors import UserError
-from socialexp.models.api.batch.spool import ENDPOINT
 from socialexp.models.api.client import Client
 from socialexp.models.api.diagnosis import Diagnosis, Kind, diagnose, who
 from socialexp.models.api.endpoint import Endpoint
 
 T = TypeVar("T", bound=pydantic.BaseModel)
+
+ENDPOINT: Final = "/v1/chat/completions"
 
 
 class Refused(Exception):

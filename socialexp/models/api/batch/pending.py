@@ -6,18 +6,20 @@ So a batch that may exist always has a record, and a record goes only when the b
 method needs the records' lock.
 """
 
+import json
 import math
 import tempfile
 import time
 import uuid
 from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 
 from socialexp.errors import OverBudget
 from socialexp.models import cache
-from socialexp.models.api.batch.client import Batch, BatchClient, Refused, Unanswered
+from socialexp.models.api.batch.client import ENDPOINT, Batch, BatchClient, Refused, Unanswered
 from socialexp.models.api.batch.records import Record, Records
 from socialexp.models.api.batch.results import Results, store_results
-from socialexp.models.api.batch.spool import Spool
 from socialexp.models.api.endpoint import Endpoint
 from socialexp.pipeline.spending.account import Hold
 
@@ -27,6 +29,49 @@ LEFT_FREE = 0.1
 """The share of the budget's rest that such a part leaves, since a restart must pay for its test calls."""
 TIMEOUTS_TO_APPEAR = 2
 """A batch whose creation went unanswered is looked for during this many of the role's timeouts."""
+
+
+class Line(NamedTuple):
+    """Where a request lies in the spool, and what sending it takes."""
+
+    offset: int
+    bytes: int
+    tokens: int
+    """An estimate of its prompt tokens."""
+    dollars: float
+    """The most that it can cost."""
+
+
+class Spool:
+    """The requests that wait for a batch, kept on disk as the lines of its input file.
+
+    The file has no name, and ends with the process. A restart fills another as it replays its items.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.lines: dict[str, Line] = {}
+        """The requests that have no reply yet, by key."""
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._end = 0
+
+    def add(self, key: str, body: dict[str, Any], tokens: int, dollars: float) -> None:
+        line = (
+            json.dumps({"custom_id": key, "method": "POST", "url": ENDPOINT, "body": body}).encode() + b"\n"
+        )
+        self._file.seek(self._end)
+        self._file.write(line)
+        self.lines[key] = Line(self._end, len(line), tokens, dollars)
+        self._end += len(line)
+
+    def copy(self, keys: list[str], into: IO[bytes]) -> None:
+        """Write the input file of a batch of these requests, and rewind it."""
+        for key in keys:
+            self._file.seek(self.lines[key].offset)
+            into.write(self._file.read(self.lines[key].bytes))
+        into.seek(0)
+
+    def close(self) -> None:
+        self._file.close()
 
 
 class PendingBatches:

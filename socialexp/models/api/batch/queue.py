@@ -16,10 +16,9 @@ from socialexp.errors import Stopped, UserError
 from socialexp.models import cache
 from socialexp.models.api import billing
 from socialexp.models.api.batch.client import Batch, Refused, Unanswered
-from socialexp.models.api.batch.pending import PendingBatches
+from socialexp.models.api.batch.pending import PendingBatches, Spool
 from socialexp.models.api.batch.records import Record, Records
 from socialexp.models.api.batch.results import Results, mark_rejected
-from socialexp.models.api.batch.spool import Spool
 from socialexp.models.api.diagnosis import Diagnosis, Kind, who
 from socialexp.models.api.endpoint import Endpoint
 from socialexp.models.messages import Request
