@@ -107,7 +107,7 @@ def test_a_sweep_is_priced_stops_at_its_budget_and_resumes(server, tmp_path, mon
         ).jobs
         assert execute(job) == Exit.DONE
     server.log.clear()
-    arguments = ["task=rejudge", "rejudge.path=sweep", "judge.name=new", "run_dir=again"]
+    arguments = ["task=rejudge", "rejudge.path=sweep", "judge.name=new", "run_dir=again", "api=gpt_4o"]
     arguments += ["judge.price={prompt:0,completion:1}", "judge.concurrency=1"]
 
     plan = socialexp.plan(*arguments)

@@ -5,7 +5,6 @@ import pytest
 from socialexp.errors import UserError
 from socialexp.io.files import load_json
 from socialexp.models.api.model import ApiModel
-from socialexp.pipeline import store
 from socialexp.pipeline.stages import RECORD
 from socialexp.tasks.retiring import needed_models, retirement_warnings
 from tests.compose import build, command, run
@@ -84,7 +83,7 @@ def test_nothing_is_said_of_a_model_whose_stages_are_cached(calendar):
     task = build(*TALK)
     assert needed_models(task)
     task.evaluation.folder.mkdir(parents=True)
-    (task.evaluation.folder / RECORD).write_text(f'{{"format": 1, "audit": {store.AUDIT}}}')
+    (task.evaluation.folder / RECORD).write_text('{"format": 1}')
     task.check()
     assert needed_models(task) == []
 
@@ -152,7 +151,7 @@ def test_rows_that_are_hosted_models_stay_those_models():
     [
         ("api=custom", "needs a value for api.name"),
         ("+api.nmae=x", "no key api.nmae"),
-        ("api=gpt-6-luna", "Choose from: custom, gpt_6_luna"),
+        ("api=gpt-6-luna", "Choose from: custom, gpt_4o, gpt_6_luna"),
         ("judge.shutdown=soon", "judge.shutdown cannot be 'soon'"),
     ],
 )

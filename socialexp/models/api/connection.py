@@ -269,7 +269,8 @@ class Connection:
         now, (first, again), model = time.monotonic(), NOTICE_SECONDS, call.model
         if lasted >= first and now - self._last_notice >= again:
             self._last_notice = now
-            say(f"  Waiting for {who(model)}, up to {model.role}.patience={model.patience:g}: {last.said}")
+            limit = f"{model.role}.patience={model.patience:g}"
+            say(f"  Waiting for {who(model)}, up to {limit}: {diagnosis.said}")
 
     def _give_up(self, call: _Call, diagnosis: Diagnosis, what: str) -> NoReturn:
         model = call.model

@@ -29,6 +29,7 @@ class Endpoint(ChatModel, ABC):
     timeout: Positive = unkeyed(120.0)
     retries: Natural = unkeyed(8)
     patience: NonNegative = unkeyed(1800.0)
+    batch: bool = unkeyed(False)
     structured_output: Literal["json_schema", "json_object", "none"] = "json_schema"
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     reasoning_tokens: Natural = 0

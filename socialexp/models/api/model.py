@@ -42,7 +42,6 @@ class ApiModel(Endpoint):
     """
 
     price: Price | None = unkeyed(None)
-    batch: bool = unkeyed(False)
     shutdown: Shutdown = unkeyed("auto")
 
     @property
