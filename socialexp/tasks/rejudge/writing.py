@@ -10,11 +10,16 @@ from typing import Any
 import yaml
 
 from socialexp.dialogue.episodes import Episode
+from socialexp.dialogue.rules import rules_of
 from socialexp.dialogue.sotopia.export import export_record
 from socialexp.evaluation.dialogue import episode_metrics
 from socialexp.evaluation.rejudging import VERDICT
+from socialexp.evaluation.scales import Scales, from_record
 from socialexp.evaluation.statistics import summarise
 from socialexp.io.files import load_jsonl, read_text, write_json, write_jsonl, write_text
+from socialexp.io.hashing import digest
+from socialexp.models.roles import Rules
+from socialexp.pipeline.code import digests
 from socialexp.tasks import outputs
 from socialexp.tasks.folder import RESULTS
 from socialexp.tasks.names import key_of
@@ -22,6 +27,7 @@ from socialexp.tasks.rejudge.originals import BEFORE, EPISODES, Original, Rows
 
 EXPORT = "sotopia_episodes.jsonl"
 DESCRIPTION = ("labels", "seed", "experiment", "scale", "cost", "number")
+KEPT = ("headline", "versions", "scales", "code")
 TRAINING_FILES = ("curves.jsonl", "credit.jsonl")
 RUN_FILES = (EPISODES, EXPORT, f"{BEFORE}/{EPISODES}", f"{BEFORE}/{EXPORT}", *TRAINING_FILES)
 
@@ -71,13 +77,14 @@ def _sets_judge(override: str) -> bool:
 def write_run(folder: Path, original: Original, verdicts: Verdicts, more: Mapping[str, Any]) -> None:
     """Fill the folder. `more` holds further keys of results.json, which is written last."""
     old, rows = original.results, verdicts.rows(original.rows)
-    results = {key: old[key] for key in ("headline", "versions") if key in old} | _figures(rows)
+    scales = from_record(old.get("scales", {}))
+    results = {key: old[key] for key in KEPT if key in old} | _figures(rows, scales)
     outputs.clear(folder)
     _write_episodes(folder, rows, original.folder, verdicts.judge)
     if original.before and original.folder:
         before = verdicts.rows(original.before)
         _write_episodes(folder / BEFORE, before, original.folder / BEFORE, verdicts.judge)
-        results["before"] = _figures(before)
+        results["before"] = _figures(before, scales)
     if "people" in old and verdicts.judge == original.judge:
         results["people"] = old["people"]
     for name in TRAINING_FILES:
@@ -92,7 +99,7 @@ def write_run(folder: Path, original: Original, verdicts: Verdicts, more: Mappin
         if stage["name"] != "rejudging"
     ]
     results |= {
-        "protocol": old["protocol"] | {"judge": verdicts.judge},
+        "protocol": old["protocol"] | {"judge": verdicts.judge} | _rules(original, verdicts),
         "notes": _notes(original, rows, verdicts),
         "judges": old.get("judges", {}) | {"judge": verdicts.judge},
         "calibration": verdicts.calibration,
@@ -101,10 +108,21 @@ def write_run(folder: Path, original: Original, verdicts: Verdicts, more: Mappin
     write_json(folder / RESULTS, results | verdicts.description(original) | dict(more))
 
 
-def _figures(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def _figures(rows: Sequence[Mapping[str, Any]], scales: Scales) -> dict[str, Any]:
     failed = sum(bool(row["error"]) for row in rows)
     counts = {"planned": len(rows), "scored": len(rows) - failed, "failed": failed}
-    return {"counts": counts | {"unparsed": sum(row["unparsed"] for row in rows)}, "metrics": summarise(rows)}
+    return {
+        "counts": counts | {"unparsed": sum(row["unparsed"] for row in rows)},
+        "metrics": summarise(rows, scales),
+    }
+
+
+def _rules(original: Original, verdicts: Verdicts) -> dict[str, str]:
+    """Return the protocol's "rules" if a game's own or edited code gave the new scores. It may be newer."""
+    if verdicts.judge != Rules().label():
+        return {}
+    code = digests({rules_of(verdicts.episodes[index].task) for index, _ in original.rows})
+    return {"rules": digest([original.results["protocol"].get("rules"), code])[:12]} if code else {}
 
 
 def _notes(original: Original, rows: Sequence[Mapping[str, Any]], verdicts: Verdicts) -> list[str]:
