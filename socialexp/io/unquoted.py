@@ -8,7 +8,7 @@ from typing import TypeGuard
 
 import yaml
 
-from socialexp.errors import UserError, warn
+from socialexp.errors import UserError
 
 _COMMENT = re.compile(r"([ \t]+|[ \t]*\n[ \t]+(?=#\d))#([^\n]*)")
 _THOUSANDS = re.compile(r"(?<=\d),\d{3}(?!\d)")
@@ -29,11 +29,9 @@ class Cut:
 
 
 def check_whole(text: str, path: Path) -> None:
-    """Raise `UserError` where valid YAML most likely cuts a text short, and warn where it may."""
-    for cut in cuts(text):
-        if cut.likely:
-            raise UserError(cut.message(path))
-        warn(cut.message(path))
+    """Raise `UserError` wherever valid YAML may cut a text short."""
+    if cut := next(cuts(text), None):
+        raise UserError(cut.message(path))
 
 
 def cuts(text: str) -> Iterator[Cut]:
@@ -71,7 +69,7 @@ def _at_comment(text: str, token: yaml.Token, value: str) -> Iterator[Cut]:
         return
     gap, rest = found.groups()
     stuck = bool(rest[:1].strip("# \t"))
-    if stuck or (gap == " " and rest.strip()):
+    if stuck or (gap == " " and rest.strip() and not value.isdigit()):
         likely = rest[0].isdigit() and (" " in value or not value[:1].isdigit())
         problem = (
             f"YAML takes {'#' + rest[:40]!r} for a comment, and reads only {value[-40:]!r}. {_QUOTE} "

@@ -30,28 +30,15 @@ def read(tmp_path):
         ("id: a\ngoals: [Sell it for $1,800]", r"line 2: .*'Sell it for \$1' and '800'"),
         ("- {name: Ann, secret: She is broke, and hides it}", "line 1: .*'She is broke' and 'and hides it'"),
         ("goals:\n- !urgent Sell it", "line 2: .*drops !urgent"),
+        ("id: a\ntext: Ask for the # of seats", "line 2: .*only 'Ask for the'"),
+        ("id: a\ntext: friends #close", "line 2: .*#close"),
+        ("id: a\ntext: [Sell it, but keep the lamp]", "line 2: .*'Sell it' and 'but keep the lamp'"),
+        ("id: a\ntext: &co is hiring", "line 2: .*drops &co"),
     ],
 )
 def test_a_text_that_yaml_would_cut_is_refused_with_its_line(read, text, message):
     with pytest.raises(UserError, match=rf"f\.yaml, {message}.*quotation marks"):
         read(text)
-
-
-@pytest.mark.parametrize(
-    ("value", "found"),
-    [
-        ("Ask for the # of seats", "Ask for the"),
-        ("friends #close", "friends"),
-        ("Ann Lee #buyer", "Ann Lee"),
-        ("[Sell it, but keep the lamp]", ["Sell it", "but keep the lamp"]),
-        ("&co is hiring", "is hiring"),
-    ],
-)
-def test_a_text_that_may_be_cut_is_read_with_one_warning(read, capsys, value, found):
-    for _ in range(2):
-        assert read(f"id: a\ntext: {value}") == [{"id": "a", "text": found}]
-    (warning,) = capsys.readouterr().err.splitlines()
-    assert "f.yaml, line 2" in warning
 
 
 def test_quoted_texts_and_plain_comments_pass_in_silence(read, capsys):
@@ -66,8 +53,9 @@ e: # a list
 - &same x
 - *same
 f: !!str [1,200]
+g: 20 # turns
 """
-    texts = {"a": "Get room #4 for $1,800", "b": "Learn C# now.", "d": "Room #4\n"}
+    texts = {"a": "Get room #4 for $1,800", "b": "Learn C# now.", "d": "Room #4\n", "g": "20"}
     assert read(text) == [texts | {"c": ["$1,800", "Sell it", "Buy it"], "e": ["x", "x"], "f": ["1", "200"]}]
     assert capsys.readouterr().err == ""
 
