@@ -1,13 +1,14 @@
 """The Social-R1 paper's analyses of reasoning, for any model. Each returns None if it has no data."""
 
 import dataclasses
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
 from socialexp.errors import Failure, Unreadable
 from socialexp.evaluation.questions import Analysis, QuestionEvaluation
-from socialexp.evaluation.scales import SHARE, Bounds
+from socialexp.evaluation.scales import LENGTH, SHARE, Scales
 from socialexp.evaluation.statistics import Estimate, summarise
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import Reply, Request, user
@@ -37,13 +38,14 @@ class OptionMentions(Analysis):
     """
 
     async def run(self, evaluation: QuestionEvaluation, asked: Sequence[Asked]) -> dict[str, Estimate] | None:
-        return _estimates(
+        mentions = (
             (one.item, {stage: option_mentions(text, one.item)})
             for one in asked
             for asking in one.askings
             for stage, text in zip(STAGES, read_trace(asking.reply.text).stages, strict=True)
             if text
         )
+        return _estimates(mentions, dict.fromkeys(STAGES, LENGTH))
 
 
 @component
@@ -109,7 +111,8 @@ class Distractors(Analysis):
             return item, {"accuracy": distracted.score - plain.score, "trace_length": longer}
 
         paired = [one for one in asked if one.askings and self._covers(one.item)]
-        return _estimates(await each("distractors", paired, change), {"accuracy": (-1, 1)})
+        scales = {"accuracy": (-1, 1), "trace_length": (-math.inf, math.inf)}
+        return _estimates(await each("distractors", paired, change), scales)
 
     def calls(self, evaluation: QuestionEvaluation, items: Sequence[Item]) -> list[Calls]:
         covered = [item for item in items if self._covers(item)]
@@ -144,7 +147,7 @@ def _reply_tokens(asked: Asked) -> float:
 
 
 def _estimates(
-    observed: Iterable[tuple[Item, Mapping[str, float]]], scales: Mapping[str, Bounds] | None = None
+    observed: Iterable[tuple[Item, Mapping[str, float]]], scales: Scales
 ) -> dict[str, Estimate] | None:
     rows = ({"cluster": item.story_id, "metrics": metrics} for item, metrics in observed)
-    return summarise(rows, scales or {}) or None
+    return summarise(rows, scales) or None

@@ -110,7 +110,7 @@ class QuestionEvaluation(Stage):
             "metrics": summarise(rows),
             "headline": "accuracy",
             "protocol": self._protocol(items),
-            "notes": self.questions.notes() + _cut_off_note(asked) + caveats,
+            "notes": self.questions.notes() + _lost_notes(asked) + caveats,
             "breakdowns": _breakdowns(rows),
         }
         return figures | {"analyses": found} if found else figures
@@ -185,6 +185,7 @@ def _part(asked: Asked) -> dict[str, Any]:
         "answer": asked.item.answer,
         "askings": [
             {"order": one.order, "reply": one.reply.text, "cut_off": one.reply.cut_off, "choice": one.choice}
+            | ({"problem": one.reply.problem} if one.reply.problem else {})
             for one in asked.askings
         ],
     }
@@ -214,7 +215,13 @@ def _breakdowns(rows: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, dict[s
     }
 
 
-def _cut_off_note(asked: Sequence[Asked]) -> list[str]:
-    lost = sum(one.reply.cut_off and one.choice is None for item in asked for one in item.askings)
-    note = f"{lost} replies hit the token limit before they gave an answer, and count as wrong."
-    return [note] if lost else []
+def _lost_notes(asked: Sequence[Asked]) -> list[str]:
+    """Return a note on each kind of wrong answer that a setting may have caused."""
+    replies, notes = [one.reply for item in asked for one in item.askings], []
+    if cut := sum(reply.cut_off for reply in replies):
+        notes.append(
+            f"{cut} replies hit the token limit, and count as wrong. Raise policy.questions.max_tokens."
+        )
+    if problems := [reply.problem for reply in replies if reply.problem]:
+        notes.append(f"{len(problems)} requests got no answer, and count as wrong. The last: {problems[-1]}.")
+    return notes

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from socialexp.errors import UserError
 from socialexp.evaluation.benchmark import Benchmark, Policy
 from socialexp.evaluation.questions import ANSWERS, QuestionBenchmark, QuestionEvaluation, count_rows
+from socialexp.evaluation.scales import SHARE, Bounds
 from socialexp.evaluation.statistics import summarise
 from socialexp.io.files import load_jsonl, write_jsonl
 from socialexp.models.chat import ChatModel
@@ -33,12 +34,11 @@ class SuiteEvaluation(Stage):
 
     async def build(self, folder: Path) -> dict[str, Any]:
         figures = {name: store.record(stage)["figures"] for name, stage in self.evaluations.items()}
-        # A mean over only some sets gets its own name, so that no table mixes it with the full mean.
-        mean = f"mean_of_{len(figures)}" if self.missing else "mean"
+        mean = _mean_name(len(figures), self.missing)
         rows = pooled_rows({n: load_jsonl(s.folder / ANSWERS) for n, s in self.evaluations.items()}, mean)
         if runtime.current().ranks.is_main:
             write_jsonl(folder / ANSWERS, rows)
-        overall = summarise(rows)
+        overall = summarise(rows, {mean: SHARE})
         notes = self._notes(mean)
         for note in notes:
             say(note)
@@ -78,6 +78,11 @@ class SuiteEvaluation(Stage):
         ]
 
 
+def _mean_name(sets: int, missing: Mapping[str, str]) -> str:
+    """A mean over only some sets gets its own name, so that no table mixes it with the full mean."""
+    return f"mean_of_{sets}" if missing else "mean"
+
+
 def pooled_rows(by_set: Mapping[str, Sequence[Mapping[str, Any]]], mean: str) -> list[dict[str, Any]]:
     """Return all sets' rows, each with its accuracy under its set's name and a pseudo-value under `mean`.
 
@@ -115,6 +120,10 @@ class Suite(Benchmark):
     def evaluation(self, model: ChatModel, policy: Policy, seed: int) -> SuiteEvaluation:
         evaluations = {name: one.evaluation(model, policy, seed) for name, one in self._available().items()}
         return SuiteEvaluation(benchmark=self.name, evaluations=evaluations, missing=self._missing)
+
+    def scales(self) -> dict[str, Bounds]:
+        names = list(self._available())
+        return dict.fromkeys([*names, _mean_name(len(names), self._missing)], SHARE)
 
     def refuse_overlap(self, data: Any) -> None:
         for benchmark in self._available().values():

@@ -66,19 +66,14 @@ _CLAUSE_END = re.compile(r" *(?:$|[^\w\s]|\n|(?:because|since)\b)")
 def read_answer(text: str, options: Sequence[str], cut_off: bool = False) -> int | None:
     """Return the index of the option that a reply chose, or None if it chose none or several.
 
-    A reply that the token limit `cut_off` has chosen only if it had stated its answer by then.
+    A reply that the token limit `cut_off` has chosen none: it might have gone on to change its answer.
     """
+    if cut_off:
+        return None
     written, options = options, [_plain(option) for option in options]
-    text = _plain(outside_reasoning(text, cut_off))
-    if not cut_off:
-        named = _chosen(text, options)
-        named = _named(text, options) if named is None else named
-    elif stated := _STATED.search(text):
-        named = _chosen(text[stated.start() :], options) or set()
-    elif text.startswith("<") or len(_listed(text, options)) > 1:
-        return None  # It ended within a tag, or while going through the options.
-    else:
-        named = _leading(text, options, alone=True)
+    text = _plain(outside_reasoning(text))
+    if (named := _chosen(text, options)) is None:
+        named = _named(text, options)
     # Options with one text are one choice.
     if named and max(named) < len(options) and len({written[index] for index in named}) == 1:
         return min(named)

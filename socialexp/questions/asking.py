@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from socialexp.errors import Failure
+from socialexp.errors import Failure, TooLong, Unreadable
 from socialexp.io.hashing import derive_seed, digest
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import Reply, Request
@@ -40,7 +40,7 @@ class Asked:
     item: Item
     askings: Sequence[Asking] = ()
     score: float | None = None
-    """The score from 0 to 1. It is None if a call failed; `error` then says why, and `askings` is empty."""
+    """The score from 0 to 1. It is None if the server failed; `error` says why, and `askings` is empty."""
     error: str | None = None
 
 
@@ -85,18 +85,23 @@ class Voting:
     def score(self, item: Item, choices: Sequence[int | None]) -> float:
         """Return the mean accuracy of the choices, or that of their majority vote.
 
-        An unreadable reply is a vote for no option. In a tie, the choice that came first wins.
+        In a tie, the choice that came first wins. Unreadable replies vote for the answer's strongest rival,
+        so that giving one never scores better than a wrong answer would have.
         """
         if self.scoring == "mean":
             return choices.count(item.answer) / len(choices)
-        return float(Counter(choices).most_common(1)[0][0] == item.answer)
+        rivals = (option for option in range(len(item.options)) if option != item.answer)
+        tallies = (Counter(rival if choice is None else choice for choice in choices) for rival in rivals)
+        return float(all(tally.most_common(1)[0][0] == item.answer for tally in tallies))
 
     async def ask(self, model: ChatModel, policy: QuestionPolicy, item: Item, seed: int) -> Asked:
         async def once(order: Order, request: Request) -> Asking:
-            reply = await model.complete(request)
-            return Asking(
-                order, reply, choice_of(reply.text, reply.cut_off, item.options, item.answer, order)
-            )
+            try:
+                reply = await model.complete(request)
+            except (Unreadable, TooLong) as own:  # The model's own failure is a wrong answer.
+                return Asking(order, Reply("", problem=str(own)), None)
+            choice = choice_of(reply.text, reply.cut_off, item.options, item.answer, order)
+            return Asking(order, reply, choice)
 
         try:
             askings = await together(once(*pair) for pair in self._requests(policy, item, seed))

@@ -145,21 +145,10 @@ def test_words_are_not_letters_and_an_options_text_counts(reply, options, expect
 
 
 @pytest.mark.parametrize(
-    ("reply", "expected"),
-    [
-        ("Answer: B\nShe was away when", 1),
-        ("The answer is B because she", 1),
-        ("B. She was away when", 1),
-        ("She left. <answer>B</answer> That is", 1),
-        ("Let me see. Perhaps the answer is A. But then", None),
-        ("She first put it in the red box, and", None),
-        ("Option A says that", None),
-        ("A. A cup: no.\nB. the red box: may", None),
-        ("Perhaps the answer is A, or not.\nAnswer:", None),
-    ],
+    "reply", ["Answer: B\nShe was away when", "B. Wait, if", "She left. <answer>B</answer> Or"]
 )
-def test_a_reply_that_is_cut_off_must_have_stated_its_answer(reply, expected):
-    assert read_answer(reply, OPTIONS, cut_off=True) == expected
+def test_a_reply_that_is_cut_off_has_given_no_answer(reply):
+    assert (read_answer(reply, OPTIONS), read_answer(reply, OPTIONS, cut_off=True)) == (1, None)
 
 
 def test_a_reply_that_repeats_itself_without_end_is_read():

@@ -1,12 +1,13 @@
 """Scoring rules, counts and the suite, worked by hand on scripted replies."""
 
+import itertools
 import re
 from collections import Counter
 
 import pytest
 
 from socialexp.dialogue.policy import DirectPolicy
-from socialexp.errors import Failure, UserError
+from socialexp.errors import Failure, TooLong, UserError
 from socialexp.evaluation.benchmark import Policy
 from socialexp.evaluation.questions import QuestionBenchmark
 from socialexp.evaluation.questions_suite import Suite
@@ -26,7 +27,7 @@ OPTIONS = ("wrong", "right", "worse", "worst")
 
 @component
 class Listed(QuestionSet):
-    """Each question's text is the reply that it gets, or "fail" or "cut"."""
+    """Each question's text is the reply that it gets, or a way of failing."""
 
     items: tuple[Item, ...]
 
@@ -55,7 +56,13 @@ def echo(request):
     reply = re.search(r"Question: (.*)", request.messages[-1]["content"])[1]
     if reply == "fail":
         raise Failure("no reply")
-    return Reply("<think>B", cut_off=True) if reply == "cut" else reply
+    if reply == "long":
+        raise TooLong("the prompt does not fit")
+    return {
+        "cut": Reply("<think>B", cut_off=True),
+        "cut late": Reply("Answer: B. Wait, the", cut_off=True),
+        "empty": Reply("", problem="the reply is empty"),
+    }.get(reply, reply)
 
 
 def evaluate(benchmark, model=None, seed=0):
@@ -75,6 +82,23 @@ def test_unreadable_replies_are_wrong_and_reported_and_failures_are_not_scored()
     }
     assert (rows[4]["metrics"], rows[4]["error"]) == ({}, "no reply")
     assert "token limit" in figures["notes"][0]
+
+
+@pytest.mark.parametrize("failing", ["empty", "long", "cut", "cut late", "Hmm."])
+def test_failing_on_the_hard_questions_scores_as_answering_them_wrongly(failing):
+    figures, _ = evaluate(benchmark(*"BB", *[failing] * 3))
+    assert figures["counts"] == {"planned": 5, "scored": 5, "failed": 0, "unparsed": 3}
+    assert figures["metrics"]["accuracy"]["mean"] == 2 / 5
+
+
+@pytest.mark.parametrize("scoring", ["majority", "mean"])
+def test_an_unreadable_vote_never_scores_better_than_any_other(scoring):
+    (item,), voting = benchmark("B").source.load(), Voting(votes=5, scoring=scoring)
+    for choices in itertools.product([0, 1, 2, None], repeat=5):
+        for lost in range(5):
+            assert voting.score(item, [*choices[:lost], None, *choices[lost + 1 :]]) <= voting.score(
+                item, choices
+            )
 
 
 def test_no_reply_at_all_is_an_error():
@@ -103,6 +127,8 @@ def test_intervals_widen_when_a_storys_questions_go_together():
         ([0, 2, 3, 1, 1], 1, 0.4),
         ([0, 0, 1, 1, 2], 0, 0.4),
         ([1, 1, None, None, None], 0, 0.4),
+        ([1, 1, None, 0, 0], 0, 0.4),
+        ([1, 1, None, 0, 2], 1, 0.4),
     ],
 )
 def test_votes_worked_by_hand(choices, majority, mean):
@@ -154,6 +180,10 @@ def test_the_suite_names_what_is_missing_and_renames_its_mean(monkeypatch, tmp_p
     )
     assert (figures["headline"], sorted(figures["missing"])) == ("mean_of_1", ["b", "tactfultom"])
     assert "mean" not in figures["metrics"]
+    assert Suite(name="suite", sets={"a": benchmark("B"), "b": None}).scales() == {
+        "a": (0, 1),
+        "mean_of_1": (0, 1),
+    }
     assert "benchmark.sets.tactfultom.path" in " ".join(figures["notes"])
 
     with pytest.raises(UserError, match="No set of suite is available"):
