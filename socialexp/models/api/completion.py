@@ -1,7 +1,6 @@
 """Reading a server's chat completion."""
 
 import json
-from dataclasses import replace
 from typing import Any
 
 from socialexp.models.api.billing import billed_tokens
@@ -50,19 +49,6 @@ def reply_in(completion: dict[str, Any], request: Request) -> Reply:
         text = think_block(reasoning) + text
     tokens = billed_tokens(usage, request, text)
     return Reply(text, cut_off=cut_off, problem=problem, **tokens)
-
-
-def without_echo(reply: Reply) -> Reply:
-    """Return a cut-off reply as reasoning alone, if its server sent that reasoning as the content too."""
-    if not (reply.cut_off and reply.text.startswith("<think>")):
-        return reply
-    block, _, content = reply.text.partition("</think>")
-    # `think_block` has broken the tags in the reasoning with a zero-width space.
-    reasoning, said = (
-        text.removeprefix("<think>").replace("\u200b", "").strip() for text in (block, content)
-    )
-    echoes = reasoning and said and (said.startswith(reasoning) or reasoning.startswith(said))
-    return replace(reply, text=block) if echoes else reply
 
 
 def _reasoning_and_text(message: dict[str, Any]) -> tuple[str, str]:

@@ -13,7 +13,6 @@ from socialexp.io.secrets import without_credentials
 from socialexp.models import cache
 from socialexp.models.api.batch.records import Records
 from socialexp.models.api.batch.results import batch_key, stored_reply
-from socialexp.models.api.completion import without_echo
 from socialexp.models.api.diagnosis import greeting, plain_form
 from socialexp.models.api.endpoint import Endpoint
 from socialexp.models.api.pacing import keeping_slots
@@ -60,10 +59,9 @@ class ApiModel(Endpoint):
 
     async def ask(self, request: Request, read: Callable[[Reply], T]) -> T:
         switched_on = self.thinking and request.thinking is not False
-        reasons = switched_on or self.reasoning_tokens or re.search(ALWAYS_REASONS, self.name, re.IGNORECASE)
-        return await super().ask(
-            request, lambda reply: read(without_echo(reply.after_unseen_opening() if reasons else reply))
-        )
+        if switched_on or self.reasoning_tokens or re.search(ALWAYS_REASONS, self.name, re.IGNORECASE):
+            return await super().ask(request, lambda reply: read(reply.after_unseen_opening()))
+        return await super().ask(request, read)
 
     def reasoning_sampling(self, thinking: bool | None) -> Sampling | None:
         # Only a name is known. Qwen3's Instruct and Coder models never think, and Thinking ones always do.
