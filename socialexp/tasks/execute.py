@@ -21,7 +21,8 @@ from socialexp.pipeline.runtime import Runtime
 from socialexp.pipeline.spending.ledger import used_up
 from socialexp.report.live import LiveCurves
 from socialexp.report.write import write_report
-from socialexp.tasks import folder, forcing
+from socialexp.stored.ledgers import join_ledgers
+from socialexp.tasks import folder, forcing, names
 from socialexp.tasks.job import Job, Runnable, Settings
 from socialexp.tasks.outputs import CONFIG
 from socialexp.tasks.raising import keep
@@ -106,6 +107,7 @@ def _work(job: Job, runtime: Runtime) -> None:
     task, run_dir = job.task, Path(job.run_dir)
     if runtime.ranks.is_main:
         write_text(run_dir / CONFIG, job.config_text())
+        join_ledgers(runtime.command_dir or run_dir, names.settings)
     task.check()
     if refusal := runtime.ranks.broadcast(_unaffordable(task, runtime) if runtime.ranks.is_main else None):
         raise OverBudget(refusal)

@@ -164,6 +164,23 @@ def test_a_sweep_holds_one_total_and_goes_on_when_that_is_raised(server, sociale
     assert len({str(body) for body in server.requests}) == len(server.log)
 
 
+@pytest.mark.parametrize("sweep", [(), ("-m", "seed=0,1")])
+def test_a_total_holds_when_it_is_resumed_with_other_settings_of_the_connection(
+    server, socialexp, tmp_path, sweep
+):
+    def resume(*settings):
+        assert socialexp(*sweep, *PLAY, "benchmark.limit=24", "total_budget=0.04", *settings)[0] == 3
+        assert 0 < till(server) <= 0.04
+
+    resume("judge.concurrency=1")
+    [folder] = (tmp_path / "outputs").iterdir()
+    folder.rename(folder.with_name(folder.name[:-6] + "0" * 6))  # As when its name counted the concurrency.
+    for settings in (["judge.timeout=50"], ["model.concurrency=2", "judge.retries=3"]):
+        resume(*settings)
+        assert balance_of(folder).spent == pytest.approx(till(server))
+    assert len(list((tmp_path / "outputs").iterdir())) == 2
+
+
 def test_budget_holds_for_each_job_of_a_sweep_each_time(server, socialexp):
     think_unseen(server, 1900)
     for starts in (1, 2):
