@@ -24,9 +24,7 @@ MAX_COLUMNS = 20_000
 
 # A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe stands before it.
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
-# Not three zeros: 1.000 is a thousand in much of the world.
-_WHOLE = re.compile(r"([+-]?\d{1,100})(?:[.,]00?)?")
-_DECIMAL = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
+_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 
 
 def column_name(header: str) -> str:
@@ -45,13 +43,20 @@ def read_table(path: Path | str, /, **columns: type[str | int | float]) -> list[
     rows = read_sheet(Path(path), headings.issubset, f"the columns {', '.join(columns)}")
     if not rows:
         raise UserError(f"{path} has no rows under its header.")
-    return [
+    *above, last = table = [
         {
             name: _typed(cells[column_name(name)], kind, f"{path}, line {line}: {name}")
             for name, kind in columns.items()
         }
         for line, cells in rows
     ]
+    totals = {name: sum(row[name] for row in above) for name, kind in columns.items() if kind is not str}
+    if len(above) > 1 and any(totals.values()) and all(math.isclose(last[n], totals[n]) for n in totals):
+        raise UserError(
+            f"{path}, line {rows[-1][0]}: this row is the sum of those above it. Delete it if it is a "
+            "total, or else move it up."
+        )
+    return table
 
 
 def _typed(cell: str, kind: type, place: str) -> Any:
@@ -59,10 +64,13 @@ def _typed(cell: str, kind: type, place: str) -> Any:
         raise UserError(f"{place} is empty.")
     if kind is str:
         return unicodedata.normalize("NFC", cell)
-    if kind is int and (whole := _WHOLE.fullmatch(cell)):
-        return int(whole[1])
-    if kind is float and _DECIMAL.fullmatch(cell) and math.isfinite(float(cell)):
-        return float(cell)
+    plain = re.sub(r",00?$", "", cell)
+    number = float(plain) if _NUMBER.fullmatch(plain) else math.nan
+    if kind is float and math.isfinite(number):
+        return number
+    # 1.000 is a thousand in much of the world, and beyond 2**53 a float has lost digits.
+    if kind is int and number.is_integer() and abs(number) < 2**53 and not cell.endswith(".000"):
+        return int(number)
     example = "a whole number, such as 1200" if kind is int else "a number, such as 1200.5"
     raise UserError(f"{place} is {cell[:40]!r}. Write {example}, with no unit or thousands separator.")
 

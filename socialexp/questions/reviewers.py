@@ -7,7 +7,7 @@ from statistics import fmean
 from socialexp.errors import UserError
 from socialexp.models.chat import ChatModel, rating_tokens
 from socialexp.models.messages import user
-from socialexp.models.rating import RATING_TOKENS, Scale
+from socialexp.models.rating import Scale
 from socialexp.models.roles import Role, Rules
 from socialexp.pipeline.component import component
 from socialexp.pipeline.usage import Calls
@@ -18,10 +18,8 @@ from socialexp.questions.item import Item
 from socialexp.questions.policy import question_text
 from socialexp.questions.traces import PURPOSES, STAGES, Trace, option_mentions, words, write_stages
 
-# For cost estimates: the tokens per scale of the judge's instructions and of its reply.
 SCALE_TOKENS = 90
-REASON_TOKENS = RATING_TOKENS
-
+"""The tokens that a cost plan expects for each scale of the judge's instructions."""
 LEAST_WORDS = 3
 """How many distinct words a stage needs before the rules count it as written."""
 

@@ -107,7 +107,9 @@ def test_any_text_gives_rows_or_a_message(read, pieces):
 
 
 def test_a_table_has_the_columns_and_types_that_were_asked_for(tmp_path):
-    text = "\ufeffStock\r\nNote;Item;Asking Price;Weight\r\n;007;20,00;1.5\r\n;;;\r\nold;lamp;-3;2e3\r\n"
+    text = (
+        "\ufeffStock\r\nNote;Item;Asking Price;Weight\r\n;007;20,00;1.5\r\n;;;\r\nold;lamp;-3.0E+00;2e3\r\n"
+    )
     (tmp_path / "t.csv").write_bytes(text.encode())
     assert read_table(tmp_path / "t.csv", item=str, asking_price=int, weight=float) == [
         {"item": "007", "asking_price": 20, "weight": 1.5},
@@ -121,6 +123,7 @@ def test_a_table_has_the_columns_and_types_that_were_asked_for(tmp_path):
         *((f"item;price\na;{cell}", int, "line 2: price is '") for cell in ("$20", "1,200", "1.000", "2.5")),
         *((f"item;price\na;{cell}", float, "line 2: price is '") for cell in ("nan", "1e999", "1,5", "5%")),
         ("item;price\na;1\nb", int, "line 3: price is empty"),
+        ("item;price\na;1\nb;2\nTotal;3", int, "line 4: this row is the sum"),
         ("item;cost\na;1", int, "no header row with the columns item, price"),
         ("item;price\n", int, "no rows"),
         ("item;price\na;false", bool, "str, int or float"),
