@@ -1,23 +1,22 @@
-# Later entries win. A method brings its policy and its family, which picks the model, data and benchmark;
-# those pick the partners, judges and teacher. A preset then states the numbers, and a variant changes some of them.
-# The command line wins over all of them.
+# A number comes from one of three places, and the later wins. The command line wins over them all.
+#   1. The groups' files choose classes and hold the papers' numbers. A method picks its policy and, through
+#      family/, its model, data and benchmark. Those pick the partners, judges and teacher.
+#   2. One preset holds the numbers that differ for a small model or for an experiment.
+#   3. A variant changes what sets one row of a table apart. An experiment lists a table's rows.
+#      It writes ${by_scale:A,B} for A at scale=paper and B at scale=laptop.
 defaults:
   - _self_
-  - trainer: single
-  - engine: local
-  - analyses: none
+  - trainer: null
+  - engine: null
+  - analyses: null
+  - api: null
+  - cost: null
   - method: savoir
-  - optional sizes: ${scale}/${method}  # partial sizes, such as those of your own method
-  - optional preset@_global_: ${oc.select:sizes,${scale}}/${method}  # the scale's preset, unless sizes= is given
-  - optional preset: ${model}/${method}  # the model's preset, or the one that an experiment names
+  - optional preset: ${first_preset:${model},${oc.select:preset_model,null},${scale}}  # FOLDER/METHOD.yaml
   - task: run
   - scale: paper
-  - cost: paper
-  - sampler: null
-  - api: null
   - variant: null
   - experiment: null
-  - optional experiment/_scale: ${experiment}_${scale}  # the part of a table's grid that differs by scale
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -30,6 +29,16 @@ total_budget: null  # the most dollars of API calls for the whole command, over 
 budget: null  # the most dollars for each job, each time it starts; the same command resumes it
 max_requeues: 50  # [ours] how often SLURM may start a job again
 max_failure_rate: 0.5  # [ours] stop when more than this share of a role's requests fail
+
+trainer:
+  zero_stage: 0  # no DeepSpeed; several processes average their gradients
+  offload: false  # with ZeRO: keep the optimizer's state, and in stage 3 the parameters, in CPU memory
+  nodes: 1
+  processes: 1  # processes on each node, one per GPU
+engine: null  # local models generate in the job's own processes
+analyses: {}
+cost:
+  name: paper
 
 # The model in every API role that names none of its own. A role's own keys win.
 # Any other key of model/_api.yaml can be added, as in +api.concurrency=8.

@@ -1,2 +1,2 @@
-# Training is judged as the papers report. Each key of thrifty.yaml keeps the value in the file that reads it.
+# The default: training is judged as the papers report.
 name: paper

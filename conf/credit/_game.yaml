@@ -3,12 +3,13 @@
 defaults:
   - _weights
   - _self_
-  - optional _scale@_global_: ${scale}_${data}
 
 _target_: socialexp.methods.savoir.recipe.GameCredit
 rollouts: ${oc.select:credit.rollouts,2}  # [reported] rollouts from each history; 0 judges the history as it stands
-rollout_agent: model  # [ours] who plays the credited seat in rollouts: model (the cloned model) or teacher
-rollout_partner: model  # [ours] who plays the other seat: model or train_partner
+# [ours] who plays the credited seat in rollouts: model (the cloned model) or teacher
+rollout_agent: ${oc.select:credit.rollout_agent,model}
+# [ours] who plays the other seat: model or train_partner
+rollout_partner: ${oc.select:credit.rollout_partner,model}
 # [reported] an utterance outside the coalition is deleted; resampled [ours] replaces it instead
 dropped: ${oc.select:credit.dropped,deleted}
 common_seeds: ${oc.select:credit.common_seeds,false}  # [ours] true gives every coalition's rollouts the same random numbers

@@ -19,3 +19,9 @@ data:
     _target_: socialexp.dialogue.games.bargain.tasks.Bargain
     split: tuning
     turns: ${data.max_turns}
+
+credit:
+  weights: {knowledge: 0}  # [ours] its rules score two dimensions, goal and relationship
+  # [ours] At scale=laptop scripted players play the rollouts, since the model's would cost minutes an episode.
+  rollout_agent: ${by_scale:model,teacher}
+  rollout_partner: ${by_scale:model,train_partner}

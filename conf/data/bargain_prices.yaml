@@ -10,3 +10,5 @@ data:
     held_out: prices
   validation:
     held_out: prices
+
+credit: {rollout_agent: model, rollout_partner: model}

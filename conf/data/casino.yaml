@@ -17,3 +17,6 @@ data:
   validation:
     _target_: socialexp.dialogue.games.casino.Casino
     split: validation
+
+credit:
+  weights: {relationship: 0, knowledge: 0}  # [ours] the game's rules score the goal alone

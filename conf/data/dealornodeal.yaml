@@ -20,3 +20,6 @@ data:
   validation:
     _target_: socialexp.dialogue.games.dealornodeal.DealOrNoDeal
     split: validation
+
+credit:
+  weights: {relationship: 0, knowledge: 0}  # [ours] the game's rules score the goal alone

@@ -10,3 +10,6 @@ defaults:
 data:
   name: game
   source: ???  # a Game, with its _target_ and its fields
+
+credit:
+  weights: {relationship: 0, knowledge: 0}  # [ours] the game's rules score the goal alone

@@ -6,7 +6,6 @@ defaults:
   - override /model: smol
   - override /data: casino
   - override /benchmark: casino
-  - override /preset: camping/${method}
-  - override /preset@_global_: laptop/${method}  # for a method that has no preset there
+  - override /preset: ${first_preset:camping,laptop}
 
 evaluate_before: true

@@ -5,8 +5,7 @@ defaults:
   - override /model: nano
   - override /data: bargain_prices
   - override /benchmark: bargain_prices
-  - override /preset: haggling/${method}
-  - override /preset@_global_: nano/${method}  # for a method that has no preset there
+  - override /preset: ${first_preset:haggling,nano}
 
 seed: 1  # Settings were chosen with other seeds.
 evaluate_before: true

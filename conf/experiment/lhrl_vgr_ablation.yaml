@@ -1,5 +1,8 @@
 # @package _global_
 # LHRL-VGR's ablation: what each of a plan's two rewards adds.
+benchmark:
+  seats: ${by_scale:both,listed}  # [ours] both seats of SOTOPIA-Hard, as in the other dialogue tables
+
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -1,5 +1,8 @@
 # @package _global_
 # LHRL-VGR's variance gate against other ways to choose the replies' reward.
+benchmark:
+  seats: ${by_scale:both,listed}  # [ours] both seats of SOTOPIA-Hard, as in the other dialogue tables
+
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -6,8 +6,7 @@ defaults:
   - override /model: nano
   - override /data: dealornodeal
   - override /benchmark: dealornodeal
-  - override /preset: negotiation/${method}
-  - override /preset@_global_: nano/${method}  # for a method that has no preset there
+  - override /preset: ${first_preset:negotiation,nano}
 
 hydra:
   mode: MULTIRUN

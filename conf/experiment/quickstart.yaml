@@ -1,10 +1,11 @@
 # @package _global_
-# Every stage of SAVOIR on a short bargain with SmolLM2-135M, scored before and after RL. No key, GPU or data download.
-# Rules stand in for the hosted teacher, partner and judge, and scripted players play the credit's rollouts.
-# The numbers are in preset/quickstart/savoir.yaml.
+# Every stage of SAVOIR with model=nano on bargain_prices, scored before and after RL. No key, GPU or download.
+# Rules stand in for the hosted teacher, partner and judge. The numbers are in preset/haggling/savoir.yaml.
 defaults:
   - override /method: savoir
-  - override /scale: laptop
-  - override /preset@_global_: _quickstart/${method}
+  - override /model: nano
+  - override /data: bargain_prices
+  - override /benchmark: bargain_prices
+  - override /preset: ${first_preset:haggling,nano}
 
 evaluate_before: true

@@ -1,5 +1,8 @@
 # @package _global_
 # SAVOIR's ablation: what expected utility and Shapley values each add to Sotopia-RL.
+benchmark:
+  seats: ${by_scale:both,listed}  # as in the paper, the model plays both seats
+
 hydra:
   mode: MULTIRUN
   sweeper:

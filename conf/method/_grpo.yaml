@@ -1,12 +1,17 @@
 # @package _global_
 # What every method's RL shares. Each method's own file gives learning_rate, kl and steps.
 defaults:
-  - /advantage: standardised
-  - /loss: clipped
   - _self_
+  - /advantage: null
+  - /loss: null
 
 method:
+  shuffle_rewards: false  # true is a control, which can only drift
   grpo:
+    advantage:  # advantage= chooses another
+      _target_: socialexp.training.rl.advantages.Standardised
+    loss:  # loss= chooses another
+      _target_: socialexp.training.rl.loss.Clipped
     states_per_step: 8  # [ours] dialogue states, tasks or questions
     clip: 0.2  # [ours]
     updates_per_step: 1  # [ours]
@@ -21,3 +26,7 @@ method:
     micro_batch_tokens: 4096  # lower it to save memory
     checkpoint_every: 20
     keep_checkpoints: 2
+  validation:  # [ours] all. The real score on data.validation while RL runs
+    every: null  # steps between two scorings; null scores nothing
+    size: 256  # episodes or questions in each
+    keep_best: true  # RL's result is its best checkpoint, and not its last

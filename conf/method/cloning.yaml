@@ -3,6 +3,7 @@
 defaults:
   - /family: dialogue_${scale}
   - /policy: direct
+  - optional /preset_method: cloning  # whose preset it takes, as does any method that builds on this file
   - _self_
 
 method:

@@ -1,11 +1,11 @@
 # @package _global_
 # [ours] A baseline: GRPO on the utility of whole episodes, with no credit for single utterances and no reward model.
 defaults:
-  - /credit: _episode  # First, since Hydra reads this list backwards and the weights depend on the data.
   - cloning
   - _grpo
-  - _validation
+  - /credit: _episode
   - _self_
+  - override /preset_method: episode_grpo
 
 method:
   _target_: socialexp.methods.episode_grpo.recipe.EpisodeGrpo
@@ -13,7 +13,6 @@ method:
   policy: ${policy.dialogue}
   group_size: 8  # [ours] episodes of each task and seat
   malformed_penalty: 0.1  # [ours] how far an episode with a malformed turn falls below its group's worst utility
-  shuffle_rewards: false  # true is a control, which can only drift
 
   grpo:  # [ours] all
     learning_rate: 5.0e-6

@@ -5,7 +5,7 @@ defaults:
   - /policy: tsr
   - /router: variance
   - _grpo
-  - _validation
+  - optional /preset_method: lhrl_vgr  # whose preset it takes, as does any method that builds on this file
   - _self_
 
 method:
@@ -57,7 +57,6 @@ method:
   schedule:
     order: joint  # [reported] or plan_then_reply, reply_then_plan
     first_share: 0.5  # [ours] of the steps, for the level that goes first
-  shuffle_rewards: false  # true is a control, which can only drift
 
   grpo:  # [ours] all
     learning_rate: 5.0e-6

@@ -3,7 +3,7 @@ defaults:
   - /family: questions_${scale}
   - /policy: four_stage
   - _grpo
-  - _validation
+  - optional /preset_method: social_r1  # whose preset it takes, as does any method that builds on this file
   - _self_
 
 method:
@@ -89,7 +89,6 @@ method:
     checkpoint_every: 20
     keep_checkpoints: 2
 
-  shuffle_rewards: false  # true is a control, which can only drift
   rl: true  # false stops before it
   grpo:
     steps: 600  # [stated]

@@ -1,8 +1,9 @@
 # @package _global_
+# Sotopia-RL: SAVOIR's stages, numbers and presets, with a judge's ratings as the credit.
 defaults:
-  - /credit: direct  # First, since Hydra reads this list backwards and a credit rule's defaults depend on the data.
-  - _credit_pipeline
+  - savoir
   - _self_
+  - override /credit: direct
 
 method:
   name: sotopia_rl

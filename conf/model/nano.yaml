@@ -1,8 +1,9 @@
 # A Llama of about half a million parameters, from this config. Its tokenizer is fitted to what it clones, so nothing
-# is downloaded. Every value is [ours]. To change the architecture, edit the method's preset, in preset/nano/ or an
-# experiment's folder, which restates it and wins over this file.
+# is downloaded. Every value is [ours]. preset/nano/ has each method's numbers for it.
 defaults:
-  - _trainable
+  - _local
+  # Any model that builds on this file takes its presets too.
+  - optional /preset_model@_global_.preset_model: nano
   - _self_
 
 _target_: socialexp.models.local.nano.NanoModel

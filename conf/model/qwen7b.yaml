@@ -1,5 +1,10 @@
 defaults:
-  - _trainable
+  - _local
   - _self_
 
 name: Qwen/Qwen2.5-7B-Instruct
+gradient_checkpointing: true
+lora:  # null trains every weight
+  rank: 8  # [stated] by Sotopia-RL, as is alpha
+  alpha: 16
+  targets: all-linear  # [ours] or a list, such as [q_proj,v_proj]

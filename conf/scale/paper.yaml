@@ -1,1 +1,2 @@
-# The papers' models, data and sizes, as each method's file states them.
+# The papers' models, data and sizes. family/*_paper.yaml chooses them, and each method's file has the numbers.
+name: paper

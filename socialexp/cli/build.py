@@ -16,11 +16,22 @@ SHARED = ("engine", *ROLES, "policy", "data", "benchmark", "method")
 """The top-level nodes that a task refers to. Each comes after those that it refers to itself."""
 
 
+class UnknownKeys(UserError):
+    """A node has keys that its class does not take."""
+
+    def __init__(self, *keys: str) -> None:
+        super().__init__(*keys)
+        self.keys = keys
+
+    def __str__(self) -> str:
+        return f"There is no key {self.keys[0]}. Add --cfg job to list the keys."
+
+
 def build_settings(config: Mapping[str, Any]) -> Settings:
     try:
         return Settings(**{key: config[key] for key in Settings.__annotations__ if key in config})
     except pydantic.ValidationError as error:
-        raise UserError(_complaint(error, "")) from None
+        raise _complaint(error, "") from None
 
 
 def build_task(config: Mapping[str, Any]) -> Runnable:
@@ -50,7 +61,7 @@ def build(config: Mapping[str, Any], key: str) -> Any:
         found = re.search(r"full_key: (\S+)", str(error))
         where, cause = found[1] if found else key, error.__cause__
         if isinstance(cause, pydantic.ValidationError):
-            raise UserError(_complaint(cause, "" if where == "task" else where)) from None
+            raise _complaint(cause, "" if where == "task" else where) from None
         if isinstance(cause, UserError):
             raise cause from None
         if isinstance(cause, ImportError):
@@ -58,15 +69,17 @@ def build(config: Mapping[str, Any], key: str) -> Any:
         raise
 
 
-def _complaint(error: pydantic.ValidationError, where: str) -> str:
-    problem = error.errors()[0]
-    # A union adds its members' names to the location. They are not config keys.
-    path = [str(part) for part in problem["loc"] if re.fullmatch(r"[a-z_0-9]+", str(part))]
-    key = ".".join(filter(None, [where, *path]))
+def _complaint(error: pydantic.ValidationError, where: str) -> UserError:
+    def key_of(problem: Any) -> str:
+        # A union adds its members' names to the location. They are not config keys.
+        path = [str(part) for part in problem["loc"] if re.fullmatch(r"[a-z_0-9]+", str(part))]
+        return ".".join(filter(None, [where, *path]))
+
+    problem, *_ = problems = error.errors()
     if problem["type"] == "unexpected_keyword_argument":
-        return f"There is no key {key}. Add --cfg job to list the keys."
+        return UnknownKeys(*(key_of(one) for one in problems if one["type"] == problem["type"]))
     if problem["type"] == "missing":
-        return f"{key} has no value. Give it one."
+        return UserError(f"{key_of(problem)} has no value. Give it one.")
     value = problem["input"]
     shown = value.label() if hasattr(value, "label") else repr(value)[:80]
-    return f"{key} cannot be {shown}: {problem['msg'][0].lower()}{problem['msg'][1:]}."
+    return UserError(f"{key_of(problem)} cannot be {shown}: {problem['msg'][0].lower()}{problem['msg'][1:]}.")

@@ -1,29 +1,27 @@
 """A whole command: its jobs, what is checked before the first starts, and the table after the last."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.utils import env_override
 
-from socialexp.cli.check import check_jobs
-from socialexp.cli.compose import Composed, expand, slurm_request, submits, with_site_package
-from socialexp.cli.layout import as_current, default_name, place
+from socialexp.cli.allocation import Allocation
+from socialexp.cli.check import check_jobs, check_rows
+from socialexp.cli.compose import Composed, as_current, expand, resolving, submits, with_site_package
+from socialexp.cli.layout import default_folder, place
 from socialexp.cli.resolve import job_of
-from socialexp.cli.rows import check_rows
-from socialexp.cli.slurm_request import Request
 from socialexp.cli.unread import check_overrides
 from socialexp.cluster import slurm
 from socialexp.cluster.launch import leads
 from socialexp.errors import UserError
-from socialexp.io.files import load_json, read_text, write_text
+from socialexp.io.files import load_json
 from socialexp.pipeline.progress import console
 from socialexp.pipeline.spending.ledger import balance_of, used_up
 from socialexp.report.write import write_report
-from socialexp.tasks import forcing
+from socialexp.tasks import forcing, outputs
 from socialexp.tasks.execute import Exit, runtime_of
 from socialexp.tasks.folder import JOB, OVER_BUDGET, RESULTS, finish
 from socialexp.tasks.job import Job, Runnable, Settings
@@ -39,17 +37,21 @@ class Command:
     """The jobs of one command line, composed and built but not yet run."""
 
     overrides: list[str]
-    """The overrides that Hydra is given: the user's, with the folder made absolute and the mode set."""
     jobs: list[Job]
     composed: Composed
     folder: Path
-    submits: bool
-    earlier: dict[Path, int] = field(default_factory=dict)
-    """The modification time (ns) of each job.json that earlier commands left in the jobs' folders."""
-    request: Request | None = None
+    environment: dict[str, str]
+    """The variables of `hydra.job.env_set`, such as an API key, which Hydra sets while a job runs."""
+    allocation: Allocation | None
     """What SLURM is asked for, if the jobs are submitted."""
-    warnings: Sequence[str] = ()
+    earlier: dict[Path, int]
+    """The modification time (ns) of each job.json that earlier commands left in the jobs' folders."""
+    warnings: Sequence[str]
     """What the user should know of overrides that have no effect."""
+
+    @property
+    def submits(self) -> bool:
+        return self.allocation is not None
 
     @property
     def tasks(self) -> list[Runnable]:
@@ -71,10 +73,12 @@ class Command:
         # The command that the plan is for has no `task=plan`, and so by default another folder.
         run = self.folder
         planned = [task.subject for task in self.tasks if isinstance(task, DryRun)]
-        if run.name == default_name(self.overrides):
+        if run == default_folder(self.overrides):
             others = [item for item in self.overrides if key_of(item) != "task"]
-            run = run.with_name(default_name(others + ["task=rejudge"] * isinstance(planned[0], Rejudge)))
-        with self._environment(), runtime_of(self.settings[0]).active():
+            if isinstance(planned[0], Rejudge):
+                others.append("task=rejudge")
+            run = default_folder(others)
+        with env_override(self.environment), runtime_of(self.settings[0]).active():
             self._warn([*self.warnings, *check_rows(self.jobs)])
             print_plan(planned, balance_of(run))
             for warning in retirement_warnings(model for task in planned for model in needed_models(task)):
@@ -82,32 +86,28 @@ class Command:
 
     def check(self) -> None:
         self._warn(self.warnings)
-        with self._environment():
-            check_jobs(self.jobs, self.submits, self.request)
+        if self.is_sweep:
+            outputs.refuse_foreign(self.folder, outputs.SWEEP)
+        with env_override(self.environment):
+            check_jobs(self.jobs, self.allocation)
             self._warn(check_rows(self.jobs))
 
     def _warn(self, warnings: Sequence[str]) -> None:
         for warning in dict.fromkeys(warnings) if leads() else ():
             console.print(f"Warning: {warning}")
 
-    def _environment(self) -> AbstractContextManager[None]:
-        """Set the variables of `hydra.job.env_set`, such as an API key, as Hydra does while a job runs."""
-        return env_override(self.composed.jobs[0].hydra.job.env_set)
-
     def run(self, launch_jobs: Callable[[], None]) -> Exit:
         """Launch the jobs, wait for them and conclude. `launch_jobs` may exit with a job's status."""
-        self.begin()
-        try:
-            with self._waiting_for_slurm():
-                launch_jobs()
-        finally:
-            with self._environment():
-                status = self.conclude()
-        return status
-
-    def begin(self) -> None:
         if leads() and any(forced := [job.config["force"] for job in self.jobs]):
             forcing.begin(self.folder, forced)
+        with outputs.writing(self.folder, outputs.SWEEP) if self.is_sweep and leads() else nullcontext():
+            try:
+                with self._waiting_for_slurm():
+                    launch_jobs()
+            finally:
+                with env_override(self.environment):
+                    status = self.conclude()
+        return status
 
     @contextmanager
     def _waiting_for_slurm(self) -> Iterator[None]:
@@ -152,7 +152,6 @@ class Command:
         if (done := self._finished()) == len(self.jobs):
             forcing.end(self.folder)
         if self.is_sweep:
-            self._clean_hydras_record()
             self._write_table()
         if balance := balance_of(self.folder):
             console.print(str(balance))
@@ -162,21 +161,13 @@ class Command:
         """Say how a sweep goes on, and return its status. A failed job outweighs a spent budget."""
         outcomes, total = self.outcomes(), self.settings[0].total_budget
         stopped = sum(outcome.get(OVER_BUDGET, False) for outcome in outcomes)
-        said = f"{done} of {len(self.jobs)} jobs finished" + f", and a budget stopped {stopped}" * bool(
-            stopped
-        )
+        said = f"{done} of {len(self.jobs)} jobs finished"
+        if stopped:
+            said += f", and a budget stopped {stopped}"
         raised = f" with a total_budget above {total:g}" if used_up(self.folder, total) else ""
         console.print(f"{said}. The same command{raised} runs what is missing.")
         failed = any(outcome["status"] == "failed" for outcome in outcomes)
         return Exit.OVER_BUDGET if stopped and not failed else Exit.FAILED
-
-    def _clean_hydras_record(self) -> None:
-        """Remove secrets from Hydra's multirun.yaml, which holds the command line as it was typed."""
-        if (hydras := self.folder / "multirun.yaml").exists():
-            text = read_text(hydras)
-            for job in self.jobs:
-                text = job.without_secrets(text)
-            write_text(hydras, text)
 
     def _write_table(self) -> None:
         started = [record.parent for record in _records(self.jobs)]
@@ -210,21 +201,7 @@ def read_command(overrides: Sequence[str], multirun: bool = False) -> Command:
         raise UserError(
             "total_budget holds for the whole sweep, and cannot differ by job. Use budget for that."
         )
-
-    settled = with_run_dir(overrides, root) + hydra_overrides(root, composed.is_sweep)
-    request = slurm_request(overrides, composed) if submits(first.hydra) else None
-    return Command(settled, jobs, composed, root, submits(first.hydra), _records(jobs), request, warnings)
-
-
-def with_run_dir(overrides: Sequence[str], folder: Path) -> list[str]:
-    """Return the overrides with this folder as their last one and their only `run_dir`."""
-    return [item for item in overrides if key_of(item) != "run_dir"] + [f"run_dir={_quoted(folder)}"]
-
-
-def hydra_overrides(folder: Path, is_sweep: bool) -> list[str]:
-    """Return the overrides that give any config that Hydra composes itself this command's folder and mode."""
-    return [f"hydra.sweep.dir={_quoted(folder)}", "hydra.mode=MULTIRUN"] if is_sweep else ["hydra.mode=RUN"]
-
-
-def _quoted(folder: Path) -> str:
-    return QuotedString(str(folder), Quote.single).with_quotes()
+    with as_current(first), resolving():
+        environment = dict(first.hydra.job.env_set)
+        allocation = Allocation.of(first.hydra.launcher) if submits(first.hydra) else None
+    return Command(overrides, jobs, composed, root, environment, allocation, _records(jobs), warnings)

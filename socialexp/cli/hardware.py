@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from socialexp.cli.slurm_request import Request, with_engine
+from socialexp.cli.allocation import Allocation, with_engine
 from socialexp.errors import UserError
 from socialexp.models.local.devices import GIB
 from socialexp.pipeline import store
@@ -39,50 +39,50 @@ def _named_gpus(job: Job) -> list[int]:
     return [int(index) for index in re.findall(r"cuda:(\d+)", " ".join(config_values(job.config, "device")))]
 
 
-def check_request(job: Job, request: Request) -> None:
+def check_allocation(job: Job, allocation: Allocation) -> None:
     """Raise `UserError` if the job cannot run on what SLURM is asked for."""
-    if (nodes := job.settings.trainer.nodes) != request.nodes:
+    if (nodes := job.settings.trainer.nodes) != allocation.nodes:
         raise UserError(
-            f"trainer.nodes is {nodes}, and SLURM is asked for {request.nodes}. The jobs of a sweep share "
-            "one request, so submit each trainer.nodes by a command of its own."
+            f"trainer.nodes is {nodes}, and SLURM is asked for {allocation.nodes}. The jobs of a sweep share "
+            "one allocation, so submit each trainer.nodes by a command of its own."
         )
-    if 0 < request.gpus < (used := gpus_used(job)):
+    if 0 < allocation.gpus < (used := gpus_used(job)):
         raise UserError(
-            f"The job uses {used} GPUs a node, and SLURM is asked for {request.gpus}. "
+            f"The job uses {used} GPUs a node, and SLURM is asked for {allocation.gpus}. "
             f"Set hydra.launcher.gpus_per_node={used}."
         )
 
 
-def request_warnings(job: Job, request: Request) -> Iterator[str]:
-    """Yield a warning for each way in which the request and the job do not suit each other."""
+def allocation_warnings(job: Job, allocation: Allocation) -> Iterator[str]:
+    """Yield a warning for each way in which the allocation and the job do not suit each other."""
     trainer = job.settings.trainer
-    if request.gpus > (used := gpus_used(job)):
+    if allocation.gpus > (used := gpus_used(job)):
         yield (
-            f"SLURM is asked for {request.gpus} GPUs a node, and the job uses {used}. "
-            f"Set trainer.processes={trainer.processes + request.gpus - used}."
+            f"SLURM is asked for {allocation.gpus} GPUs a node, and the job uses {used}. "
+            f"Set trainer.processes={trainer.processes + allocation.gpus - used}."
         )
-    elif request.gpus == 1 and trainer.nodes > 1:
+    elif allocation.gpus == 1 and trainer.nodes > 1:
         yield (
             f"trainer.nodes={trainer.nodes} takes one GPU on each node. "
             "Set trainer.processes to the number of GPUs that a node has."
         )
-    if request.gpus > 1 and request.cpus and request.cpus < CPUS_PER_RANK * trainer.processes:
+    if allocation.gpus > 1 and allocation.cpus and allocation.cpus < CPUS_PER_RANK * trainer.processes:
         yield (
-            f"{trainer.processes} ranks share {request.cpus} CPUs, so their GPUs will wait. "
+            f"{trainer.processes} ranks share {allocation.cpus} CPUs, so their GPUs will wait. "
             f"Set hydra.launcher.cpus_per_task to {CPUS_PER_RANK * trainer.processes} or more."
         )
-    if request.gpus > 1 and request.default_memory:
+    if allocation.gpus > 1 and allocation.default_memory:
         yield (
-            f"SLURM is asked for {request.gpus} GPUs a node and no memory, and its default may be too "
+            f"SLURM is asked for {allocation.gpus} GPUs a node and no memory, and its default may be too "
             "little. Set hydra.launcher.mem_gb, where 0 takes all that a node has."
         )
-    if trainer.offload and request.memory_gb:
+    if trainer.offload and allocation.memory_gb:
         models = [stage.model for stage in _training_stages(job)]
         held = max((sizing.offloaded(sizing.shape_of(m), m, trainer) for m in models), default=0) / GIB
-        if held > request.memory_gb:
+        if held > allocation.memory_gb:
             yield (
                 f"trainer.offload keeps {held:.0f} GiB on each node, and SLURM is asked for "
-                f"{request.memory_gb}. Raise hydra.launcher.mem_gb."
+                f"{allocation.memory_gb}. Raise hydra.launcher.mem_gb."
             )
 
 

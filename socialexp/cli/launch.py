@@ -1,67 +1,66 @@
 """Handing a command's jobs to Hydra's sweeper and launcher, which compose and build none of them again."""
 
+import copy
 import dataclasses
 import functools
 import logging
 import lzma
 import pickle
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import traceback
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import run_and_report
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.utils import env_override
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from socialexp.cli.build import build_task
-from socialexp.cli.command import Command, hydra_overrides, with_run_dir
-from socialexp.cli.compose import Repository, primary, submits
+from socialexp.cli.command import Command
+from socialexp.cli.compose import grid_of, parse, product, submits, typed_overrides
+from socialexp.cli.hiding import Hidden
 from socialexp.cli.resolve import job_of
+from socialexp.cli.sources import loader, primary
 from socialexp.cluster.launch import launch
 from socialexp.errors import UserError
-from socialexp.io.files import read_text, write_text
 from socialexp.tasks.execute import Exit
 from socialexp.tasks.job import Job, Runnable, Unbuilt
+from socialexp.tasks.names import key_of
 from socialexp.tasks.raising import keep
 
 Overrides = tuple[str, ...]
 
 
 def run_command(command: Command) -> Exit:
-    """Check the command's jobs, run them and conclude. Like `launch_jobs`, it may exit with a status.
+    """Check the command's jobs, run them and conclude. It may exit with a job's status.
 
     The command line and `socialexp.run` both come here, inside `search_path`.
     """
     command.check()
-    return command.run(lambda: launch_jobs(command))
+    return command.run(lambda: _launch_jobs(command))
 
 
-def launch_jobs(command: Command) -> None:
-    """Run or submit the command's jobs. Call it inside `search_path`. It may exit with a job's status."""
-    composed, built = command.composed, _InThisProcess()
-    for config in (*composed.jobs, composed.whole):
-        if config is not None:
-            _settle(config, command)
+def _launch_jobs(command: Command) -> None:
+    built = _InThisProcess()
     for job in command.jobs:
-        built[job.number] = dataclasses.replace(job, overrides=with_run_dir(job.overrides, command.folder))
-
-    hydra = Hydra("socialexp", _Precomposed(composed.jobs, composed.whole))
-    start: Callable[..., Any] = hydra.multirun if command.is_sweep else hydra.run
-
-    def start_keeping_errors() -> Any:
-        try:
-            return start(primary(), functools.partial(run_job, built=built), command.overrides)
-        except Exception as error:  # Hydra prints it and exits.
-            keep(error, command.jobs[0])
-            raise
-
-    _show_logs(composed.jobs[0].hydra)
-    returned = run_and_report(start_keeping_errors)
+        built[job.number] = dataclasses.replace(job, overrides=_with_run_dir(job.overrides, command.folder))
+    _show_logs(command.composed.jobs[0].hydra)
+    hydra: Any = copy.copy(GlobalHydra.instance().hydra)
+    with env_override(command.environment):
+        hidden = Hidden(command.jobs, command.composed.jobs)
+        hydra.config_loader, overrides = _precompose(command, hidden)
+    start = hydra.multirun if command.is_sweep else hydra.run
+    try:
+        with env_override(hidden.environment()):
+            returned = start(primary(), functools.partial(run_job, built=built), overrides)
+    except Exception as error:  # A job records its own errors, so this one is the launcher's.
+        if not keep(error, command.jobs[0]):
+            print(command.jobs[0].without_secrets(traceback.format_exc()), file=sys.stderr)
+        sys.exit(Exit.FAILED)
     if not command.is_sweep and returned.return_value != Exit.DONE:
         sys.exit(returned.return_value)
 
@@ -72,39 +71,60 @@ def _show_logs(node: Any) -> None:
         logging.basicConfig(format="[%(asctime)s][%(name)s][%(levelname)s] - %(message)s")
 
 
-def _settle(config: DictConfig, command: Command) -> None:
-    """Add what `command.overrides` adds to the user's overrides: the absolute folder, and the mode."""
-    node, mode = config.hydra, RunMode.MULTIRUN if command.is_sweep else RunMode.RUN
-    config.run_dir = node.sweep.dir = str(command.folder)
-    node.overrides.task = with_run_dir(_unresolved(node.overrides.task), command.folder)
-    node.mode = mode
-    for override in hydra_overrides(command.folder, command.is_sweep):
-        if override not in _unresolved(node.overrides.hydra):
-            node.overrides.hydra.append(override)
+def _precompose(command: Command, hidden: Hidden) -> tuple["_Precomposed", list[str]]:
+    """Return the loader and the overrides that Hydra gets, with the command's folder and with no secret."""
+    configs, folder = command.composed.jobs, command.folder
+    grid, mode = grid_of(configs[0]), RunMode.MULTIRUN if command.is_sweep else RunMode.RUN
+    # The sweeper would reveal what is hidden in its grid, and an override replaces that.
+    secret = [item for item in grid if hidden.override(item) != item]
+    line = parse(list(map(hidden.override, _with_run_dir([*secret, *command.overrides], folder))))
+    ours = [str(item.input_line) for item in line if not item.is_hydra_override()]
+    hydras = [str(item.input_line) for item in line if item.is_hydra_override()]
+    hydras += [f"hydra.mode={mode.name}", f"hydra.sweep.dir={_quoted(folder)}"]
+    for config in configs:
+        node = config.hydra
+        node.mode, node.overrides.hydra = mode, hydras
+        node.overrides.task = _with_run_dir(typed_overrides(config), folder)
+    hidden.hide_in_configs()
+    if not command.is_sweep:
+        return _Precomposed(configs[0], {}), [*ours, *hydras]
+    whole = pickle.loads(pickle.dumps(configs[0]))  # Hydra sets up the sweep from it.
+    whole.hydra.overrides.task = ours
+    jobs = dict(zip(map(tuple, product([*grid, *ours])), configs, strict=False))
+    return _Precomposed(whole, jobs), [*ours, *hydras]
 
 
-def _unresolved(overrides: Any) -> Overrides:
-    return tuple(OmegaConf.to_container(overrides))  # type: ignore[arg-type]
+def _with_run_dir(overrides: Sequence[str], folder: Path) -> list[str]:
+    """Return the overrides with this folder as their last one and their only `run_dir`."""
+    return [item for item in overrides if key_of(item) != "run_dir"] + [f"run_dir={_quoted(folder)}"]
 
 
-class _Precomposed(ConfigLoaderImpl):
-    """A config loader that hands back the configs already composed, and composes only what else is asked."""
+def _quoted(folder: Path) -> str:
+    return QuotedString(str(folder), Quote.single).with_quotes()
 
-    def __init__(self, jobs: Sequence[DictConfig], whole: DictConfig | None) -> None:
-        super().__init__(GlobalHydra.instance().config_loader().get_search_path())
-        self.repository, self.whole = Repository(self.get_search_path()), whole
-        configs = {_unresolved(config.hydra.overrides.task): pickle.dumps(config) for config in jobs}
+
+class _Precomposed:
+    """Hydra's config loader, but that it hands back the configs that are composed already."""
+
+    def __init__(self, whole: DictConfig, jobs: Mapping[Overrides, DictConfig]) -> None:
+        self.whole: DictConfig | None = whole
         # submitit stores a copy of this loader for every job. Similar configs compress to very little.
-        self.packed = lzma.compress(pickle.dumps(configs), preset=1)
+        pickles = {overrides: pickle.dumps(config) for overrides, config in jobs.items()}
+        self.packed = lzma.compress(pickle.dumps(pickles), preset=0)
 
     def load_configuration(self, *args: Any, **kwargs: Any) -> DictConfig:
         whole, self.whole = self.whole, None  # Hydra asks for it first, and once.
-        return super().load_configuration(*args, **kwargs) if whole is None else whole
+        return loader().load_configuration(*args, **kwargs) if whole is None else whole
 
     def load_sweep_config(self, master_config: DictConfig, sweep_overrides: list[str]) -> DictConfig:
         if pickled := _unpacked(self.packed).get(tuple(sweep_overrides)):
             return pickle.loads(pickled)
-        return super().load_sweep_config(master_config, sweep_overrides)
+        return loader().load_sweep_config(master_config, sweep_overrides)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # pickle looks for its hooks.
+            raise AttributeError(name)
+        return getattr(loader(), name)
 
 
 @functools.lru_cache(maxsize=1)
@@ -119,7 +139,7 @@ class _InThisProcess(dict[int, Job]):
         return dict, ()
 
 
-def run_job(config: DictConfig, built: Mapping[int, Job] | None = None) -> int:
+def run_job(config: DictConfig, built: Mapping[int, Job]) -> int:
     """Run one job and return its exit status. Hydra's launcher calls this, here or on a cluster's nodes."""
     node: Any = HydraConfig.get()
     _show_logs(node)
@@ -128,14 +148,10 @@ def run_job(config: DictConfig, built: Mapping[int, Job] | None = None) -> int:
     sweep, number = (Path(config.run_dir).name, int(node.job.num)) if in_sweep else (None, 0)
     if in_sweep:
         print(f"\nJob {number + 1}: {run_dir.name}", file=sys.stderr)
-    job = built.get(number) if built else None
+    job = built.get(number)
     # A sweeper from a plugin may choose other jobs.
     if not job or (job.overrides, job.run_dir) != (list(node.overrides.task), str(run_dir)):
         job = job_of(config, node, run_dir, sweep, number, build=_build_or_defer)
-    if node.output_subdir:  # Hydra has just saved the command line there, as it was typed.
-        for name in ("config.yaml", "hydra.yaml", "overrides.yaml"):
-            if (saved := run_dir / node.output_subdir / name).exists():
-                write_text(saved, job.without_secrets(read_text(saved)))
     status = launch(job)
     # A failed or over-budget job leaves the rest of its sweep running. A signal or Ctrl-C stops the sweep,
     # unless the job was submitted: the command that waits for it needs a result.

@@ -1,38 +1,27 @@
 """Where a command and its jobs are written, by `run_dir` or by Hydra's own keys."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
-from socialexp.cli.compose import OURS, Composed, primary, submits
+from socialexp.cli.compose import Composed, as_current, resolving, submits, typed_overrides
+from socialexp.cli.sources import OURS, primary
 from socialexp.errors import UserError
 from socialexp.io.secrets import without_credentials
+from socialexp.stored.configs import cache_after_chdir
 from socialexp.tasks.names import folder_name, key_of, settings
 
 PATH_KEYS = {"path", "test_path", "folders", "runs", "key", "filled", "reward_model", "python"}
 """The keys under which a config names files to read."""
 
 
-@contextmanager
-def as_current(config: DictConfig) -> Iterator[None]:
-    """Let `${hydra:...}` read this config's `hydra` node, as it does once Hydra has started the job."""
-    holder: Any = HydraConfig.instance()
-    before, holder.cfg = holder.cfg, config
-    try:
-        yield
-    finally:
-        holder.cfg = before
-
-
-def default_name(overrides: Iterable[str]) -> str:
-    """Return the name of a command's folder under outputs/."""
-    return folder_name([*overrides, *[f"config={primary()}"] * (primary() != OURS)])
+def default_folder(overrides: Sequence[str]) -> Path:
+    """Return the folder of a command that names none."""
+    named = overrides if primary() == OURS else [*overrides, f"config={primary()}"]
+    return _absolute("outputs") / folder_name(named)
 
 
 def place(composed: Composed, overrides: Sequence[str]) -> tuple[Path, list[Path]]:
@@ -64,13 +53,13 @@ def place(composed: Composed, overrides: Sequence[str]) -> tuple[Path, list[Path
 
 
 def _run_dir(config: DictConfig, overrides: Sequence[str]) -> str:
-    if _raw(config, "run_dir") in (None, ""):
-        return f"outputs/{default_name(overrides)}"
+    if (given := _raw(config, "run_dir")) in (None, ""):
+        return str(default_folder(overrides))
     typed = [item.partition("=")[2] for item in overrides if key_of(item) == "run_dir"]
     # Hydra reads 1.10 and 2026_01_31 as numbers.
-    if typed and isinstance(_raw(config, "run_dir"), int | float) and "," not in typed[-1]:
+    if typed and isinstance(given, int | float) and "," not in typed[-1]:
         return typed[-1]
-    return _text(config, "run_dir") or f"outputs/{default_name(overrides)}"
+    return _text(config, "run_dir") or str(default_folder(overrides))
 
 
 def _job_folder(config: DictConfig, root: Path) -> Path:
@@ -88,7 +77,7 @@ def _refuse_sharing(configs: Sequence[DictConfig], folders: Sequence[Path]) -> N
     by_folder: dict[Path, list[str]] = {}
     by_overrides: dict[tuple[str, ...], Path] = {}
     for config, folder in zip(configs, folders, strict=True):
-        given = _raw(config.hydra.overrides, "task")
+        given = typed_overrides(config)
         if changed := set(by_folder.setdefault(folder, settings(given))) ^ set(settings(given)):
             raise UserError(
                 f"Jobs that differ in {', '.join(sorted(set(map(key_of, changed))))} would share the folder "
@@ -99,16 +88,14 @@ def _refuse_sharing(configs: Sequence[DictConfig], folders: Sequence[Path]) -> N
 
 
 def _raw(node: DictConfig, key: str) -> Any:
-    value: Any = node._get_node(key)
-    return OmegaConf.to_container(value) if OmegaConf.is_config(value) else value and value._value()
+    """Return a key's value with its interpolations as they were written."""
+    plain: Any = OmegaConf.to_container(node)
+    return plain.get(key)
 
 
 def _text(config: DictConfig, key: str) -> str:
-    try:
-        with as_current(config):
-            value = OmegaConf.select(config, key, throw_on_missing=True)
-    except OmegaConfBaseException as error:
-        raise UserError(f"{key}: {str(error).splitlines()[0]}") from None
+    with as_current(config), resolving():
+        value = OmegaConf.select(config, key, throw_on_missing=True)
     return "" if value is None else str(value)
 
 
@@ -121,10 +108,9 @@ def anchored(config: dict[str, Any], start: Path, run_dir: Path) -> dict[str, An
 
     They are relative to `start`, the folder in which the command was typed.
     """
-    cache = Path(config["cache_dir"]).expanduser()
-    # The first release left the cache of such a job in the job's own folder.
-    inside = (run_dir / cache / "stages").is_dir() and not (start / cache / "stages").is_dir()
-    return _anchored(config, start) | {"cache_dir": str((run_dir if inside else start) / cache)}
+    return _anchored(config, start) | {
+        "cache_dir": str(cache_after_chdir(config["cache_dir"], start, run_dir))
+    }
 
 
 def _anchored(node: Any, start: Path, is_path: bool = False) -> Any:

@@ -6,13 +6,12 @@ from typing import Any
 
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf, open_dict
-from omegaconf.errors import OmegaConfBaseException
 
 from socialexp.cli.api_roles import with_api_settings
-from socialexp.cli.compose import Composed, expand, primary, typed_overrides
-from socialexp.cli.layout import as_current, place
+from socialexp.cli.compose import Composed, as_current, expand, resolving, typed_overrides
+from socialexp.cli.layout import place
+from socialexp.cli.sources import primary
 from socialexp.errors import UserError
-from socialexp.stored.configs import present_override
 
 
 def show_config(
@@ -23,23 +22,21 @@ def show_config(
     config = _first(composed)
     if resolve:
         place(composed, overrides)
-        with as_current(config):
+        with as_current(config), resolving():
             config = OmegaConf.merge(config, with_api_settings(config, typed_overrides(config)))
     package = None if package == "_global_" else package
     keys = [str(key) for key in config if part == "all" or (key == "hydra") == (part == "hydra")]
     with open_dict(config.hydra):
         del config.hydra["help"], config.hydra["hydra_help"]  # Hydra leaves out these long texts too.
-    try:
-        with as_current(config):
-            node = OmegaConf.select(config, package, default=...) if package else config
-            if node is ... or (package and package.partition(".")[0] not in keys):
-                raise UserError(f"--cfg {part} has no package {package}. It has {', '.join(keys)}.")
-            shown: Any = _plain(node, resolve)
-    except OmegaConfBaseException as error:
-        raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+    with as_current(config), resolving():
+        node = OmegaConf.select(config, package, default=...) if package else config
+        if node is ... or (package and package.partition(".")[0] not in keys):
+            raise UserError(f"--cfg {part} has no package {package}. It has {', '.join(keys)}.")
+        shown: Any = _plain(node, resolve)
     shown = shown if package else {key: shown[key] for key in keys}
     if isinstance(shown, dict | list):
-        print(f"# @package {package}\n" * bool(package) + OmegaConf.to_yaml(shown), end="")
+        header = f"# @package {package}\n" if package else ""
+        print(header + OmegaConf.to_yaml(shown), end="")
     else:
         print(shown)
 
@@ -47,7 +44,7 @@ def show_config(
 def show_info(overrides: Sequence[str], multirun: bool, topic: str) -> None:
     """Print what Hydra knows on a topic, such as the defaults list or the search path."""
     config = _first(expand(overrides, multirun))
-    given = [*_plain(config.hydra.overrides.hydra), *map(present_override, typed_overrides(config))]
+    given = [*_plain(config.hydra.overrides.hydra), *typed_overrides(config)]
     hydra: Any = GlobalHydra.instance().hydra
     hydra.show_info(topic, primary(), given)
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import pydantic
-import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from hydra.utils import get_class
@@ -20,9 +19,8 @@ from socialexp.cli.compose import compose, search_path
 from socialexp.cli.isolation import isolated
 from socialexp.cli.resolve import resolved_config
 from socialexp.errors import UserError
-from socialexp.io.files import read_text
 from socialexp.models.api.endpoint import Endpoint
-from socialexp.stored.configs import present_config, present_override
+from socialexp.stored.configs import read_run_config
 from socialexp.tasks.job import Settings
 
 GROUPS = ("engine", "policy", "train_judge")
@@ -51,7 +49,7 @@ class RunConfig:
         if self.file:
             for name, value in _leaves(node):
                 if not _is_harmless(name, value):
-                    remedy = "Import its module first, if you trust it. " * (name == "_target_")
+                    remedy = "Import its module first, if you trust it. " if name == "_target_" else ""
                     raise UserError(
                         f"{self.file} has {name}: {value}. {remedy}A stored run may name only components "
                         "that this process already knows, so that opening it runs no code of its choice."
@@ -74,20 +72,16 @@ class RunConfig:
 def read_config(run_dir: Path, overrides: Sequence[str] = ()) -> RunConfig:
     """Return a stored run's config with the user's overrides, and with this machine's cache and engine."""
     file = run_dir / "config.yaml"
-    try:
-        stored = yaml.safe_load(read_text(file))
-    except yaml.YAMLError:
-        stored = None
-    if not isinstance(stored, dict) or not all(key in stored for key in ("model", "policy", "method")):
+    stored = read_run_config(file)
+    if not all(key in stored for key in ("model", "policy", "method")):
         raise UserError(f"{file} is not a run's config. Copy the whole run folder, or run its command again.")
-    defaults = _defaults()
-    values = defaults | present_config(stored) | {"cache_dir": defaults["cache_dir"], "engine": None}
+    values = stored | {"cache_dir": _usual_cache_dir(), "engine": None}
 
     parsed = _parse(overrides)
     fresh = _chosen([key for key in parsed if key in GROUPS], overrides)
     for group in fresh.keys() - {"engine"}:
         values = _replaced(values, values.get(group), fresh[group]) | {group: fresh[group]}
-    # A stored engine names a program to start. Local models are known by a key that every release gave them.
+    # A stored engine names a program to start. Local models are known by their `kv_cache_gib`.
     engine = {"engine": fresh.get("engine")}
     values = _mapped(values, lambda node: node | engine if node.keys() & {"engine", "kv_cache_gib"} else node)
     for key, value in parsed.items():
@@ -100,16 +94,13 @@ def read_config(run_dir: Path, overrides: Sequence[str] = ()) -> RunConfig:
     return config
 
 
-def _defaults() -> dict[str, Any]:
-    """Return the settings in our primary config. An earlier release's runs lack some of them."""
-    primary: Any = OmegaConf.create((resources.files("socialexp.conf") / "config.yaml").read_text("utf-8"))
-    plain = {key: primary.get(key) for key in Settings.__annotations__ if key not in ("trainer", "wandb")}
-    return {key: value for key, value in plain.items() if key in primary}
+def _usual_cache_dir() -> str:
+    return OmegaConf.create((resources.files("socialexp.conf") / "config.yaml").read_text("utf-8")).cache_dir
 
 
 def _parse(overrides: Sequence[str]) -> dict[str, Any]:
     try:
-        parsed = OverridesParser.create().parse_overrides([present_override(item) for item in overrides])
+        parsed = OverridesParser.create().parse_overrides(list(overrides))
     except HydraException as error:
         raise UserError(f"Cannot read the overrides {list(overrides)}: {error}") from None
     for item in parsed:

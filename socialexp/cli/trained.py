@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
 from omegaconf import DictConfig, OmegaConf
 
 from socialexp.cli.compose import compose
 from socialexp.errors import UserError
-from socialexp.io.files import load_json, read_text
+from socialexp.io.files import load_json
+from socialexp.stored.configs import read_run_config
 from socialexp.tasks.names import key_of
 
 Choices = dict[str, Any]
@@ -27,10 +27,10 @@ def as_trained(run: Path, overrides: list[str], choices: Choices) -> tuple[Choic
     """
     given, task = set(map(key_of, overrides)), choices["task"]
     whole = task in ("chat", "export")
-    groups = ["policy"] * (whole or choices["method"] == "none") * ("policy" not in given)
+    groups = ["policy"] if (whole or choices["method"] == "none") and "policy" not in given else []
     if not ((groups or whole) and (run / "job.json").is_file() and (run / "config.yaml").is_file()):
         return None
-    labels, stored = load_json(run / "job.json")["labels"], yaml.safe_load(read_text(run / "config.yaml"))
+    labels, stored = load_json(run / "job.json")["labels"], read_run_config(run / "config.yaml")
     if "policy" not in stored:  # It has the scores of an export, and no model.
         return None
     if task == "chat" and "benchmark" not in given and "max_turns" in stored["benchmark"]:

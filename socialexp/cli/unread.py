@@ -5,30 +5,30 @@ Any key that cannot be reached in that way is unread. The keys inside a class's 
 """
 
 import dataclasses
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from hydra.conf import HydraConf
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from socialexp.cli.build import SHARED
-from socialexp.cli.compose import Composed
+from socialexp.cli.compose import Composed, as_current, leaves
+from socialexp.cli.sources import file_that_sets
 from socialexp.errors import UserError
-from socialexp.stored.configs import present_override
 from socialexp.tasks.job import Settings
 from socialexp.tasks.names import key_of
 
-ALWAYS_READ = ("task", "run_dir", "hydra", *Settings.__annotations__)
+ALWAYS_READ = ("task", "run_dir", *Settings.__annotations__)
 SOMETIMES_READ = (*SHARED, "api", "analyses", "force", "evaluate_before")
 """Our top-level keys that only some tasks and methods read."""
 PASSED_ON = {f"{node}.{key}" for node in ("benchmark", "data") for key in ("path", "language", "columns")}
-"""Keys that every benchmark or data set accepts, and that work only if its `source` refers to them."""
+"""Keys that every benchmark or data set accepts, and that work only if its `source` has them too."""
 
-_CHOOSE_OTHERS = ("method", "model", "benchmark", "credit", "api")
-"""These groups also choose other groups' options, so they have an effect even if their node is unread."""
-_ONLY_IN_SWEEPS = re.compile(r"hydra[./](sweep|sweeper|launcher)\b")
-_REFERENCE = re.compile(r"\$\{\s*(?:[\w.]+:\s*['\"]?)?([\w.]+)(?![\w.]*:)")
+_CHOOSE_OTHERS = ("method", "model", "benchmark", "credit", "scale", "api")
+"""These groups also set other groups' keys or options, so they matter even if their node is unread."""
+_ONLY_IN_SWEEPS = ("hydra.sweep", "hydra.sweeper", "hydra.launcher")
 
 
 def check_overrides(overrides: Sequence[str], composed: Composed) -> list[str]:
@@ -36,85 +36,119 @@ def check_overrides(overrides: Sequence[str], composed: Composed) -> list[str]:
 
     Call it before the folders are written into the configs, since their interpolations read keys too.
     """
-    readers = [_Reader(config) for config in composed.jobs]
-    warnings = [*_replaced(overrides), *_for_another_mode(overrides, composed, readers[0])]
-    typed: set[str] = set()
-    for item in (present_override(item) for item in overrides if not item.startswith("~")):
-        unread = set.intersection(*(reader.unread(key_of(item)) for reader in readers))
-        typed |= unread
-        if not unread:
-            continue
-        key = min(unread)
-        is_ours = _root(key) in SOMETIMES_READ and not any(_within(key, other) for other in PASSED_ON)
-        # A callback is given the whole config, and may read any of it.
-        if item.startswith("+") and not is_ours and not composed.jobs[0].hydra.callbacks:
-            raise UserError(f"Nothing reads the key {key}. Remove it, or add --cfg job to list the keys.")
-        warnings.append(f"{key} has no effect, since nothing in this command reads it.")
-    in_files = set.intersection(*(reader.stray() for reader in readers)) - typed
-    return warnings + [f"A config file sets {key}, which nothing reads." for key in sorted(in_files)[:3]]
+    first = composed.jobs[0]
+    given = [item for item in overrides if not item.startswith("~")]
+    unread, stray = {key_of(item): set[str]() for item in given}, set[str]()
+    for number, config in enumerate(composed.jobs):
+        if number and not (stray or any(unread.values())):
+            break
+        reader = _Reader(config)
+        for key, in_vain in reader.unread(unread).items():
+            unread[key] = unread[key] & in_vain if number else in_vain
+        stray = stray & reader.stray() if number else reader.stray()
+
+    warnings = [*_replaced(overrides), *_for_another_mode(overrides, composed)]
+    refuses = not first.hydra.callbacks  # A callback is given the whole config, and may read any of it.
+    for item in given:
+        if key := min(unread[key_of(item)], default=None):
+            is_ours = _root(key) in SOMETIMES_READ and not any(_within(key, other) for other in PASSED_ON)
+            if item.startswith("+") and not is_ours and refuses:
+                raise UserError(f"Nothing reads the key {key}. Remove it, or add --cfg job to list the keys.")
+            warnings.append(f"{key} has no effect, since nothing in this command reads it.")
+    if refuses and (key := min(stray, default=None)):
+        file = file_that_sets(key, first.hydra) or "This command"
+        raise UserError(f"{file} sets {key}, which nothing reads. Add --cfg job to list the keys.")
+    return warnings
+
+
+def _watched(key: str, value: Any, *, _root_: DictConfig) -> Any:
+    _root_._read[key] = True
+    return value
+
+
+OmegaConf.register_new_resolver("watched", _watched, replace=True)
 
 
 class _Reader:
     """What one job reads of its config."""
 
     def __init__(self, config: DictConfig) -> None:
-        raw: Any = OmegaConf.to_container(config)
-        self.groups = set(raw["hydra"]["runtime"]["choices"])
-        del raw["hydra"]["overrides"], raw["hydra"]["job"]["override_dirname"]
-        self.leaves = dict(_leaves(raw))
-        waiting = {key: found for key, value in self.leaves.items() if (found := _references(key, value))}
-        self.referred: set[str] = set()
-        while reached := [key for key in waiting if self._reads(key)]:
-            self.referred.update(*map(waiting.pop, reached))
-        if self._reads("api.name"):
-            self.referred.add("api")  # A role that takes the name takes all its keys.
+        self._config = config
+        self._raw: Any = OmegaConf.to_container(config)
+        self._groups = set(self._raw["hydra"]["runtime"]["choices"])
+        self._leaves = dict(leaves(self._raw))
 
-    def _reads(self, key: str) -> bool:
-        return _root(key) in ALWAYS_READ or self._refers_to(key)
+    def unread(self, keys: Iterable[str]) -> dict[str, set[str]]:
+        """Return what an override of each of these keys or groups sets in vain."""
+        under = {key: {leaf for leaf in self._leaves if _within(leaf, key)} for key in keys}
+        doubtful = {
+            key: set()
+            if key in _CHOOSE_OTHERS and key in self._groups
+            else set(filter(self._in_doubt, found))
+            for key, found in under.items()
+        }
+        watched = set().union(*doubtful.values())
+        read = self._read(watched, ALWAYS_READ)
+        if any(_root(key) == "api" for key in watched) and self._read(
+            {"api.name", "api.judge_name"}, ALWAYS_READ
+        ):
+            read |= {key for key in watched if _root(key) == "api"}  # A role that takes the name takes all.
+        return {
+            key: ({key} if found and found == under[key] and not found & read else set())
+            if key in self._groups
+            else (found - read) | set(filter(self._stops_short, under[key]))
+            for key, found in doubtful.items()
+        }
 
-    def _refers_to(self, key: str) -> bool:
-        return any(_within(key, other) or _within(other, key) for other in self.referred)
+    def stray(self) -> set[str]:
+        """Return the keys outside our nodes that nothing refers to. `credit` suits only some rules."""
+        known = (*ALWAYS_READ, *SOMETIMES_READ, *self._groups, "credit", "hydra")
+        others = {key for key in self._leaves if _root(key) not in known}
+        return others - self._read(others, [root for root in known if root != "hydra"])
 
-    def unread(self, key: str) -> set[str]:
-        """Return what an override of this key or group sets in vain."""
-        under = [leaf for leaf in self.leaves if _within(leaf, key)]
-        if key in self.groups:
-            return {key} if under and key not in _CHOOSE_OTHERS and not self._reads(key) else set()
+    def _in_doubt(self, key: str) -> bool:
         if _root(key) == "hydra":
-            return {leaf for leaf in under if not _hydra_knows(leaf) and not self._refers_to(leaf)}
-        return {leaf for leaf in under if not self._reads(leaf) or self._stops_short(leaf)}
+            return not _hydra_knows(key)
+        handed_over = (value for name, value in self._leaves.items() if _root(name) == "task")
+        return _root(key) not in ALWAYS_READ and f"${{{_root(key)}}}" not in handed_over
+
+    def _read(self, keys: set[str], roots: Sequence[str]) -> set[str]:
+        """Return those of the keys that resolving these top-level nodes, and Hydra's, looks up."""
+        if not keys:
+            return set()
+        raw: Any = _watching(self._raw, keys) | {"_read": {}}
+        raw["hydra"]["job"] |= {"id": "0", "num": 0}
+        del raw["hydra"]["overrides"]["hydra"], raw["hydra"]["help"], raw["hydra"]["hydra_help"]
+        probe = OmegaConf.create(raw)
+        starts = [key for key, value in self._leaves.items() if _root(key) == "hydra" and "${" in str(value)]
+        for key in (*roots, *(key for key in starts if key not in keys and "override" not in key)):
+            # An interpolation that fails is reported when the job is built.
+            with as_current(probe), suppress(OmegaConfBaseException):
+                if OmegaConf.is_config(node := OmegaConf.select(probe, key)):
+                    OmegaConf.to_container(node, resolve=True)
+        return set(probe._read)
 
     def _stops_short(self, key: str) -> bool:
         """Return whether this is a value for a source of ours that does not take it."""
         if not (field := next((one for one in PASSED_ON if _within(key, one)), None)):
             return False
-        node = _root(key)
-        ours = (self.leaves.get(f"{part}._target_") for part in (node, f"{node}.source"))
-        taken = any(_within(other, field) for other in self.referred)
-        is_neutral = self.leaves[key] in (None, "en")
-        return all(str(target).startswith("socialexp.") for target in ours) and not (taken or is_neutral)
-
-    def stray(self) -> set[str]:
-        """Return the unread keys outside the groups' nodes. A preset's `credit` suits only some rules."""
-        known = (*SOMETIMES_READ, *self.groups, "credit")
-        return {key for key in self.leaves if _root(key) not in known and not self._reads(key)}
+        node, name = field.split(".")
+        targets = (self._leaves.get(f"{part}._target_") for part in (node, f"{node}.source"))
+        is_ours = all(str(target).startswith("socialexp.") for target in targets)
+        return is_ours and name not in self._raw[node]["source"] and self._leaves[key] not in (None, "en")
 
 
-def _leaves(node: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in node.items():
+def _watching(node: dict[Any, Any], keys: set[str], prefix: str = "") -> dict[Any, Any]:
+    """Return a copy of a plain config in which each of these keys notes that it was read."""
+    copy = {}
+    for index, (name, value) in enumerate(node.items()):
         if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
+            copy[name] = _watching(value, keys, f"{prefix}{name}.")
+        elif (key := f"{prefix}{name}") in keys:
+            copy |= {name: f"${{watched:'{key}',${{._{index}}}}}", f"_{index}": value}
         else:
-            yield f"{prefix}{key}", value
-
-
-def _references(key: str, value: Any) -> set[str]:
-    """Return the keys that a value's interpolations name, also as a resolver's first argument."""
-    found = set()
-    for name in _REFERENCE.findall(str(value)):
-        up = len(name) - len(name.lstrip("."))
-        found.add(".".join([*(key.split(".")[:-up] if up else ()), name.strip(".")]).strip("."))
-    return found
+            copy[name] = value
+    return copy
 
 
 def _root(key: str) -> str:
@@ -137,22 +171,24 @@ def _hydra_knows(key: str) -> bool:
 
 def _replaced(overrides: Sequence[str]) -> Iterator[str]:
     values: dict[str, str] = {}
-    for item in map(present_override, overrides):
+    for item in overrides:
         key, value = key_of(item), item.partition("=")[2]
         # Hydra merges mappings, and a key may be deleted to be set afresh.
         if value and not value.startswith("{") and values.setdefault(key, value) != value:
             yield f"{key} is given more than once, and only its last value counts."
 
 
-def _for_another_mode(overrides: Sequence[str], composed: Composed, first: _Reader) -> Iterator[str]:
+def _for_another_mode(overrides: Sequence[str], composed: Composed) -> Iterator[str]:
     keys = [key_of(item) for item in overrides]
-    folder = "hydra.sweep.dir" if composed.is_sweep else "hydra.run.dir"
-    if "run_dir" in keys and "run_dir" not in _references(folder, first.leaves[folder]):
-        yield f"run_dir has no effect, since {folder} names another folder."
+    mode = "sweep" if composed.is_sweep else "run"
+    if "run_dir" in keys and "run_dir" not in str(OmegaConf.to_container(composed.jobs[0].hydra[mode])):
+        yield f"run_dir has no effect, since hydra.{mode}.dir names another folder."
     if composed.is_sweep:
         if "hydra.run.dir" in keys:
             yield "hydra.run.dir has no effect on a sweep, whose folder is run_dir or hydra.sweep.dir."
         if "hydra.mode=RUN" in overrides:
             yield "hydra.mode=RUN has no effect, since -m and the SLURM launcher always sweep."
     else:
-        yield from (f"{key} has no effect without -m." for key in keys if _ONLY_IN_SWEEPS.match(key))
+        for key in keys:
+            if any(_within(key.replace("/", "."), node) for node in _ONLY_IN_SWEEPS):
+                yield f"{key} has no effect without -m."

@@ -3,7 +3,7 @@
 import pytest
 
 from socialexp.cli import hardware
-from socialexp.cli.slurm_request import Request
+from socialexp.cli.allocation import Allocation
 from socialexp.errors import UserError
 from socialexp.training.engine import sizing
 from tests.compose import command
@@ -41,10 +41,10 @@ NO_GPUS = "hydra.launcher.gpus_per_node=null"
         (f"{EIGHT} hydra/launcher/site=released", (1, 8, 8, None), ["cpus_per_task", "mem_gb"]),
     ],
 )
-def test_the_request_follows_the_trainer_or_a_warning_names_the_key(submitted, capsys, line, asked, keys):
+def test_the_allocation_follows_the_trainer_or_a_warning_names_the_key(submitted, capsys, line, asked, keys):
     submission = submitted(line)
-    request = submission.request
-    assert (request.nodes, request.gpus, request.cpus, request.memory_gb) == asked
+    allocation = submission.allocation
+    assert (allocation.nodes, allocation.gpus, allocation.cpus, allocation.memory_gb) == asked
     submission.check()
     warnings = capsys.readouterr().err.splitlines()
     assert all(key in warning for key, warning in zip(keys, warnings, strict=True))
@@ -53,7 +53,7 @@ def test_the_request_follows_the_trainer_or_a_warning_names_the_key(submitted, c
 @pytest.mark.parametrize(
     ("line", "advice"),
     [
-        ("trainer.processes=2,4", "Set hydra.launcher.gpus_per_node=2"),  # Hydra asks for the default, 1.
+        ("trainer.processes=2,4", "Set hydra.launcher.gpus_per_node=4"),  # The first job's is asked for.
         ("trainer.nodes=2,4", "a command of its own"),
         ("model.device=cuda:1", "Set hydra.launcher.gpus_per_node=2"),
     ],
@@ -67,8 +67,8 @@ def test_offloading_is_compared_with_the_memory(submitted, monkeypatch):
     (job,) = submitted("method=cloning trainer=zero3 trainer.offload=true model.lora=null").jobs
     monkeypatch.setattr(sizing, "shape_of", lambda model: sizing.Shape(0, 0, 0, 0, 0, 0, True, 2**32))
     # Five float32 numbers for each parameter.
-    assert "keeps 80 GiB" in " ".join(hardware.request_warnings(job, Request(1, 1, 8, 48, False)))
-    assert not any(hardware.request_warnings(job, Request(1, 1, 8, 96, False)))
+    assert "keeps 80 GiB" in " ".join(hardware.allocation_warnings(job, Allocation(1, 1, 8, 48, False)))
+    assert not any(hardware.allocation_warnings(job, Allocation(1, 1, 8, 96, False)))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from socialexp.io.files import load_json, load_jsonl
 from socialexp.pipeline.component import parts
 from socialexp.pipeline.stages import in_order
-from tests.compose import build, command, run
+from tests.compose import build, run
 
 METHODS = ("savoir", "lhrl_vgr", "social_r1")
 MODELS = {"qwen7b": "Qwen/Qwen2.5-7B-Instruct", "qwen4b": "Qwen/Qwen3-4B"}
@@ -79,21 +79,7 @@ def test_a_setting_redoes_its_stage_and_what_follows(change, redone, small):
 
 
 @pytest.mark.parametrize(
-    "change", ["method=lhrl_vgr", "method=social_r1", "method=none", "credit=scaled", "benchmark=tombench"]
+    "change", ["method=lhrl_vgr", "method=episode_grpo", "method=none", "credit=scaled", "benchmark=tombench"]
 )
 def test_the_quickstart_takes_any_other_choice(change):
     assert build("experiment=quickstart", change).evaluate_before
-
-
-def test_the_quickstart_the_learning_experiment_and_its_control_differ_only_in_rl(terse_model):
-    def training(*overrides):
-        (task,) = command(*overrides, f"model.name='{terse_model}'", "seed=0").tasks
-        return [stage.key for stage in in_order([task.training.trained.trained])]
-
-    savoir, control = (
-        training("experiment=learning_curves", f"variant=learning/{v}") for v in ("savoir", "shuffled")
-    )
-    quickstart = training("experiment=quickstart")
-    assert training("experiment=quickstart", "benchmark=false_belief") == quickstart
-    assert quickstart[:-1] == savoir[:-1] == control[:-1]
-    assert len({quickstart[-1], savoir[-1], control[-1]}) == 3

@@ -1,6 +1,7 @@
 """A command that cannot work says why and what to do, before anything runs."""
 
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -115,3 +116,16 @@ def test_a_full_gpu_ends_the_job_with_a_remedy(tmp_path, monkeypatch):
     (job,) = command(*API, f"run_dir='{tmp_path}'", "wandb.mode=disabled").jobs
     assert execute(job) == Exit.FAILED
     assert "Lower the stage's micro_batch_tokens" in load_json(tmp_path / "job.json")["error"]
+
+
+def test_a_key_that_the_chosen_method_lacks_is_traced_to_its_file(monkeypatch):
+    tutorial = Path(__file__).parents[2] / "examples/tutorial"
+    monkeypatch.syspath_prepend(tutorial)
+    monkeypatch.chdir(tutorial)
+    line = ("experiment=market", "method=none")
+    with pytest.raises(
+        UserError, match=r"market\.yaml sets method\.\w+, which method=none does not"
+    ) as error:
+        command(*line, config_dir="conf")
+    remedy = shlex.split(str(error.value).partition("or add ")[2].rstrip("."))
+    assert command(*line, *remedy, config_dir="conf").tasks[0].method.name == "none"

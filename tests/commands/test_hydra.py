@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from socialexp.cli.check import check_rows
 from socialexp.cli.entry import _main
-from socialexp.cli.rows import check_rows
 from socialexp.errors import UserError
 from socialexp.io.files import load_json
 from tests.commands.test_launching import probe  # noqa: F401
@@ -175,12 +175,12 @@ def test_a_primary_config_of_your_own_is_the_one_that_is_checked_and_run(main, t
 def test_a_users_config_file_is_not_passed_over_in_silence(main, tmp_path, capsys):
     (tmp_path / "more/variant").mkdir(parents=True)
     (tmp_path / "more/variant/mine.yaml").write_text("# @package _global_\nsed: 1\ntask:\n  word: Room #4")
+    with pytest.raises(UserError, match=r"mine\.yaml sets sed, which nothing reads"):
+        main(*PROBE, "variant=mine", f"hydra.searchpath=[file://{tmp_path}/more]")
+    assert "line 4: YAML takes '#4'" in " ".join(capsys.readouterr().err.split())
     (tmp_path / "conf/task/report.yaml").write_text("word: mine")
-    assert main(*PROBE, "variant=mine", f"hydra.searchpath=[file://{tmp_path}/more]") == 0
-    main("--config-dir=conf", "task=report", "--cfg", "job")
-    printed = " ".join(capsys.readouterr().err.split())
-    for warning in ("sets sed, which nothing reads", "line 4: YAML takes '#4'", "report.yaml is not read"):
-        assert warning in printed
+    with pytest.raises(UserError, match=r"report\.yaml would not be read"):
+        main("--config-dir=conf", "task=report", "--cfg", "job")
 
 
 def test_callbacks_hear_of_a_job_that_failed(main, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """Hydra's own features, and child ranks, with a task that only notes where it ran."""
 
+import lzma
 import os
 import sys
 
@@ -14,6 +15,9 @@ from socialexp.pipeline.ranks import Trainer
 from socialexp.tasks import folder
 from socialexp.tasks.execute import Exit
 from tests.compose import command
+
+XZ = b"\xfd7zXZ"
+"""How the compressed configs inside a pickle begin."""
 
 PROBE = """
 import os
@@ -91,3 +95,22 @@ def test_a_rank_leaves_another_jobs_record_alone(breaks, probe, tmp_path, monkey
         assert run_node(job, Node(0, Trainer(), tmp_path / "board"))[0] == Exit.FAILED
     assert load_json(tmp_path / "run/job.json")["status"] == "running"
     assert ("exited with status" in capfd.readouterr().err) == bool(breaks)
+
+
+@pytest.mark.parametrize("launcher", ["basic", "submitit_local"])
+def test_a_password_reaches_the_job_and_no_file(launcher, probe, tmp_path, monkeypatch):
+    """submitit pickles a job for a process of its own, here as under SLURM. The probe writes backwards."""
+    urls = [f"http://ann:hunter2-{n}@localhost:1/v1?deployment={n}" for n in "ab"]
+    (tmp_path / "conf/variant").mkdir()
+    (tmp_path / "conf/variant/own.yaml").write_text("# @package _global_\njudge:\n  base_url: ${task.word}")
+    (tmp_path / "probe.py").write_text(PROBE.replace('"word": self.word', '"word": self.word[::-1]'))
+    line = ("variant=own", f"task.word='{urls[0]}','{urls[1]}'", "hydra.output_subdir=.hydra")
+    line += (f"hydra/launcher={launcher}", "partner.base_url=http://bo:hunter2@localhost:2")
+    monkeypatch.setattr(sys, "argv", ["socialexp", "--config-dir=conf", "-m", *probe, *line])
+    assert _main() == 0
+    assert sorted(load_json(path)["word"][::-1] for path in tmp_path.glob("run/*/seen.json")) == urls
+    written = [path.read_bytes() for path in (tmp_path / "run").rglob("*") if path.is_file()]
+    packed = [data[data.index(XZ) :] for data in written if XZ in data]
+    assert bool(packed) == (launcher != "basic")
+    written += [lzma.LZMADecompressor().decompress(data) for data in packed]
+    assert not any(b"hunter2" in data for data in written)

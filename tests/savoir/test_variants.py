@@ -25,7 +25,10 @@ def settings(*overrides):
     from omegaconf import OmegaConf
 
     with search_path():
-        config = OmegaConf.to_container(compose(overrides))
+        composed = compose(overrides)
+    config = OmegaConf.to_container(composed)
+    if "credit" in config["method"]:
+        config["method"]["credit"] = OmegaConf.to_container(composed.method.credit, resolve=True)
     return flat({key: value for key, value in config.items() if key != "hydra"})
 
 

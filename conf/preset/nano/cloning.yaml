@@ -1,36 +1,21 @@
 # @package _global_
 # Behaviour cloning with model=nano.
 # A model that starts from random weights needs many more steps than the papers', at far higher learning rates.
-# It serves any data and benchmark, whose own files state their numbers.
-# Every value is [ours] unless it has another mark.
-
-model:
-  architecture:
-    layers: 3
-    width: 128
-    mlp_width: 256
-    heads: 4
-    kv_heads: 2
-    vocabulary: 1024
-    positions: 2048
-    init_std: 0.02
+# These are the numbers that differ from the groups' files. Every one is [ours].
 
 policy:
-  dialogue:
-    temperature: 0.5
-    max_tokens: 80
+  dialogue: {temperature: 0.5, max_tokens: 80}
+
+benchmark:
+  limit: ${by_scale:null,32}  # scale=laptop scores a sample
 
 method:
-  demonstrations: null  # clone all the episodes that the data has, or one by the teacher for each task
-  private_weight: 3.0  # the loss weight of a private answer, such as the selection in Deal or No Deal
+  private_weight: 3.0
   cloning:
     optimizer: muon
     learning_rate: 6.0e-3
-    schedule: linear
     warmup: 0.04
     weight_decay: 0.1
-    max_grad_norm: 1.0
     steps: 1300
     batch_size: 32
-    max_length: 4096  # [stated] by Sotopia-RL
     checkpoint_every: 200

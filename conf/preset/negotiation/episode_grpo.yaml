@@ -1,19 +1,8 @@
 # @package _global_
 # experiment=negotiation: episode GRPO with model=nano on Deal or No Deal.
-# The rows share one cloned model while this folder's three files agree on the model, the data and the cloning.
+# The rows share one cloned model while this folder's three files agree on the data and the cloning.
 # A model that starts from random weights needs many more steps than the papers', at far higher learning rates.
-# Every value is [ours] unless it has another mark.
-
-model:
-  architecture:
-    layers: 3
-    width: 128
-    mlp_width: 256
-    heads: 4
-    kv_heads: 2
-    vocabulary: 1024
-    positions: 2048
-    init_std: 0.02
+# These are the numbers that differ from the groups' files. Every one is [ours].
 
 policy:
   dialogue:
@@ -21,60 +10,20 @@ policy:
     max_tokens: 24  # the cloned model's turns have about seven words, unless it has begun to babble
 
 data:
-  limit: null
-  max_turns: 20  # turns of talk; the two players' final selections are not counted
-  max_tokens: 64  # the token limit of a partner's or teacher's turn
-  source:
-    clone: agreed  # only the human dialogues that ended in a deal
-    permute_items: true  # each under all six ways of renaming the items
+  source: {clone: agreed, permute_items: true}
 
 benchmark:
-  limit: null  # all 390 test games
   repeats: 4
-  max_turns: 20
-  max_tokens: 64
 
 method:
-  demonstrations: null  # clone all the episodes that the data has, or one by the teacher for each task
-  private_weight: 3.0  # the loss weight of a private answer, such as the selection in Deal or No Deal
+  private_weight: 3.0
   cloning:
     optimizer: muon
     learning_rate: 6.0e-3
-    schedule: linear
     warmup: 0.04
     weight_decay: 0.1
-    max_grad_norm: 1.0
     steps: 2200  # with fewer, the cloned model often names a share that it did not agree to
     batch_size: 32
-    max_length: 4096  # [stated] by Sotopia-RL
     checkpoint_every: 200
-
-  credit:
-    weights:  # the weight of each dimension in the utility; only the ratios count
-      goal: 1
-      relationship: 0
-      knowledge: 0
-      believability: 0
-      secret: 0
-      social_rules: 0
-      financial_and_material_benefits: 0
-
-  group_size: 8  # episodes of each task and seat
-  malformed_penalty: 0.1
-  grpo:
-    optimizer: adamw
-    learning_rate: 3.0e-4
-    schedule: constant
-    warmup: 0.0
-    weight_decay: 0.0
-    max_grad_norm: 1.0
-    steps: 48
-    states_per_step: 16
-    updates_per_step: 1
-    kl: 0.04
-    clip: 0.2
-    importance_cap: 3.0
-  validation:
-    every: 24  # RL steps between two scorings on the validation split
-    size: 389
-    keep_best: false
+  grpo: {learning_rate: 3.0e-4, steps: 48, states_per_step: 16}
+  validation: {every: 24, size: 389, keep_best: false}

@@ -1,7 +1,7 @@
 # @package _global_
 # The control: SAVOIR's run, with the rewards shuffled within each group.
 defaults:
-  - /variant/negotiation/savoir
+  - override /method: savoir
 
 method:
   shuffle_rewards: true

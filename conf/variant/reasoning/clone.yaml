@@ -1,4 +1,7 @@
 # @package _global_
 # The warm start, before any RL.
 defaults:
-  - /variant/social_r1/base
+  - override /method: social_r1
+
+method:
+  rl: false

@@ -1,4 +1,10 @@
 # @package _global_
 # RL rewards only the right answer in the right format.
 defaults:
-  - /variant/social_r1/outcome_only
+  - override /method: social_r1
+
+method:
+  rewards:
+    structure: {enabled: false}
+    content: {enabled: false}
+    length: {enabled: false}

@@ -1,7 +1,7 @@
 # @package _global_
 # The control: all five rewards, with the total rewards shuffled within each group.
 defaults:
-  - /variant/social_r1/full
+  - override /method: social_r1
 
 method:
   shuffle_rewards: true

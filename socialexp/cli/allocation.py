@@ -12,7 +12,7 @@ OTHER_MEMORY_OPTIONS = {"mem", "mem_per_gpu", "mem_per_cpu"}
 
 
 @dataclass(frozen=True)
-class Request:
+class Allocation:
     """The resources that the SLURM launcher asks for. All but `nodes` are for one node."""
 
     nodes: int
@@ -24,7 +24,7 @@ class Request:
 
     @classmethod
     def of(cls, launcher: Any) -> Self:
-        """Read the request from the config node `hydra.launcher`."""
+        """Read the allocation from the config node `hydra.launcher`."""
         default = launcher.mem_gb is None and not _other_memory_options(launcher)
         return cls(launcher.nodes, _gpus(launcher), launcher.cpus_per_task, launcher.mem_gb, default)
 

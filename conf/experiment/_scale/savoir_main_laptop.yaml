@@ -1,6 +1,0 @@
-# @package _global_
-# The fixed partner is bargain's scripted one.
-hydra:
-  sweeper:
-    params:
-      partner: self,rules

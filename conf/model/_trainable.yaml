@@ -1,9 +1,0 @@
-defaults:
-  - _local
-  - _self_
-
-gradient_checkpointing: true
-lora:  # null trains every weight
-  rank: 8  # [stated] by Sotopia-RL, as is alpha
-  alpha: 16
-  targets: all-linear  # [ours] or a list, such as [q_proj,v_proj]

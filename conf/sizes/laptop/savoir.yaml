@@ -1,2 +1,0 @@
-# @package _global_
-defaults: [/sizes/laptop/_credit_pipeline]

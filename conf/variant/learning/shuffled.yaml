@@ -1,7 +1,0 @@
-# @package _global_
-# The control: SAVOIR's run, with the rewards shuffled within each group.
-defaults:
-  - /variant/learning/savoir
-
-method:
-  shuffle_rewards: true
