@@ -12,7 +12,7 @@ from socialexp.cli.sources import OURS, primary
 from socialexp.errors import UserError
 from socialexp.io.secrets import without_credentials
 from socialexp.stored.configs import cache_after_chdir
-from socialexp.tasks.names import folder_name, key_of, settings
+from socialexp.tasks.names import folder_in, folder_name, key_of, settings
 
 PATH_KEYS = {"path", "test_path", "folders", "runs", "key", "filled", "reward_model", "python"}
 """The keys under which a config names files to read."""
@@ -21,7 +21,7 @@ PATH_KEYS = {"path", "test_path", "folders", "runs", "key", "filled", "reward_mo
 def default_folder(overrides: Sequence[str]) -> Path:
     """Return the folder of a command that names none."""
     named = overrides if primary() == OURS else [*overrides, f"config={primary()}"]
-    return _absolute("outputs") / folder_name(named)
+    return folder_in(_absolute("outputs"), named)
 
 
 def place(composed: Composed, overrides: Sequence[str]) -> tuple[Path, list[Path]]:
@@ -69,7 +69,10 @@ def _job_folder(config: DictConfig, root: Path) -> Path:
             "hydra.sweep.subdir cannot use hydra.job.id under SLURM: each submission gets another id, so no "
             "job could resume. Use ${hydra.job.num}."
         )
-    sweep.subdir = _text(config, "hydra.sweep.subdir")
+    name = _text(config, "hydra.sweep.subdir")
+    with as_current(config), resolving():
+        overrides = list(config.hydra.overrides.task)
+    sweep.subdir = folder_in(root, overrides).name if name == folder_name(overrides) else name
     return Path(os.path.normpath(root / sweep.subdir))
 
 
