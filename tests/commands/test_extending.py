@@ -9,7 +9,7 @@ from statistics import mean
 
 from socialexp import JudgeRole, Rating, component
 from socialexp.io.files import load_json, load_jsonl
-from tests.compose import cli
+from tests.compose import cli, command
 
 EXAMPLE = Path(__file__).parents[2] / "examples/own_reward"
 
@@ -77,3 +77,13 @@ def test_a_method_of_exported_names_runs_to_its_table(socialexp, terse_model, tm
 class Wordy(JudgeRole):
     async def score(self, dialogue, seat):
         return {"goal": Rating(min(sum(len(t.text) for t in dialogue.turns if t.seat == seat) / 10, 10))}
+
+
+def test_a_method_from_outside_clones_with_the_models_preset(monkeypatch):
+    own = EXAMPLE.with_name("own_method")
+    monkeypatch.syspath_prepend(own)
+    game = ("model=nano", "data=bargain", "benchmark=bargain")
+    (theirs,), (ours,) = (
+        command(f"method={m}", *game, config_dir=f"{own}/conf").tasks for m in ("filtered", "cloning")
+    )
+    assert theirs.training.start.trained.key == ours.training.trained.trained.key

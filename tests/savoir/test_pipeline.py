@@ -47,8 +47,8 @@ def test_every_variant_updates_the_clone_by_rewards_of_its_own(terse_model, serv
     assert len({(folder / "adapter_model.safetensors").read_bytes() for folder in adapters.values()}) == 10
 
 
-def test_the_quickstart_runs_and_its_reward_model_explains_a_transcript(terse_model, tmp_path, capsys):
-    folder = run(tmp_path, "experiment=quickstart", *small(terse_model))
+def test_savoir_runs_and_its_reward_model_explains_a_transcript(terse_model, tmp_path, capsys):
+    folder = run(tmp_path, "method=savoir", "scale=laptop", "evaluate_before=true", *small(terse_model))
     results = load_json(folder / "results.json")
     figures = {stage["name"]: stage["figures"] for stage in results["stages"]}
     assert results["before"]["counts"]["planned"] == results["counts"]["planned"] == 1
