@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from socialexp.report import glossary, grid
+from socialexp.report import grid
 from socialexp.report.table import Column, Table
 
 MAX_POINTS = 100
@@ -16,6 +16,26 @@ LEADING = (
     *("signal", "kl", "entropy", "completion_tokens", "loss"),
 )
 """The charts of metrics with these prefixes come first, in this order."""
+
+CURVES = {
+    "validation/": "On held-out items.",
+    "reward/": "The mean of this reward over the step's samples.",
+    "reward": "The mean reward of the step's samples.",
+    "gate/goal": "The share of reply groups that were rewarded for the goal.",
+    "gate/follow": "The share of reply groups that were rewarded for following their strategy.",
+    "signal": "The share of groups whose rewards differed. Only those teach anything.",
+    "kl": "How far the policy has moved from its start, per token.",
+    "entropy": "How varied the samples are, per token.",
+    "prompt_tokens": "The mean length of a prompt.",
+    "completion_tokens": "The mean length of a sample.",
+    "cut_off": "The share of samples that reached the token limit.",
+    "malformed": "The share of samples that were no valid turn.",
+    "failed": "The share of samples whose reward failed.",
+    "failed_states": "How many of the step's prompts were dropped, because they failed.",
+    "grad_norm": "The size of the gradient.",
+    "lr": "The learning rate.",
+}
+"""A name that ends in a slash stands for all the metrics under it."""
 
 Points = list[tuple[float, float]]
 
@@ -68,7 +88,9 @@ class Chart:
 
     @property
     def meaning(self) -> str:
-        return glossary.curve(self.metric)
+        """A sentence on what the curve shows, or nothing if the metric is not one of ours."""
+        group, slash, _ = self.metric.partition("/")
+        return CURVES.get(self.metric) or CURVES.get(group + slash, "")
 
 
 def curves(table: Table) -> dict[str, list[Chart]]:

@@ -2,18 +2,43 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from socialexp.io.files import FORMAT, write_text
 from socialexp.report import charts
-from socialexp.report.page import template
-from socialexp.report.steps import StepCounter
+from socialexp.report.write import template
 
 POINTS, PAGE = "curves.jsonl", "curves.html"
 REFRESH = 10
 """Seconds between redraws of the page."""
+
+
+class StepCounter:
+    """Numbers steps so that successive stages of one name continue one curve."""
+
+    def __init__(self) -> None:
+        self._reached: dict[str, tuple[int, int, set[str]]] = {}
+        """By stage name: the running stage's step offset, its latest step, and the metrics logged at it."""
+
+    @property
+    def stages(self) -> Collection[str]:
+        return self._reached.keys()
+
+    def place(self, stage: str, step: int, metrics: Iterable[str]) -> int:
+        """Return the point's step on the shared axis.
+
+        A step may be logged again with other metrics, as validation does.
+        """
+        start, last, seen = self._reached.get(stage, (0, -1, set()))
+        names = set(metrics)
+        if step < last or (step == last and names & seen):  # The next stage of this name has begun.
+            start += last
+        elif step == last:
+            names |= seen
+        self._reached[stage] = start, step, names
+        return start + step
 
 
 class LiveCurves:

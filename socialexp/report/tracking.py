@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from socialexp.errors import UserError
 from socialexp.io.files import load_json, write_json
@@ -15,10 +15,10 @@ from socialexp.io.hashing import digest
 from socialexp.io.secrets import without_secrets
 from socialexp.pipeline.component import Positive, component
 from socialexp.pipeline.progress import console
-from socialexp.report.steps import StepCounter
-
-if TYPE_CHECKING:
-    from socialexp.report.write import Report
+from socialexp.report.browser import samples
+from socialexp.report.formats import SHEET_HEADER, sheet
+from socialexp.report.live import StepCounter
+from socialexp.report.write import Report
 
 STATE = "wandb.json"
 
@@ -58,7 +58,7 @@ class Tracking:
         finally:
             tracker.close(failed)
 
-    def log_sweep(self, sweep_dir: Path, report: "Report", group: str) -> None:
+    def log_sweep(self, sweep_dir: Path, report: Report, group: str) -> None:
         """Log a sweep's final table as one more W&B run in the sweep's group."""
         with self.start(sweep_dir, {}, group, job_type="table") as tracker:
             tracker.log_table(report)
@@ -87,14 +87,12 @@ class Tracker:
         point = dict(metrics)
         self._later(lambda: self._log(stage, step, point))
 
-    def log_results(self, report: "Report") -> None:
+    def log_results(self, report: Report) -> None:
         """Log the summary, the sample tables and the final table from this job's report."""
         self._later(lambda: self._log_results(report))
         self.log_table(report)
 
-    def log_table(self, report: "Report") -> None:
-        from socialexp.report.formats import SHEET_HEADER, sheet
-
+    def log_table(self, report: Report) -> None:
         self._later(lambda: self._log_rows("table", list(SHEET_HEADER), sheet(report.table)))
 
     def close(self, failed: bool) -> None:
@@ -182,14 +180,12 @@ class Tracker:
         place = self._steps.place(stage, step, metrics)
         self._run.log({axis: place, **{f"{stage}/{name}": value for name, value in metrics.items()}})
 
-    def _log_results(self, report: "Report") -> None:
-        from socialexp.report.browser import samples
-
+    def _log_results(self, report: Report) -> None:
         (run,) = (run for column in report.table.columns for run in column.runs)
         # A stage that came from the cache has logged nothing here yet.
         for point in [p for p in run.records("curves.jsonl") if p["stage"] not in self._with_curves]:
             self._log(point["stage"], point["step"], point["metrics"])
-        keys = ("metrics", "counts", "before", "analyses", "usage")
+        keys = ("metrics", "counts", "endings", "before", "analyses", "usage")
         self._run.summary.update({key: run.results[key] for key in keys if run.results.get(key)})
         self._run.summary.update(run.judges)
         for name, rows in samples(run).items():

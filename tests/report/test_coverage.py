@@ -1,11 +1,13 @@
 """How often the 95% intervals hold the truth, and how wide they are. `pytest -s` prints the figures."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from socialexp.evaluation.statistics import excludes_zero
+from socialexp.report.table import Cell, Column, _lead
 from tests.report.designs import HARD, goals, questions, rare, whole
 
 TRIALS = 600
@@ -31,13 +33,16 @@ DESIGNS = {
     "no gain, 90 scenarios, 3 seeds against 3 others": partial(
         goals, sizes=[4] * 90, gain=0, seeds=3, seed_sd=0.3, same_seeds=False
     ),
-    "8 scenarios won whole at 80%": partial(whole, scenarios=8, won=0.8),
+    "8 scenarios won whole at 80%, with noise": partial(whole, scenarios=8, won=0.8, noise=1),
     "14 scenarios won whole at 90%": partial(whole, scenarios=14, won=0.9),
     "14 scenarios won whole at 90%, with noise": partial(whole, scenarios=14, won=0.9, noise=1),
     "30 scenarios won whole at 70%": partial(whole, scenarios=30, won=0.7),
     "14 scenarios won whole at 90% against 75%": partial(whole, scenarios=14, won=0.9, against=0.75, noise=1),
     "30 scenarios won whole at 55% against 45%": partial(whole, scenarios=30, won=0.55, against=0.45),
     "secret, 14 scenarios, 3% leak": partial(rare, sizes=HARD, rate=0.03),
+    "secret, 14 scenarios, 3% leak, seldom gravely": partial(
+        rare, sizes=[10] * 14, rate=0.03, others=[-1, -1, -2, -10]
+    ),
     "secret, 90 scenarios, 1% leak": partial(rare, sizes=[4] * 90, rate=0.01),
     "secret, 14 scenarios, 3% against none": partial(rare, sizes=HARD, rate=0.03, against=0),
     "0 or 1 at 0.95, 8 scenarios": partial(rare, sizes=[2] * 8, rate=0.05, **OWN),
@@ -71,3 +76,16 @@ def test_a_large_ordinary_design_pays_little_for_the_rare_ones():
     found = list(design.estimates())
     ideal = 2 * 1.96 * np.std([one["mean"] for one in found])
     assert np.median([one["high"] - one["low"] for one in found]) < 1.1 * ideal
+
+
+@pytest.mark.parametrize("noise", [[1] * 6, [0.1, 0.1, 0.1, 0.1, 2]])
+def test_among_equal_rows_the_best_seldom_seems_to_lead(noise):
+    rng, clear = np.random.default_rng(0), []
+    for scores in rng.normal(0, np.array(noise)[:, None], (300, len(noise), 30)):
+        column = Column("any", {})
+        for name, values in enumerate(scores.tolist()):
+            rows = [{"id": at, "cluster": at, "metrics": {"score": value}} for at, value in enumerate(values)]
+            run = SimpleNamespace(seed=0, scores=rows, scales={})
+            column.cells[name] = Cell([run], estimates={"score": {"mean": np.mean(values)}})
+        clear.append(_lead(column).clear)
+    assert np.mean(clear) <= 0.05
