@@ -1,5 +1,6 @@
 """The layout of a table as text, shared by the terminal, Markdown, LaTeX and the page."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -181,7 +182,7 @@ def number(value: float, metric: str = "") -> str:
 def _digits(value: float, metric: str) -> int:
     if (scale := BOUNDS.get(metric)) == LENGTH:
         return 1
-    return 3 if scale == SHARE or (not scale and abs(value) <= 1) else 2
+    return 3 if scale == SHARE or (not scale and metric not in OF_GAMES and abs(value) <= 1) else 2
 
 
 def interval(estimate: Mapping[str, Any] | None, metric: str = "", sign: str = "") -> Entry:
@@ -244,7 +245,11 @@ def verdicts(columns: Sequence[Column]) -> list[str]:
 
 
 def _verdict(column: Column, lead: Lead) -> str:
-    opening = f"Best {heading(column.headline).lower()} on {column.name}: {lead.best}."
+    title = f"Best {heading(column.headline).lower()} on {column.name}"
+    best, second = (column.cells[row].estimates[column.headline]["mean"] for row in (lead.best, lead.second))
+    if math.isclose(best, second):
+        return f"{title}: {lead.best} ties with {lead.second}, so no row leads."
+    opening = f"{title}: {lead.best}."
     if not lead.difference:
         return f"{opening} It shares no scored item with the second, {lead.second}."
     entry = interval(lead.difference, column.headline, "+")

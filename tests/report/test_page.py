@@ -354,7 +354,7 @@ def test_games_are_listed_by_what_differs_and_filtered_by_how_they_ended(games, 
 
 def test_the_page_names_the_best_row_and_says_what_its_figures_rest_on(games, opened):
     page = opened(games)
-    assert page.inner_text(".lead").startswith("Best goal on bargain: nano. It does not clearly lead")
+    assert page.inner_text(".lead") == "Best goal on bargain: nano ties with clone, so no row leads."
     assert "scale" not in page.inner_text("body > header")
     bold = "cells => cells.filter(one => getComputedStyle(one).fontWeight > 500).map(one => one.textContent)"
     assert page.locator(".results td span").evaluate_all(bold) == ["1.000"]
