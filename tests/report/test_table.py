@@ -249,6 +249,8 @@ def test_bad_folders_and_baselines_are_explained(tmp_path, table_of):
         ({"protocol": GPT | {"partner": "gemini-3-pro"}}, None),
         ({"overrides": ["credit=uniform"]}, None),
         ({"method": "lhrl_vgr"}, None),
+        ({"method": "sotopia_rl", "protocol": GPT | {"partner": "clone"}}, "7.81"),
+        ({"method": "sotopia_rl", "protocol": GPT | {"partner": "models/cyclone"}}, None),
     ],
 )
 def test_a_papers_figure_stands_only_beside_its_method_benchmark_and_partner(table_of, run, figure):
