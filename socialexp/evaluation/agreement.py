@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
-from socialexp.evaluation.statistics import TAIL, Estimate
+from socialexp.evaluation.statistics import TAIL, Estimate, estimate
 
 Pair = tuple[float, float]
 
@@ -31,6 +31,16 @@ def agreement(items: Sequence[Compared]) -> dict[str, Estimate | None]:
         # Each pair counts in both orders, since no rater is the first.
         "people": correlation((i.cluster, list(itertools.permutations(i.people, 2))) for i in items),
     }
+
+
+def bias(items: Sequence[Compared]) -> Estimate:
+    """Return how far the machine's rating lies above the people's mean.
+
+    Two ratings of one dialogue are not won or lost whole, as a game is. So the interval does not allow for
+    unseen scenarios at the ends of the scale, which would hide a bias of a whole point on 14 scenarios.
+    """
+    gaps = [item.machine - statistics.fmean(item.people) for item in items]
+    return estimate(gaps, [item.cluster for item in items], (-math.inf, math.inf))
 
 
 def correlation(items: Iterable[tuple[Hashable, Sequence[Pair]]]) -> Estimate | None:

@@ -3,6 +3,7 @@ import math
 import pytest
 from scipy import stats
 
+from socialexp.evaluation.agreement import Compared, bias
 from socialexp.evaluation.statistics import estimate, excludes_zero, paired, pooled, summarise
 
 VALUES = [3.0, 7.5, 4.0, 9.0, 8.0, 4.5]  # They have no skew.
@@ -96,3 +97,10 @@ def test_the_interval_of_a_length_stops_at_zero():
     scored = [{"id": n, "cluster": n, "metrics": {"reply_words": value}} for n, value in enumerate(words)]
     assert low < 0
     assert ends(summarise(scored)["reply_words"]) == (0, high)
+
+
+def test_a_judges_bias_gets_students_interval():
+    items = [Compared(value, [4, 6], cluster) for cluster, value in enumerate(VALUES)]
+    assert tuple(stats.ttest_1samp([value - 5 for value in VALUES], 0).confidence_interval()) == ends(
+        bias(items)
+    )
