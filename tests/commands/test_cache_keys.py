@@ -8,7 +8,7 @@ import pytest
 from socialexp.io.files import load_json, read_json
 from socialexp.tasks.plan import steps
 from tests.compose import build, cli, run
-from tests.results.runs import FIXTURES, RUNS
+from tests.pretrained import FIXTURES, RUNS
 
 SAVOIR = (*RUNS["savoir_ridge"].overrides, "method.reward_model.ridge=null")
 

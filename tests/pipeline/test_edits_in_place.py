@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.results.runs import FIXTURES
+from tests.pretrained import FIXTURES
 
 ROOT = Path(__file__).parents[2]
 KEYS = f"""

@@ -18,7 +18,7 @@ from socialexp.models.local.engine import Vllm
 from socialexp.models.local.vllm import process, watchdog
 from socialexp.models.local.vllm.client import Client
 from socialexp.pipeline.runtime import Runtime
-from tests.results.runs import FIXTURES
+from tests.pretrained import FIXTURES
 
 MANUAL = Path(__file__).parents[2] / "docs" / "models.md"
 NOT_GIVEN = ("VLLM_ALLOW_RUNTIME_LORA_UPDATING", "VLLM_SERVER_DEV_MODE")
@@ -37,7 +37,7 @@ def engine():
 
 @pytest.fixture(scope="session")
 def stored_model(tmp_path_factory):
-    """`stored_model(name)` is one of tests/results' models, with heads of 32, the narrowest that vLLM takes.
+    """`stored_model(name)` is one of tests/pretrained.py's, with heads of 32, the narrowest that vLLM takes.
 
     Each dimension of a head moves to the place that has its rotary frequency, so the model is the same.
     """

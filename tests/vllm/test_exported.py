@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from socialexp.models.local.vllm import process
 from tests.compose import run
-from tests.results.runs import TRAINING
+from tests.pretrained import TRAINING
 
 pytestmark = pytest.mark.vllm
 

@@ -15,7 +15,7 @@ from socialexp.models.local.vllm.client import Client
 from socialexp.models.local.vllm.served import ServedModel
 from socialexp.pipeline import runtime
 from tests.compose import cli, cli_arguments, run, wait_until
-from tests.results.runs import CREDIT, DIALOGUE, PLANS, REASONING, TRAINING
+from tests.pretrained import CREDIT, DIALOGUE, PLANS, REASONING, TRAINING
 
 pytestmark = pytest.mark.vllm
 

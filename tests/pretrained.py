@@ -23,7 +23,7 @@ an edited prompt shows in the results.
 from dataclasses import dataclass
 from pathlib import Path
 
-FIXTURES = Path(__file__).resolve().parents[1] / "fixtures" / "results"
+FIXTURES = Path(__file__).resolve().parent / "fixtures" / "models"
 
 
 @dataclass(frozen=True)
