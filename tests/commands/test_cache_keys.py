@@ -8,9 +8,12 @@ import pytest
 from socialexp.io.files import load_json, read_json
 from socialexp.tasks.plan import steps
 from tests.compose import build, cli, run
-from tests.pretrained import FIXTURES, RUNS
+from tests.pretrained import CREDIT, FIXTURES
 
-SAVOIR = (*RUNS["savoir_ridge"].overrides, "method.reward_model.ridge=null")
+SAVOIR = (
+    *("method=savoir", "credit=surrogate", *CREDIT.split(), "method.grpo.steps=1"),
+    *(f"model.name='{FIXTURES / 'turns'}'", "model.device=cpu"),
+)
 
 
 @pytest.fixture
