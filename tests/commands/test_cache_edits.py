@@ -67,10 +67,13 @@ def checkout(tmp_path, server, monkeypatch):
     return Checkout(tmp_path)
 
 
-def test_an_edit_of_gspo_redoes_rl_and_what_follows(checkout):
+def test_an_edit_of_gspo_redoes_rl_and_what_follows(checkout, monkeypatch):
     released = checkout.commands["sotopia_rl"]
     new = [*released, "loss=gspo", "run_dir=new"]
-    assert checkout.pending(new, released, after_running=[new]) == [[], []]
+    monkeypatch.chdir(checkout.folder)
+    monkeypatch.setattr(code, "edited_modules", frozenset)  # As in the copy.
+    socialexp.run(*new)
+    assert checkout.pending(new, released) == [[], []]
     checkout.add_to_class("training/rl/loss.py", "Gspo", "def per_token(self, tokens): return -tokens.ratio")
     assert checkout.pending(new, released) == [["rl", "evaluation"]] * 2
 
@@ -78,7 +81,7 @@ def test_an_edit_of_gspo_redoes_rl_and_what_follows(checkout):
 def test_a_new_field_and_edited_plumbing_redo_nothing_and_buy_nothing(checkout, server):
     checkout.add_to_class("training/engine/settings.py", "TrainingSettings", "noise: float = 0.0")
     checkout.add_to_class("questions/policy.py", "DirectAnswer", "hints: int = 0")
-    checkout.edit("pipeline/work.py", " tasks", " futures")
+    checkout.edit("pipeline/work.py", "tasks", "futures")
     checkout.edit("models/api/connection.py", "random.uniform(", "0.5 * random.uniform(")
     training, questions = checkout.commands["sotopia_rl"], checkout.commands["questions"]
     noisy = [*training, "+method.grpo.noise=0.1"]
