@@ -83,14 +83,14 @@ def test_a_new_field_and_edited_plumbing_redo_nothing_and_buy_nothing(checkout, 
     checkout.add_to_class("questions/policy.py", "DirectAnswer", "hints: int = 0")
     checkout.edit("pipeline/work.py", "tasks", "futures")
     checkout.edit("models/api/connection.py", "random.uniform(", "0.5 * random.uniform(")
-    training, questions = checkout.commands["sotopia_rl"], checkout.commands["questions"]
+    training = checkout.commands["sotopia_rl"]
     noisy = [*training, "+method.grpo.noise=0.1"]
-    found = checkout.pending(training, noisy, questions, after_running=[[*questions, "force=evaluation"]])
-    assert found == [[], ["rl", "evaluation"], []]
+    fewer = [*checkout.commands["questions"], "benchmark.limit=2", "run_dir=fewer"]
+    assert checkout.pending(training, noisy, fewer, after_running=[fewer]) == [[], ["rl", "evaluation"], []]
     assert [body for body in server.requests if not is_test_call(body)] == []
 
     checkout.edit("questions/policy.py", "hints: int = 0", "hints: int = 1")
-    assert checkout.pending(questions) == [["evaluation"]]
+    assert checkout.pending(fewer) == [["evaluation"]]
 
 
 GAME = '''
