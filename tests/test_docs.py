@@ -1,51 +1,64 @@
-"""Every command in the manual composes and builds its objects, and every link leads somewhere."""
+"""The manual's commands compose and build their objects, its code is the examples', and its links resolve."""
 
 import re
 import shlex
 from pathlib import Path
 
 import pytest
-from hydra._internal.utils import get_args_parser
 
+from socialexp.cli.command import read_command
+from socialexp.cli.compose import search_path
+from socialexp.cli.entry import argument_parser
 from tests import tutorial
-from tests.compose import command
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+MANUAL = sorted(ROOT.glob("docs/*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL]
+
+
+def read(path):
+    return path.read_text(encoding="utf-8")
 
 
 def commands():
     for page in set(PAGES) - {tutorial.PAGE}:  # test_tutorial.py runs those, in a folder of their own.
-        text = page.read_text(encoding="utf-8").replace("\\\n", " ")
-        in_blocks = re.findall(r"^ *(?:\.venv/bin/)?socialexp (-.*|\S+=.*)$", text, re.MULTILINE)
-        yield from (tuple(shlex.split(line, comments=True)) for line in in_blocks)
-        yield from (tuple(shlex.split(line)) for line in re.findall(r"`socialexp (\S+=[^`]*)`", text))
+        text = read(page).replace("\\\n", " ")
+        in_blocks = re.findall(r"(?m)^ *socialexp (.*=.*)$", text)
+        inline = re.findall(r"`socialexp ([^`]*=[^`]*)`", text)
+        yield from (tuple(shlex.split(line, comments=True)) for line in in_blocks + inline)
 
 
 @pytest.mark.parametrize("arguments", sorted(set(commands())), ids=" ".join)
 def test_a_command_composes(arguments, monkeypatch):
     monkeypatch.chdir(ROOT)
-    for example in ROOT.glob("examples/own_*"):
+    for example in ROOT.glob("examples/*/"):
         monkeypatch.syspath_prepend(example)
-    # More seeds only repeat the same configs.
-    given = get_args_parser().parse_intermixed_args([re.sub(r"^(seed=\d+),.*", r"\1", a) for a in arguments])
-    assert command(*given.overrides, multirun=given.multirun, config_dir=given.config_dir).tasks
+    given = argument_parser().parse_intermixed_args(arguments)
+    # More seeds only repeat the same configs, and other tests build every row of every experiment.
+    overrides = [re.sub(r"^(seed=\d+),.*", r"\1", item) for item in given.overrides]
+    if any(item.startswith("experiment=") for item in overrides):
+        overrides.append("hydra.sweeper.params=null")
+    with search_path(given.config_dir):
+        assert read_command(overrides, given.multirun).tasks
+
+
+def test_quoted_files_are_the_examples():
+    """A block that follows a link to a file, with only a colon between them, quotes that file."""
+    quote = re.compile(r"\]\((\.\./examples/[^)]+)\):\n\n```\w+\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+    quotes = [(page.parent / link, text) for page in MANUAL for link, text in quote.findall(read(page))]
+    assert len(quotes) >= 4
+    assert [path.name for path, text in quotes if text not in read(path)] == []
 
 
 def test_links_lead_to_files():
-    links = [
-        (page, link)
-        for page in PAGES
-        for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    ]
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", read(page))]
     assert len(links) > 30
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 
 
 def anchors(page):
     """The addresses that GitHub gives a page's headings."""
-    prose = re.sub(r"(?ms)^```.*?^```", "", page.read_text(encoding="utf-8"))
-    headings = re.findall(r"(?m)^#+ (.*)", prose)
+    headings = re.findall(r"(?m)^#+ (.*)", re.sub(r"(?ms)^```.*?^```", "", read(page)))
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
@@ -53,12 +66,19 @@ def test_links_lead_to_headings():
     links = [
         (page, page.parent / (target or page.name), anchor)
         for page in PAGES
-        for target, anchor in re.findall(r"\]\(([\w./]+\.md)?#([^)]+)\)", page.read_text(encoding="utf-8"))
+        for target, anchor in re.findall(r"\]\(([\w./]+\.md)?#([^)]+)\)", read(page))
     ]
     assert len(links) > 30
     assert [(page.name, anchor) for page, target, anchor in links if anchor not in anchors(target)] == []
 
 
 def test_the_readme_leads_to_every_page():
-    readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if page.relative_to(ROOT).as_posix() not in readme] == []
+    assert [page.name for page in MANUAL if f"(docs/{page.name})" not in read(PAGES[0])] == []
+
+
+def test_the_code_names_only_pages_that_exist():
+    patterns = ("socialexp/**/*.py", "conf/**/*.yaml", "examples/**/*.py", "examples/**/*.yaml")
+    files = [path for pattern in patterns for path in ROOT.glob(pattern)]
+    named = [(path, page) for path in files for page in re.findall(r"\bdocs/[\w/]+\.md", read(path))]
+    assert named
+    assert [(path.name, page) for path, page in named if not (ROOT / page).exists()] == []
