@@ -195,7 +195,8 @@ def test_a_sweep_of_the_first_release_opens_and_its_agent_and_reward_model_do_wh
     from socialexp.dialogue.prompts import agent_messages
 
     result = socialexp.load(stored.parent)
-    assert (result.metrics["goal"].high, len(result.frame(before=True))) == (7.075982261787134, 3)
+    assert result.metrics["goal"].high == pytest.approx(10 * (1 - 0.04 ** (1 / 3)))  # Three scores of 0.
+    assert len(result.frame(before=True)) == 3
     assert set(result.curves()["stage"]) == {"cloning", "reward_model", "rl"}
 
     env = socialexp.environment("benchmark=bargain", "benchmark.max_turns=4")
