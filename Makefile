@@ -19,7 +19,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	touch $@
 
 quickstart: install ## Train a small model with all of SAVOIR on the built-in game: no key, GPU or download
-	$(BIN)/socialexp experiment=haggling variant=haggling/savoir seed=0
+	$(BIN)/socialexp experiment=quickstart
 
 test: install ## Run the tests
 	$(BIN)/python -m compileall -q socialexp

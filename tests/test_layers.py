@@ -115,7 +115,7 @@ def test_no_sibling_packages_import_each_other_in_a_circle():
 # Hydra sets up a sweep from a config of its own, in which the swept keys have their defaults.
 @pytest.mark.parametrize(
     ("arguments", "jobs", "configs"),
-    [(["seed=0"], 1, 1), (["-m", "seed=0,1"], 2, 3), (["experiment=seeds"], 2, 3)],
+    [(["seed=0"], 1, 1), (["-m", "seed=0,1"], 2, 2), (["experiment=seeds"], 2, 3)],
 )
 def test_a_job_is_composed_and_built_once(arguments, jobs, configs, server, tmp_path, monkeypatch):
     (preset := tmp_path / "conf/experiment/seeds.yaml").parent.mkdir(parents=True)

@@ -10,8 +10,7 @@ from socialexp.dialogue.judge import ModelJudge
 from socialexp.dialogue.sizes import judge_prompt_tokens
 from socialexp.dialogue.sotopia.people import RatedEpisode, episode_rating_files, read_rated_episodes
 from socialexp.errors import Failure, UserError
-from socialexp.evaluation.agreement import Compared, agreement
-from socialexp.evaluation.statistics import estimate
+from socialexp.evaluation.agreement import Compared, agreement, bias
 from socialexp.io.files import load_json, write_json, write_jsonl
 from socialexp.io.hashing import digest, seeded_sample
 from socialexp.models.chat import ChatModel
@@ -88,9 +87,7 @@ def _compared(rows: Sequence[Mapping[str, Any]], name: Dimension) -> dict[str, A
         for row in rows
         for seat in (0, 1)
     ]
-    width = DIMENSIONS[name].high - DIMENSIONS[name].low
-    gaps = [item.machine - fmean(item.people) for item in items]
-    return agreement(items) | {"bias": estimate(gaps, [item.cluster for item in items], (-width, width))}
+    return agreement(items) | {"bias": bias(items)}
 
 
 def remember(stage: JudgeCalibration) -> None:
