@@ -169,8 +169,8 @@ def test_a_total_holds_when_it_is_resumed_with_other_settings_of_the_connection(
     server, socialexp, tmp_path, sweep
 ):
     def resume(*settings):
-        assert socialexp(*sweep, *PLAY, "benchmark.limit=24", "total_budget=0.04", *settings)[0] == 3
-        assert 0 < till(server) <= 0.04
+        assert socialexp(*sweep, *PLAY, "benchmark.limit=24", "total_budget=0.05", *settings)[0] == 3
+        assert 0 < till(server) <= 0.05
 
     resume("judge.concurrency=1")
     [folder] = (tmp_path / "outputs").iterdir()
