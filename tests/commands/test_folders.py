@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from socialexp.errors import UserError
 from socialexp.io.files import load_json, write_json
 from socialexp.report.runs import find_runs
 from socialexp.tasks import outputs
@@ -26,11 +27,8 @@ def experiment(tmp_path, text):
 
 def test_a_base_model_in_the_folder_is_not_replaced(socialexp, small, terse_model, tmp_path):
     before = files_in(shutil.copytree(terse_model, tmp_path / "study/model").parent)
-    status, printed = socialexp(
-        *small("savoir"), "model.name=study/model", "model.lora=null", "run_dir=study"
-    )
-    assert status == 1
-    assert "holds model, which socialexp did not write" in printed
+    with pytest.raises(UserError, match="holds model, which socialexp did not write"):
+        socialexp(*small("savoir"), "model.name=study/model", "model.lora=null", "run_dir=study")
     assert files_in(tmp_path / "study") == before
 
 
@@ -40,21 +38,33 @@ def test_a_base_model_in_the_folder_is_not_replaced(socialexp, small, terse_mode
         ("config.yaml", PLAY),
         ("results.json", PLAY),
         ("table.tex", PLAY),
+        ("table.csv", ("-m", *PLAY, "seed=0,1")),
         ("answers.jsonl", (*PLAY, "benchmark=questions", "benchmark.path=study/answers.jsonl")),
     ],
 )
 def test_a_users_file_is_not_replaced(socialexp, server, tmp_path, name, arguments):
     (tmp_path / "study").mkdir()
     (tmp_path / "study" / name).write_text(json.dumps(QUESTION))
-    status, printed = socialexp(*arguments, "run_dir=study")
-    assert (status, server.log) == (1, [])
-    assert f"holds {name}, which socialexp did not write" in printed
+    with pytest.raises(UserError, match=f"holds {name}, which socialexp did not write"):
+        socialexp(*arguments, "run_dir=study")
+    assert not server.log
     assert files_in(tmp_path / "study") == {name: json.dumps(QUESTION).encode()}
+
+
+def test_a_report_replaces_its_own_tables_and_none_of_the_users(socialexp, server, tmp_path):
+    assert socialexp(*PLAY, "run_dir=run")[0] == 0
+    report = ("task=report", "report.folders=[run]")
+    assert [socialexp(*report, "run_dir=report")[0] for _ in range(2)] == [0, 0]
+    (tmp_path / "table.tex").write_text("Mine.")
+    with pytest.raises(UserError, match=r"holds table.tex"):
+        socialexp(*report, "run_dir=.")
+    assert (tmp_path / "table.tex").read_text() == "Mine."
 
 
 def test_a_calibration_replaces_no_file_of_the_users(socialexp, server, real_data, tmp_path):
     (tmp_path / "calibration.json").write_text("Mine.")
-    assert "holds calibration.json" in socialexp("task=calibrate", "judge=api", "run_dir=.")[1]
+    with pytest.raises(UserError, match=r"holds calibration.json"):
+        socialexp("task=calibrate", "judge=api", "run_dir=.")
     assert (server.log, (tmp_path / "calibration.json").read_text()) == ([], "Mine.")
 
 
@@ -76,9 +86,9 @@ def test_whole_weights_replace_an_adapter_and_leave_the_users_files(socialexp, s
     assert (run / "notes.txt").read_text() == "Mine."
 
     before = files_in(run)
-    status, printed = socialexp(*experiment(tmp_path, "model: {name: run/model}"), *command[:1], *command[2:])
-    assert (status, files_in(run)) == (1, before)
-    assert "and would replace it" in printed
+    with pytest.raises(UserError, match="and would replace it"):
+        socialexp(*experiment(tmp_path, "model: {name: run/model}"), *command[:1], *command[2:])
+    assert files_in(run) == before
 
 
 def test_questions_replace_dialogues_and_free_their_names(socialexp, server, tmp_path):
@@ -92,7 +102,8 @@ def test_questions_replace_dialogues_and_free_their_names(socialexp, server, tmp
     assert [item["error"] for item in run.items()] == [None, None]
 
     (tmp_path / "run/episodes.jsonl").write_text("Mine.")
-    assert "holds episodes.jsonl" in on("bargain")[1]
+    with pytest.raises(UserError, match=r"holds episodes.jsonl"):
+        on("bargain")
     assert load_json(tmp_path / "run/job.json")["status"] == "done"
 
 

@@ -56,7 +56,7 @@ def test_the_ablation_costs_a_fifth_with_the_same_episodes_rows_and_evaluation(r
         ("variant=savoir/shapley_only", BudgetedSurrogate(), 0),
         ("variant=savoir/utility_only", InOrder(), 2),
         ("credit=surrogate", Surrogate(), 1),
-        ("experiment=quickstart", BudgetedSurrogate(per_player=12), 8),
+        ("experiment=quickstart", BudgetedSurrogate(per_player=12), 2),
         ("experiment=negotiation variant=negotiation/savoir seed=4", BudgetedSurrogate(per_player=4), 1),
         (
             "method.credit.rollouts=3 method.credit.estimator.per_player=20",
