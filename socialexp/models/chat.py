@@ -4,10 +4,10 @@ import asyncio
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, TypeVar
 
-from socialexp.errors import Failure, Unreadable, UserError
+from socialexp.errors import Failure, TooLong, Unreadable, UserError
 from socialexp.io.hashing import derive_seed, digest
 from socialexp.models import cache
 from socialexp.models.messages import Message, Reply, Request, Sampling, user
@@ -59,6 +59,14 @@ class ChatModel(Role, ABC):
     @property
     def judges(self) -> bool:
         return "judge" in self.role
+
+    @property
+    def is_tested(self) -> bool:
+        return self.role == "model"
+
+    def _is_performance(self, failure: Failure) -> bool:
+        """Return whether a failure is the tested model's own doing, which is scored like any other result."""
+        return self.is_tested and isinstance(failure, Unreadable | TooLong)
 
     @property
     def omits_reasons(self) -> bool:
@@ -115,31 +123,40 @@ class ChatModel(Role, ABC):
     async def ask(self, request: Request, read: Callable[[Reply], T]) -> T:
         """Return the reply as parsed by `read`. If `read` raises `Unreadable`, the model is asked again.
 
-        Only a reply that `read` accepted is cached. Raises `Failure` when the attempts are used up.
+        Raises `Failure` when the attempts are used up. Only a reply that `read` accepted is cached, except
+        that the tested model's last attempt is its result: it is cached, and read even if it is empty.
         """
         if request.temperature == 0:
             request = dataclasses.replace(request, seed=0)
 
         async def fetch() -> dict[str, Any]:
-            reply = await self._readable_reply(request, read)
-            return {key: getattr(reply, key) for key in _STORED}
+            reply = await self._last_attempt(request, read)
+            if reply.problem and not self.is_tested:
+                raise Unreadable(reply.problem)
+            stored = {key: getattr(reply, key) for key in _STORED}
+            return stored | {"problem": reply.problem} if reply.problem else stored
 
         with self.tallied(request):
             stored = await self.cached(request.keyed(), fetch)
+            if "problem" not in stored:
+                with suppress(Unreadable):  # The parser may have become stricter since it was cached.
+                    return read(Reply(**stored))
+            if not ("problem" in stored and self.is_tested):
+                stored = await self.cached([request.keyed(), stored], fetch)
             try:
-                return read(Reply(**stored))
-            except Unreadable:  # The parser has become stricter since that reply was cached.
-                return read(Reply(**await self.cached([request.keyed(), stored], fetch)))
+                return read(reply := Reply(**stored))
+            except Unreadable as error:
+                raise Unreadable(reply.problem or str(error)) from None
 
     @contextmanager
     def tallied(self, request: Request) -> Iterator[None]:
-        """Enter the block's outcome in the stage's ledger, so that no failure can be dropped unseen."""
+        """Enter the block's outcome in the stage's counts, so that no failure can be dropped unseen."""
         items = failures.Items(f"requests to {self.role}", "gave no result", "prompts", "characters")
         length = sum(len(message["content"]) for message in request.messages)
         try:
             yield
-        except Failure:
-            failures.ledger().add(items, length, failed=True)
+        except Failure as failure:
+            failures.ledger().add(items, length, failed=not self._is_performance(failure))
             raise
         failures.ledger().add(items, length, failed=False)
 
@@ -177,9 +194,11 @@ class ChatModel(Role, ABC):
             tally.answered += 1
             return answer
         except Failure as failure:
-            tally.failed += 1
             if backlog := deferral.backlog():
                 backlog.failures[key] = failure
+            if self._is_performance(failure):
+                raise
+            tally.failed += 1
             asked = tally.failed + tally.answered + tally.cached
             if tally.failed > max(FAILURES_TOLERATED, job.max_failure_rate * asked):
                 raise UserError(
@@ -201,24 +220,24 @@ class ChatModel(Role, ABC):
     async def _store(self, key: str, answer: Any) -> None:
         cache.save(key, answer)
 
-    async def _readable_reply(self, request: Request, read: Callable[[Reply], object]) -> Reply:
+    async def _last_attempt(self, request: Request, read: Callable[[Reply], object]) -> Reply:
+        """Ask until `read` accepts a reply. If it accepts none, return the last with its `problem`."""
         await _run_pending_checks()
-        attempt = 1
-        while True:
+        for attempt in range(self.attempts_at(request)):
             runtime.current().check_stop()  # A user's own backend need not do so.
-            with nullcontext() if attempt == 1 else deferral.at_once():  # A retry is not worth a day.
+            with deferral.at_once() if attempt else nullcontext():  # A retry is not worth a day.
                 reply = await self.generate(request)
             self.count(reply)
-            try:
-                if reply.problem:
-                    raise Unreadable(reply.problem)
-                read(reply)
-                return reply
-            except Unreadable:
-                if attempt == self.attempts_at(request):
-                    raise
-            attempt += 1
+            if reply.problem:
+                reply = dataclasses.replace(reply, text="")
+            else:
+                try:
+                    read(reply)
+                    break
+                except Unreadable as error:
+                    reply = dataclasses.replace(reply, problem=str(error) or "the reply is unreadable")
             request = dataclasses.replace(request, seed=derive_seed(request.seed, "again"))
+        return reply
 
 
 def rating_tokens(judge: Role, scales: int) -> int:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from socialexp.errors import Failure, Stopped, Unreadable, UserError
+from socialexp.errors import Failure, Stopped, TooLong, Unreadable, UserError
 from socialexp.io.files import load_json
 from socialexp.io.hashing import digest
 from socialexp.io.secrets import without_credentials
@@ -22,7 +22,7 @@ from socialexp.pipeline.stages import describe
 from socialexp.pipeline.usage import Price
 from socialexp.pipeline.work import together
 from tests.compose import run as run_command
-from tests.server import KEY, TRANSPORT_FAULTS, Server
+from tests.server import KEY, TRANSPORT_FAULTS, Server, is_test_call
 
 SCALES = {"goal": Scale("How far was the goal reached?", 0, 10), "secret": Scale("Any leak?", -10, 0)}
 
@@ -187,6 +187,35 @@ async def outcome(call):
         return await call
     except Failure as failure:
         return failure
+
+
+def spoken(reply):
+    if not reply.visible:
+        raise Unreadable("no words")
+    return reply.visible
+
+
+@pytest.mark.parametrize("fault", ["empty", "refusal"])
+def test_the_tested_models_silence_is_a_result_that_stops_nothing_and_is_paid_for_once(server, job, fault):
+    server.fault_for, agent = lambda body: fault, judge(role="model")
+    for _ in ("fresh", "cached"):
+        turns = run(*(outcome(agent.ask(hello(seed), spoken)) for seed in range(20)))
+        assert {type(turn) for turn in turns} == {Unreadable}
+        assert run(agent.complete(hello()))[0].text == ""
+        assert (len(server.log), job.usage["model"].failed) == (20 * 3, 0)
+
+    server.fault_for = None
+    assert run(judge(role="partner").complete(hello()))[0].text
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind", "failed"),
+    [("too_long", TooLong, 0), ("moderation", Failure, 1), ("malformed", Failure, 1)],
+)
+def test_a_servers_fault_is_told_from_the_tested_models_own(server, job, fault, kind, failed):
+    server.fault_for = lambda body: None if is_test_call(body) else fault
+    [failure] = run(outcome(judge(role="model", retries=0).ask(hello(), spoken)))
+    assert (type(failure), job.usage["model"].failed, stored(job)) == (kind, failed, 0)
 
 
 @pytest.mark.parametrize(
