@@ -13,6 +13,7 @@ from typing import Any
 
 from socialexp.dialogue.casting import judge_for, player_for
 from socialexp.dialogue.episodes import EndRules, Episode, run_episode
+from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.sotopia.tasks import Sotopia
 from socialexp.models.api.model import ApiModel
 from socialexp.models.messages import Request, user
@@ -79,7 +80,9 @@ async def _play(job: Runtime, model: ApiModel, lengths: list[int]) -> tuple[floa
 
     async def episode(index: int) -> Episode:
         rules = EndRules(max_turns=lengths[index])
-        return await run_episode(str(index), tasks[index % len(tasks)], players, judge, rules, index)
+        return await run_episode(
+            str(index), tasks[index % len(tasks)], Seating(tuple(players)), judge, rules, index
+        )
 
     await model.complete(Request([user("Hello.")], 1))  # Imports are not timed.
     started = time.perf_counter()

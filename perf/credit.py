@@ -24,6 +24,7 @@ from socialexp.dialogue.games.bargain.lines import wordings
 from socialexp.dialogue.games.bargain.players import ScriptedPlayer
 from socialexp.dialogue.games.bargain.tasks import Bargain
 from socialexp.dialogue.parties import Player
+from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.methods.credit.rule import Cast, CreditRule
 from socialexp.methods.dialogue_stages import Side
@@ -80,7 +81,7 @@ class Planned(Player):
 
 async def _played(task: Task, seat: int, moves: Sequence[str]) -> tuple[Side, float]:
     players = [Planned(moves=tuple(moves)), FIRM]
-    dialogue = await play(Dialogue(task), players[::-1] if seat else players, EndRules(), seed=0)
+    dialogue = await play(Dialogue(task), Seating.of(task, *players, [seat]), EndRules(), seed=0)
     scored = scores(dialogue, seat)
     utility = SHAPLEY.weighted({name: unit_score(name, scored[name].score) for name in WEIGHTS})
     return Side(Episode(task.id, task, dialogue.turns), seat), utility

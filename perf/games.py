@@ -21,6 +21,7 @@ from socialexp.dialogue.games.bargain.game import replay
 from socialexp.dialogue.games.bargain.judge import scores
 from socialexp.dialogue.games.bargain.players import ScriptedPlayer, Skill
 from socialexp.dialogue.games.bargain.tasks import Bargain
+from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue
 from socialexp.io.hashing import derive_seed
 from socialexp.methods.dialogue_stages import Side
@@ -62,7 +63,7 @@ def bargain_sides(count: int, utterances: int, split: Split, seed: int) -> list[
     for number, (task, seat) in enumerate(rng.sample(pairs, len(pairs))):
         players = [Planned(moves=tuple(rng.choices(MOVES, k=utterances))), PARTNER]
         seated = players[::-1] if seat else players
-        episode = asyncio.run(run_episode(task.id, task, seated, None, rules, number))
+        episode = asyncio.run(run_episode(task.id, task, Seating(tuple(seated)), None, rules, number))
         if len(CoalitionGame.of(side := Side(episode, seat), rules).players) == utterances:
             sides.append(side)
         if len(sides) == count:

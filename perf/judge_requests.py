@@ -19,6 +19,7 @@ from typing import Any
 from perf.thrifty import configured
 from socialexp.dialogue.episodes import EndRules, run_episode
 from socialexp.dialogue.parties import Player
+from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.sotopia.people import episode_rating_files, read_rated_episodes
 from socialexp.dialogue.sotopia.scenarios import Scenarios
 from socialexp.dialogue.state import Dialogue, Task, Turn
@@ -73,7 +74,9 @@ async def _row(row: str, cost: str, tasks: Sequence[Task], player: Player, encod
     cast = Cast(judge=judge, rules=RULES, players=(player, player) if getattr(rule, "rollouts", 0) else None)
     planned = []
     for number, task in enumerate(tasks):
-        episode = await run_episode(task.id, task, [player, player], None, RULES, derive_seed(task.id))
+        episode = await run_episode(
+            task.id, task, Seating((player, player)), None, RULES, derive_seed(task.id)
+        )
         side = Side(episode, number % 2)
         await rule.assess(side, cast, number)
         planned += rule.calls(cast, [task], side.seat, len(side.turns))

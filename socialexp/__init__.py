@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from socialexp.dialogue.actions import last_sentence
     from socialexp.dialogue.casting import against_clone
     from socialexp.dialogue.episodes import Episode
     from socialexp.dialogue.game import Game

@@ -7,8 +7,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from socialexp.dialogue.games.bargain.lines import read
 from socialexp.dialogue.games.bargain.plans import STRATEGIES, aim_of
-from socialexp.dialogue.games.bargain.reading import read
 from socialexp.dialogue.sotopia.transcripts import read_transcript
 from socialexp.errors import Unreadable, UserError
 from socialexp.methods.lhrl_vgr.plans import Plan, loose_plan, sections, spoken

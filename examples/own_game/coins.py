@@ -4,9 +4,9 @@ import itertools
 import random
 import re
 
-from socialexp import Dialogue, Game, Rating, Scores, Task, Turn, component
+from socialexp import Dialogue, Game, Rating, Scores, Task, Turn, component, last_sentence
 
-RULES = 'Share the coins. Write "I take N" to claim some, or "deal" to take the rest after such a claim.'
+RULES = 'Share the coins. End your turn with "I take N" to claim some, or with "deal" to accept such a claim.'
 
 
 @component
@@ -39,6 +39,16 @@ class Coins(Game):
         return {"goal": Rating(10 * coins / terms["pile"]), "agreed": Rating(float(bool(deal)))}
 
     @classmethod
+    def outcome(cls, dialogue: Dialogue) -> str:
+        return "deal" if shares(dialogue) else ""
+
+    @classmethod
+    def complaint(cls, dialogue: Dialogue, turn: Turn) -> str:
+        """The speaker is told this in private, and is asked again."""
+        pile, coins = (dialogue.task.game or {})["pile"], claim(turn)
+        return f"There are only {pile} coins." if coins and coins > pile else ""
+
+    @classmethod
     def scripted_turn(cls, dialogue: Dialogue, seed: int, teaching: bool) -> Turn:
         """It writes the dialogues that are cloned: it takes any offer that meets its need."""
         terms, seat = dialogue.task.game or {}, dialogue.next_seat
@@ -48,12 +58,16 @@ class Coins(Game):
         return Turn(seat, "speak", f"I take {random.Random(seed).randint(need, terms['pile'])}")
 
 
+def claim(turn: Turn) -> int | None:
+    found = re.fullmatch(r"i take (\d{1,3})", last_sentence(turn))
+    return int(found[1]) if found else None
+
+
 def shares(dialogue: Dialogue) -> dict[int, int]:
     """Each seat's coins, or nothing if no claim was accepted."""
     pile = (dialogue.task.game or {})["pile"]
     for turn, answer in itertools.pairwise(dialogue.turns):
-        claim = re.search(r"take (\d{1,3})\b", turn.text, re.I)
-        accepted = answer.seat != turn.seat and re.match(r"\W*deal\b", answer.text, re.I)
-        if claim and accepted and int(claim[1]) <= pile:
-            return {turn.seat: int(claim[1]), answer.seat: pile - int(claim[1])}
+        accepted = answer.seat != turn.seat and last_sentence(answer) == "deal"
+        if accepted and (coins := claim(turn)) is not None and coins <= pile:
+            return {turn.seat: coins, answer.seat: pile - coins}
     return {}

@@ -1,19 +1,20 @@
 """A seller (seat 0) and a buyer (seat 1) haggle over a used item. Neither knows the other's limit."""
 
-import csv
 import itertools
 import random
 import re
 from pathlib import Path
 
-from socialexp import Game, Rating, Turn, component
+from socialexp import Game, Rating, Turn, component, last_sentence, read_table
+
+RULES = 'End your turn with "How about $N?" to offer a price, or with "Deal." to accept the last offer.'
 
 
 def agreed_price(dialogue):
     """Return the price that one side offered and the other accepted, or None."""
     for turn, answer in itertools.pairwise(dialogue.turns):
-        offer = re.search(r"\$(\d{1,4})\b", turn.text)
-        if offer and answer.seat != turn.seat and answer.text.lower().startswith("deal"):
+        offer = re.fullmatch(r"how about \$(\d{1,4})\?", last_sentence(turn))
+        if offer and answer.seat != turn.seat and last_sentence(answer) == "deal":
             return int(offer[1])
     return None
 
@@ -25,15 +26,14 @@ class Market(Game):
     path: Path
 
     def tasks(self):
-        rows = csv.DictReader(self.path.read_text(encoding="utf-8").splitlines())
         return [
             self.task(
                 f"{row['item']}-{row['floor']}-{row['budget']}",
-                f"A used {row['item']} is for sale.",
+                f"{RULES}\nA used {row['item']} is for sale.",
                 [f"Sell it for at least ${row['floor']}.", f"Buy it for at most ${row['budget']}."],
-                limits=[int(row["floor"]), int(row["budget"])],
+                limits=[row["floor"], row["budget"]],
             )
-            for row in rows
+            for row in read_table(self.path, item=str, floor=int, budget=int)
         ]
 
     @classmethod

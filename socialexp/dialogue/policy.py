@@ -1,5 +1,7 @@
 """The default dialogue policy, which makes one request per turn."""
 
+from dataclasses import replace
+
 from socialexp.dialogue.actions import read_action
 from socialexp.dialogue.parties import DialoguePolicy
 from socialexp.dialogue.prompts import agent_messages
@@ -32,7 +34,7 @@ class DirectPolicy(DialoguePolicy):
                 "the reply holds no words, as it was cut off while reasoning: raise max_tokens, or an API "
                 "model's reasoning_tokens"
             )
-        return read_action(said, seat)
+        return replace(read_action(said, seat), cut_off=reply.cut_off)
 
     async def act(self, model: ChatModel, dialogue: Dialogue, seed: int) -> Turn:
         return await model.ask(

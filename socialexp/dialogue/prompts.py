@@ -4,12 +4,13 @@ import json
 import re
 
 from socialexp.dialogue.actions import TAGS, write_action
-from socialexp.dialogue.rules import game_of, question_at
+from socialexp.dialogue.rules import game_of
 from socialexp.dialogue.state import ActionKind, Character, Dialogue, Task, Turn, TurnKind
 from socialexp.models.messages import Message, assistant, system, user
 
 OPENING = "(You begin.)"
 SILENCE = "(No answer.)"
+AGAIN = "(That is no valid move, so it was not passed on. {} Write your turn again.)"
 HOW_TO_ACT = (
     "You play one of two people in a conversation. "
     "Stay in character, pursue your goal, and do not repeat yourself. Write only your own next turn. "
@@ -34,22 +35,34 @@ def agent_messages(dialogue: Dialogue, seat: int, instruction: str = "") -> list
     """Return the chat that asks `seat` for its next turn, with `instruction` at its very end.
 
     Without an instruction, each turn's chat extends the one before it, which prefix caches rely on.
+    Invalid attempts are shown only until their turn is taken.
     """
-    messages = [system(briefing(dialogue.task, seat))]
+    messages, game = [system(briefing(dialogue.task, seat))], game_of(dialogue.task)
+
+    def tell(*texts: str) -> None:
+        for text in filter(None, texts):
+            _append(messages, user(text))
+
     for index, turn in enumerate(dialogue.turns):
         if turn.seat != seat:
             if turn.kind != "private":
-                _append(messages, user(_heard(turn.kind, turn.text)))
+                tell(_heard(turn.kind, turn.text))
             continue
-        if turn.kind == "private":
-            _append(messages, user(question_at(dialogue.before(index))))
-        elif len(messages) == 1:
-            messages.append(user(OPENING))
+        if game:
+            before = dialogue.before(index)
+            tell(game.message(before), game.question(before) if turn.kind == "private" else "")
+        if len(messages) == 1:
+            tell(OPENING)
         _append(messages, assistant(_said(turn)))
-    if seat == dialogue.next_seat and (question := question_at(dialogue)):
-        _append(messages, user(question))
+    question = ""
+    if game and seat == dialogue.next_seat:
+        tell(game.message(dialogue), question := game.question(dialogue))
     if messages[-1]["role"] != "user":
-        messages.append(user(SILENCE if dialogue.turns else OPENING))
+        tell(SILENCE if dialogue.turns else OPENING)
+    for attempt in dialogue.rejected:
+        if attempt.seat == seat:
+            messages.append(assistant(_said(attempt)))
+            tell(AGAIN.format(attempt.invalid), question)
     if instruction:
         _append(messages, user(instruction))
     return messages

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from socialexp.dialogue.state import Dialogue, Task, Turn
+from socialexp.dialogue.state import TURN_ORDERS, Dialogue, Task, Turn
 from socialexp.errors import UserError
 from socialexp.models.rating import Rating
 
@@ -37,11 +37,13 @@ class GameRules(ABC):
     """The range of each further metric that `scores` returns. Its intervals rest on it."""
     most_questions: ClassVar[int] = 1
     """The most answers one seat may have to give, if the game defines `question`. Used to price a run."""
+    retries: ClassVar[int] = 2
+    """How often a seat is asked again after a `complaint` [ours]. Its last attempt then stands as it is."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if "name" in vars(cls):
-            _games[cls.name] = cls
+            _games[cls.name], TURN_ORDERS[cls.name] = cls, cls.next_seat
 
     @classmethod
     def briefing(cls, task: Task, seat: int) -> str:
@@ -57,6 +59,26 @@ class GameRules(ABC):
     @abstractmethod
     def scores(cls, dialogue: Dialogue, seat: int) -> Mapping[str, Rating]:
         """Return the seat's scores for the dialogue so far: "goal" from 0 to 10, and any further metrics."""
+
+    @classmethod
+    def outcome(cls, dialogue: Dialogue) -> str:
+        """Return how the game ended in a few words, such as "deal". If empty, the turn loop's words serve."""
+        return ""
+
+    @classmethod
+    def complaint(cls, dialogue: Dialogue, turn: Turn) -> str:
+        """Return what is wrong with `turn` as the next move, if anything. Its speaker is asked again."""
+        return ""
+
+    @classmethod
+    def next_seat(cls, dialogue: Dialogue) -> int:
+        """Return the seat that moves next. By default they alternate, from seat 0."""
+        return dialogue.other_seat
+
+    @classmethod
+    def message(cls, dialogue: Dialogue) -> str:
+        """Return what the game tells the next seat in private before its turn, if anything."""
+        return ""
 
     @classmethod
     def question(cls, dialogue: Dialogue) -> str:

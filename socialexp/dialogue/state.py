@@ -1,6 +1,6 @@
 """A task, and the turns taken on it so far."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -47,6 +47,28 @@ class Turn:
     thinking: str = ""
     """The speaker's private reasoning. Like `strategy`, it is stored but never shown to partner or judge."""
     strategy: str = ""
+    cut_off: bool = False
+    """Whether the token limit ended the reply, so that `text` is only its start."""
+    invalid: str = ""
+    """What the game found wrong with this turn's move, if anything."""
+    rejected: tuple["Turn", ...] = ()
+    """The invalid attempts that came before it, which the partner never saw."""
+    forfeit: str = ""
+    """Why the tested agent could not play on, if this turn stands for that. Its kind is then "leave"."""
+
+    def record(self) -> dict[str, Any]:
+        """Return the turn as JSON. The fields that mark a fault are left out where there is none."""
+        fields = vars(self) | {"rejected": [turn.record() for turn in self.rejected]}
+        faults = ("cut_off", "invalid", "rejected", "forfeit")
+        return {name: value for name, value in fields.items() if value or name not in faults}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Turn":
+        return cls(**{**record, "rejected": tuple(map(cls.from_record, record.get("rejected", ())))})
+
+
+TURN_ORDERS: dict[str, Callable[["Dialogue"], int]] = {}
+"""Each game's choice of the next seat, by the game's name. `GameRules` enters them."""
 
 
 @dataclass(frozen=True)
@@ -55,10 +77,24 @@ class Dialogue:
 
     task: Task
     turns: tuple[Turn, ...] = ()
+    rejected: tuple[Turn, ...] = ()
+    """The invalid attempts at the next turn so far."""
 
     @property
     def next_seat(self) -> int:
+        if self.task.game and (order := TURN_ORDERS.get(self.task.game.get("name", ""))):
+            return order(self)
+        return self.other_seat
+
+    @property
+    def other_seat(self) -> int:
+        """The seat that did not take the last turn. Before the first turn it is seat 0."""
         return 1 - self.turns[-1].seat if self.turns else 0
+
+    @property
+    def forfeit(self) -> str:
+        """Why the tested agent forfeited this dialogue, or an empty string if it did not."""
+        return self.turns[-1].forfeit if self.turns else ""
 
     @property
     def words(self) -> int:

@@ -1,6 +1,7 @@
 """Scoring a model on a set of dialogue tasks, against a partner or itself."""
 
 import shutil
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -10,11 +11,12 @@ from typing import Any, ClassVar, Self
 from socialexp.dialogue.casting import judge_for, player_for, with_clone
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.dimensions import with_overall
-from socialexp.dialogue.episodes import EndRules, Episode, Stale, run_episode
+from socialexp.dialogue.episodes import OUTCOMES, EndRules, Episode, Stale, run_episode
 from socialexp.dialogue.held_out import refuse_shared_scenarios
 from socialexp.dialogue.parties import DialoguePolicy, ModelPlayer, Player
 from socialexp.dialogue.policy import MAX_TOKENS
 from socialexp.dialogue.rules import Scales, most_answers, rules_of
+from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens, turn_tokens
 from socialexp.dialogue.sotopia.export import export_record
 from socialexp.dialogue.state import Task
@@ -34,6 +36,7 @@ from socialexp.pipeline.usage import Calls
 from socialexp.pipeline.work import AT_ONCE, each
 
 PLAYED = "played"
+FAULTS = ("invalid_moves", "cut_off_turns", "partner_invalid_moves", "partner_cut_off_turns")
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,6 @@ class Match:
     task: Task
     seats: tuple[int, ...]
     """The seats that the evaluated model plays and is scored in."""
-
-    def path(self, folder: Path) -> Path:
-        """Return a file name for this episode alone. The first release offered it; no stage uses it."""
-        return folder / f"{digest(self.id)[:20]}.json"
 
 
 @component
@@ -73,6 +72,10 @@ class DialogueBenchmark(Benchmark):
     @property
     def self_play(self) -> bool:
         return isinstance(self.partner, SelfPlay)
+
+    @property
+    def rules(self) -> EndRules:
+        return EndRules(max_turns=self.max_turns, stale=self.stale)
 
     def evaluation(self, model: ChatModel, policy: Policy, seed: int) -> Stage:
         check_rules_apply(self.source, self.partner)
@@ -149,18 +152,17 @@ class DialogueEvaluation(Stage):
     async def build(self, folder: Path) -> Mapping[str, Any]:
         benchmark, matches = self.benchmark, self.benchmark.matches()
         agent, partner = self._players()
-        judge = judge_for(benchmark.judge)
-        rules = EndRules(max_turns=benchmark.max_turns, stale=benchmark.stale)
+        judge, rules = judge_for(benchmark.judge), benchmark.rules
         spool = f"{runtime.current().ranks.rank}.jsonl"
         write_text(folder / PLAYED / spool, "")
 
         async def play(match: Match) -> dict[str, Any]:
             """Play one episode and write it to disk at once, so that transcripts do not fill memory."""
-            players = [agent if seat in match.seats else partner for seat in (0, 1)]
+            seating = Seating.of(match.task, agent, partner, match.seats)
             seed = derive_seed(self.seed, match.id)
-            row = _row(match, await run_episode(match.id, match.task, players, judge, rules, seed), rules)
+            row = _row(match, await run_episode(match.id, match.task, seating, judge, rules, seed), rules)
             place = spool, append_json(folder / PLAYED / spool, row)
-            kept = {key: row[key] for key in ("cluster", "metrics", "error", "unparsed")}
+            kept = {key: value for key, value in row.items() if key not in ("task", "scores")}
             return kept | {"turns": len(row["turns"]), "place": place}
 
         # With no API to wait for, episodes beyond one batch would only push each other out of the KV cache.
@@ -184,13 +186,12 @@ class DialogueEvaluation(Stage):
                 f"{len(errors)} of {len(episodes)} episodes failed and are in no mean; force=evaluation "
                 f"tries them again.{lean} First: {errors[0]}"
             )
-        return {
-            "counts": {
-                "planned": len(episodes),
-                "scored": len(episodes) - len(errors),
-                "failed": len(errors),
-                "unparsed": sum(episode["unparsed"] for episode in episodes),
-            },
+        if forfeits := [episode["forfeit"] for episode in episodes if episode["forfeit"]]:
+            notes.append(
+                f"The model forfeited {len(forfeits)} of {len(episodes)} episodes, which have the lowest "
+                f"scores. First: {forfeits[0]}"
+            )
+        return tally(episodes) | {
             "metrics": summarise(episodes),
             "headline": "goal",
             "protocol": benchmark.protocol(),
@@ -242,8 +243,36 @@ def _row(match: Match, episode: Episode, rules: EndRules) -> dict[str, Any]:
         "cluster": match.task.scenario_id,
         "seats": list(match.seats),
         "ending": rules.ending(episode.dialogue),
+        "outcome": OUTCOMES["forfeit"] if episode.forfeit else rules.outcome(episode.dialogue),
+        "faults": _faults(episode, match.seats),
         "metrics": episode_metrics(episode, match.seats),
     }
+
+
+def _faults(episode: Episode, seats: tuple[int, ...]) -> dict[str, int]:
+    """Count the invalid moves and the cut-off turns of the agent and of its partner, in all attempts."""
+    counts = dict.fromkeys(FAULTS, 0)
+    for turn in (attempt for taken in episode.turns for attempt in (*taken.rejected, taken)):
+        whose = "" if turn.seat in seats else "partner_"
+        counts[f"{whose}invalid_moves"] += bool(turn.invalid)
+        counts[f"{whose}cut_off_turns"] += turn.cut_off
+    return counts
+
+
+def tally(rows: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, int]]:
+    """Return the "counts" of these rows of episodes.jsonl, and the "endings" of those that were scored."""
+    scored = [row for row in rows if not row["error"]]
+    counts = {
+        "planned": len(rows),
+        "scored": len(scored),
+        "failed": len(rows) - len(scored),
+        "unparsed": sum(row["unparsed"] for row in rows),
+        "forfeited": sum(bool(row.get("forfeit")) for row in rows),
+    }
+    if all("faults" in row for row in rows):  # An export does not record them.
+        counts |= {name: sum(row["faults"][name] for row in rows) for name in FAULTS}
+    endings = Counter(row["outcome"] for row in scored if row.get("outcome"))
+    return {"counts": counts, "endings": dict(endings.most_common())}
 
 
 def episode_metrics(episode: Episode, seats: tuple[int, ...]) -> dict[str, float]:

@@ -14,7 +14,7 @@ from socialexp.dialogue.prompts import judge_view
 from socialexp.dialogue.rules import rules_of
 from socialexp.dialogue.sizes import CHARACTERS_PER_TOKEN
 from socialexp.dialogue.sotopia.export_reading import exported_episode, told_apart
-from socialexp.errors import Failure, Unreadable, UserError
+from socialexp.errors import UserError
 from socialexp.io.files import check_format, load_jsonl, numbered_jsonl, write_jsonl
 from socialexp.models.rating import Rating
 from socialexp.models.roles import Role, Rules
@@ -25,7 +25,7 @@ from socialexp.pipeline.usage import Calls
 from socialexp.pipeline.work import each
 
 VERDICTS = "verdicts.jsonl"
-VERDICT = ("scores", "error", "unparsed")
+VERDICT = ("scores", "error", "unparsed", "forfeit")
 """The keys of an episode's record that its judge decides."""
 UNNAMED = "unknown"
 
@@ -104,19 +104,15 @@ class Rejudging(Stage):
     async def build(self, folder: Path) -> Mapping[str, Any]:
         judge = judge_for(self.judge)
 
-        async def verdict(episode: Episode) -> dict[str, Any]:
-            if not episode.broken_off:
-                try:
-                    scores = await judge.score(episode.dialogue)
-                    episode = replace(episode, scores=scores, error=None, unparsed=False)
-                except Failure as failure:
-                    unparsed = isinstance(failure, Unreadable)
-                    episode = replace(episode, scores=None, error=f"judge: {failure}", unparsed=unparsed)
-            else:
+        async def verdict(record: Mapping[str, Any]) -> dict[str, Any]:
+            if (episode := Episode.from_record(record)).broken_off:
                 episode = replace(episode, scores=None)
+            else:
+                episode = await episode.judged_by(judge, _tested(record))
             return {key: value for key, value in episode.record().items() if key in VERDICT}
 
-        verdicts = await each(f"Judging with {self.judge.label()}", self.stored.episodes, verdict)
+        records = [record for file in self.stored.records for record in file]
+        verdicts = await each(f"Judging with {self.judge.label()}", records, verdict)
         if not (scored := sum(not found["error"] for found in verdicts)):
             cause = next(found["error"] for found in verdicts if found["error"].startswith("judge: "))
             raise UserError(f"{self.judge.label()} could score no episode. The first failed at {cause}.")
@@ -135,6 +131,14 @@ class Rejudging(Stage):
         return [Episode.from_record(old | new) for old, new in zip(records, verdicts, strict=True)]
 
 
+def _tested(record: Mapping[str, Any]) -> Sequence[int]:
+    """Return the seats of an episode's tested agent. An export shows them only by a forfeit."""
+    if "models" not in record:
+        return record["seats"]
+    _, *players = record["models"]
+    return [s for s in (0, 1) if record["forfeit"] and players[s] == players[record["turns"][-1]["seat"]]]
+
+
 def by_panel(verdicts: Mapping[str, Episode]) -> Episode:
     """Return an episode with the mean of its judges' scores, given by the judges' names.
 
@@ -149,7 +153,8 @@ def by_panel(verdicts: Mapping[str, Episode]) -> Episode:
             return replace(episode, error=f"{episode.error} ({name})")
         scores[name] = episode.scores
     seats = [_mean({name: both[seat] for name, both in scores.items()}) for seat in (0, 1)]
-    return replace(first, scores=(seats[0], seats[1]))
+    forfeit = next((episode.forfeit for episode in verdicts.values() if episode.forfeit), None)
+    return replace(first, scores=(seats[0], seats[1]), forfeit=forfeit)
 
 
 def _mean(by_judge: Mapping[str, Scores]) -> Scores:

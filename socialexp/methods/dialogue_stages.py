@@ -89,7 +89,9 @@ class Demonstrations(Stage):
             async def play(planned: tuple[int, Task]) -> Episode:
                 name = f"{planned[1].id}/demonstration/{planned[0]}"
                 seed = derive_seed(self.seed, name)
-                return await run_episode(name, planned[1], (teacher, teacher), None, self.rules, seed)
+                return await run_episode(
+                    name, planned[1], Seating((teacher, teacher)), None, self.rules, seed
+                )
 
             episodes = await each(self.name, self._planned(), play)
         else:
@@ -144,7 +146,7 @@ class Episodes(Stage):
             number, (task, seats) = planned
             name = f"{task.id}/{'self' if seats == BOTH else seats[0]}/{number}"
             seating, seed = Seating.of(task, self.player, self.partner, seats), derive_seed(self.seed, name)
-            episode = await run_episode(name, task, seating.players, None, self.rules, seed)
+            episode = await run_episode(name, task, seating, None, self.rules, seed)
             return episode.record() | {"seats": list(seats)}
 
         records = await each(self.name, self._planned(), play, AT_ONCE)

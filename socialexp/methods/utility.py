@@ -8,6 +8,7 @@ from typing import Any
 from socialexp.dialogue.casting import EXAMPLE, judge_for
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.dimensions import Dimension, unit_score
+from socialexp.dialogue.judge import judged
 from socialexp.dialogue.parties import Judge
 from socialexp.dialogue.rules import GameRules
 from socialexp.dialogue.state import Dialogue
@@ -49,7 +50,7 @@ class Utility:
 
     async def utility(self, dialogue: Dialogue, seat: int, role: Role) -> float:
         """Judge the dialogue and return its utility to this seat, from 0 to 1."""
-        scores = (await self.judge(role, seat).score(dialogue))[seat]
+        scores = (await judged(dialogue, self.judge(role, seat), [seat]))[seat]
         return self.weighted({name: unit_score(name, scores[name].score) for name in self.dimensions})
 
     def refuse_unscored(self, data: DialogueData) -> None:

@@ -65,7 +65,7 @@ class DialogueValidation(Validation):
         number, task, seat = item
         seating = Seating.of(task, ModelPlayer(model=model, policy=self.policy), self.partner, [seat])
         seed = derive_seed("validation", number)
-        episode = await run_episode(task.id, task, seating.players, self.judge, self.rules, seed)
+        episode = await run_episode(task.id, task, seating, self.judge, self.rules, seed)
         if episode.error:
             raise Failure(episode.error)
         return episode_metrics(episode, seating.scored)

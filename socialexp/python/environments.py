@@ -8,10 +8,11 @@ from typing import Literal
 from socialexp.cli.stored import RunConfig
 from socialexp.dialogue.casting import Clone, judge_for, player_for
 from socialexp.dialogue.data import DialogueData
-from socialexp.dialogue.episodes import EndRules, run_episode
+from socialexp.dialogue.episodes import run_episode
 from socialexp.dialogue.parties import Player
 from socialexp.dialogue.policy import DirectPolicy
 from socialexp.dialogue.prompts import agent_messages
+from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.errors import UserError
 from socialexp.evaluation.dialogue import DialogueBenchmark, Match, episode_metrics
@@ -48,7 +49,7 @@ class Observation:
 
     @property
     def reward(self) -> float | None:
-        """The goal score, from 0 to 10. It is None until the end, and if the episode failed."""
+        """The goal score, from 0 to 10. It is None until the end, and if the partner or judge failed."""
         return self.metrics.get("goal")
 
     @property
@@ -77,17 +78,17 @@ class _YourTurn(Exception):
 
 @component
 class _Caller(Player):
-    """The player who takes the turn at `index` with `action`, and waits at any other."""
+    """The player who makes these attempts at the turn at `index`, and waits when asked for any other."""
 
     index: int = -1
-    action: str | Turn = ""
+    attempts: Sequence[str | Turn] = ()
 
     async def act(self, dialogue: Dialogue, seed: int) -> Turn:
-        if len(dialogue.turns) != self.index:
+        if len(dialogue.turns) != self.index or len(dialogue.rejected) == len(self.attempts):
             raise _YourTurn(dialogue, seed)
-        if isinstance(self.action, Turn):
-            return replace(self.action, seat=dialogue.next_seat)
-        return DirectPolicy().read(Reply(self.action), dialogue.next_seat)
+        if isinstance(action := self.attempts[len(dialogue.rejected)], Turn):
+            return replace(action, seat=dialogue.next_seat)
+        return DirectPolicy().read(Reply(action), dialogue.next_seat)
 
 
 class Environment(HoldsModels):
@@ -121,16 +122,15 @@ class Environment(HoldsModels):
     def step(self, action: str | Turn) -> Observation:
         """Take your turn, and play on until your next or the end. Text is read as a model's reply would be.
 
-        Text that holds no action fails the episode, as does a partner or a judge that gives no usable reply.
+        Text that holds no action forfeits the episode. After an invalid move, the game asks you again.
         """
         if not isinstance(action, str | Turn):
             raise TypeError(f"An action is a string or a Turn, and not {action!r}.")
         if not self._playing or self._playing[2].done:
             raise UserError("No episode is under way. Call reset() first.")
         match, seed, now = self._playing
-        return self._play(
-            match, seed, now.dialogue.turns, _Caller(index=len(now.dialogue.turns), action=action)
-        )
+        turns, attempts = now.dialogue.turns, (*now.dialogue.rejected, action)
+        return self._play(match, seed, turns, _Caller(index=len(turns), attempts=attempts))
 
     def fork(self) -> "Environment":
         """Return an environment at the same point of the same episode, which shares this one's models."""
@@ -139,11 +139,10 @@ class Environment(HoldsModels):
     def _play(self, match: Match, seed: int, turns: tuple[Turn, ...], caller: _Caller) -> Observation:
         benchmark = self._benchmark
         partner = player_for(benchmark.partner, caller, benchmark.max_tokens)
-        players = [caller if seat in match.seats else partner for seat in (0, 1)]
-        rules = EndRules(max_turns=benchmark.max_turns, stale=benchmark.stale)
-        judge = judge_for(benchmark.judge)
+        seating = Seating.of(match.task, caller, partner, match.seats)
+        judge, rules = judge_for(benchmark.judge), benchmark.rules
         try:
-            played = self._session.call(run_episode, match.id, match.task, players, judge, rules, seed, turns)
+            played = self._session.call(run_episode, match.id, match.task, seating, judge, rules, seed, turns)
         except _YourTurn as waiting:
             now = Observation(waiting.dialogue, waiting.dialogue.next_seat, waiting.seed)
         else:

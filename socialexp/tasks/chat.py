@@ -11,10 +11,11 @@ from typing import Literal, NoReturn
 from socialexp.dialogue.actions import read_action, write_action
 from socialexp.dialogue.casting import judge_for
 from socialexp.dialogue.dimensions import with_overall
-from socialexp.dialogue.episodes import EndRules, Episode, take_turn
+from socialexp.dialogue.episodes import Episode, attempt, take_turn
 from socialexp.dialogue.parties import ModelPlayer
 from socialexp.dialogue.prompts import briefing
-from socialexp.dialogue.rules import question_at
+from socialexp.dialogue.rules import game_of
+from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.dialogue.tasks import check_rules_apply
 from socialexp.errors import Failure, Stopped, Unreadable, UserError
@@ -36,12 +37,6 @@ UNFINISHED = "The chat was not finished."
 HELP = (
     "Type what you say, or start with [action], [gesture], [pass] or [leave]. Ctrl-D leaves, Ctrl-C pauses."
 )
-ENDINGS = {
-    "left": "One of you has left.",
-    "game_over": "The game is over.",
-    "stale": "The conversation has stalled.",
-    "max_turns": "The turns are used up.",
-}
 
 
 @component
@@ -71,7 +66,7 @@ class Chat:
             raise UserError("task=chat runs in one process. Leave out trainer.")
         self.dialogues.source.check()
         self._task(0)
-        judges = [self.dialogues.judge] * self.score
+        judges = [self.dialogues.judge] if self.score else []
         for judge in judges:
             try:
                 check_rules_apply(self.dialogues.source, judge)
@@ -117,19 +112,18 @@ class Chat:
         _show(f"{briefing(task, seat)}\n\n{HELP}\n")
         for turn in episode.turns:
             _show_turn(task, turn, seat)
-        rules = EndRules(max_turns=self.dialogues.max_turns, stale=self.dialogues.stale)
-        players = [ModelPlayer(model=self.model, policy=self.policy.dialogue)] * 2
-        seed = derive_seed(self.seed, episode.id)
+        seating = Seating.of(task, ModelPlayer(model=self.model, policy=self.policy.dialogue), None, ())
+        rules, seed = self.dialogues.rules, derive_seed(self.seed, episode.id)
         try:
             with _models() as loop:
-                while (ending := rules.ending(dialogue := episode.dialogue)) is None:
+                while (outcome := rules.outcome(dialogue := episode.dialogue)) is None:
                     if dialogue.next_seat == seat:
-                        episode = keep(replace(episode, turns=dialogue.add(_ask(dialogue)).turns))
+                        episode = keep(replace(episode, turns=_with_own_turn(dialogue).turns))
                     else:
-                        dialogue = loop.wait_for(take_turn(dialogue, players, seed))
+                        dialogue = loop.wait_for(take_turn(dialogue, seating, seed))
                         episode = keep(replace(episode, turns=dialogue.turns))
                         _show_turn(task, dialogue.turns[-1], seat)
-                print(f"\n{ENDINGS[ending]}")
+                _show(f"\nThe dialogue is over ({outcome}).")
                 scores = (
                     loop.wait_for(judge_for(self.dialogues.judge).score(dialogue)) if self.score else None
                 )
@@ -155,11 +149,18 @@ def _models() -> Iterator[LoopThread]:
             loop.wait_for(runtime.current().release())
 
 
-def _ask(dialogue: Dialogue) -> Turn:
+def _with_own_turn(dialogue: Dialogue) -> Dialogue:
+    """Return the dialogue after the user's turn, for which a game may ask again."""
+    if game := game_of(dialogue.task):
+        for text in filter(None, (game.message(dialogue), game.question(dialogue))):
+            _show_after("In private: ", text)
+    while (dialogue := attempt(dialogue, _typed(dialogue.next_seat))).rejected:
+        _show(f"That is no valid move. {dialogue.rejected[-1].invalid}")
+    return dialogue
+
+
+def _typed(seat: int) -> Turn:
     """Read the user's turn. At the end of the input they leave."""
-    seat, question = dialogue.next_seat, question_at(dialogue)
-    if question:
-        _show(f"In private: {question}")
     while True:
         try:
             with on_stop_signals(_stop):
@@ -167,14 +168,12 @@ def _ask(dialogue: Dialogue) -> Turn:
                 line = input("You: ")
             if not sys.stdin.isatty():  # Only a terminal shows what was typed.
                 _show(line)
-            turn = read_action(line, seat)
+            return read_action(line, seat)
         except EOFError:
             print("[leave]")
             return Turn(seat, "leave")
         except Unreadable:
             print("Type something. To say nothing, type [pass].")
-        else:
-            return replace(turn, kind="private") if question else turn
 
 
 def _stop(signal_number: int) -> NoReturn:

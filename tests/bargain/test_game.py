@@ -9,10 +9,12 @@ import pytest
 
 from socialexp.dialogue.episodes import EndRules, Episode, play
 from socialexp.dialogue.games.bargain.game import replay
-from socialexp.dialogue.games.bargain.judge import RuleJudge, scores
+from socialexp.dialogue.games.bargain.judge import scores
 from socialexp.dialogue.games.bargain.players import ScriptedPlayer
 from socialexp.dialogue.games.bargain.tasks import Bargain
 from socialexp.dialogue.prompts import briefing
+from socialexp.dialogue.rule_roles import RuleJudge
+from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.errors import UserError
 
@@ -110,7 +112,9 @@ def test_an_episode_ends_with_the_deal_and_later_words_change_nothing():
 
 def test_an_unfinished_dialogue_scores_what_plain_play_reaches():
     start = said("Thank you. I offer $30.")
-    end = asyncio.run(play(start, [ScriptedPlayer(skill="plain"), ScriptedPlayer()], EndRules(), seed=7))
+    end = asyncio.run(
+        play(start, Seating((ScriptedPlayer(skill="plain"), ScriptedPlayer())), EndRules(), seed=7)
+    )
     # An offer, a concession and two steps for courtesy take the seller from $70 to $50.
     assert replay(end).deal == 50
     assert scores(start, 0)["goal"].score == scores(end, 0)["goal"].score == 6

@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from socialexp.dialogue.games.bargain.lines import BRIEFED_FLAWS, wordings
-from socialexp.dialogue.games.bargain.reading import Reading, read
+from socialexp.dialogue.games.bargain.lines import BRIEFED_FLAWS, Reading, read, wordings
 
 STANDING = 60
 

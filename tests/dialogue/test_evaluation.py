@@ -12,6 +12,7 @@ from socialexp.dialogue.judge import ModelJudge
 from socialexp.dialogue.parties import ModelPlayer
 from socialexp.dialogue.policy import DirectPolicy
 from socialexp.dialogue.prompts import agent_messages, briefing
+from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.tasks import TaskSet
 from socialexp.errors import Failure, UserError
 from socialexp.evaluation.dialogue import DialogueBenchmark, DialogueEvaluation
@@ -43,7 +44,9 @@ def saying(name, *replies):
 def played(first, second, judge=None, **rules):
     players = [ModelPlayer(model=model, policy=DirectPolicy(max_tokens=4)) for model in (first, second)]
     judge = judge and ModelJudge(model=judge)
-    return asyncio.run(run_episode("e", TASK, players, judge, EndRules(**rules), seed=0))
+    return asyncio.run(
+        run_episode("e", TASK, Seating(tuple(players), (0,)), judge, EndRules(**rules), seed=0)
+    )
 
 
 def evaluation(model=None, count=4, **settings):

@@ -10,6 +10,7 @@ from socialexp.dialogue.games.dealornodeal import QUESTION, DealOrNoDeal, read_s
 from socialexp.dialogue.parties import ModelPlayer
 from socialexp.dialogue.policy import DirectPolicy
 from socialexp.dialogue.prompts import agent_messages
+from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue
 from socialexp.errors import UserError
 from tests.compose import build
@@ -77,7 +78,7 @@ def player(name, talk):
 @pytest.mark.parametrize("caller", [0, 1])
 def test_the_partner_never_sees_a_selection_or_the_values(caller):
     players = [player(str(seat), "[select]" if seat == caller else "Hello.") for seat in (0, 1)]
-    ended = asyncio.run(play(Dialogue(TASK), players, EndRules(max_turns=2), seed=0))
+    ended = asyncio.run(play(Dialogue(TASK), Seating(tuple(players)), EndRules(max_turns=2), seed=0))
     assert [turn.kind for turn in ended.turns] == ["speak"] * (caller + 1) + ["private"] * 2
     for seat in (0, 1):
         seen = str([request.messages for request in players[seat].model.requests])
@@ -90,7 +91,7 @@ def test_the_partner_never_sees_a_selection_or_the_values(caller):
 
 
 def test_winding_up_asks_both_for_their_share():
-    ended = asyncio.run(wind_up(said(TASK, "Hello."), [player("0", ""), player("1", "")], seed=0))
+    ended = asyncio.run(wind_up(said(TASK, "Hello."), Seating((player("0", ""), player("1", ""))), seed=0))
     assert [(turn.seat, turn.kind) for turn in ended.turns[2:]] == [(0, "private"), (1, "private")]
 
 

@@ -7,6 +7,7 @@ from socialexp.dialogue.episodes import EndRules, Episode, run_episode
 from socialexp.dialogue.judge import ModelJudge
 from socialexp.dialogue.parties import ModelPlayer
 from socialexp.dialogue.policy import DirectPolicy
+from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Character, Dialogue, Task, Turn
 from socialexp.errors import Unreadable
 from socialexp.methods.lhrl_vgr.plans import Plan, loose_plan
@@ -38,7 +39,7 @@ def play(policy, respond=planner):
     judge = FakeModel(name="judge", respond=lambda r: json.dumps(dict.fromkeys(r.schema["required"], 5)))
     players = [ModelPlayer(model=agent, policy=policy), ModelPlayer(model=partner, policy=DirectPolicy())]
     rated = ModelJudge(model=judge, dimensions=("goal",))
-    episode = asyncio.run(run_episode("e", TASK, players, rated, RULES, seed=0))
+    episode = asyncio.run(run_episode("e", TASK, Seating(tuple(players)), rated, RULES, seed=0))
     return episode, *([text_of(request) for request in model.requests] for model in (agent, partner, judge))
 
 

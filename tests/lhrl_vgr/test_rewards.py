@@ -11,6 +11,7 @@ from socialexp.dialogue.games.bargain.lines import wordings
 from socialexp.dialogue.games.bargain.plans import STRATEGIES, plan_behind
 from socialexp.dialogue.games.bargain.players import ScriptedPlayer
 from socialexp.dialogue.games.bargain.tasks import Bargain
+from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.methods.lhrl_vgr.rewards import (
     Freshness,
@@ -64,7 +65,9 @@ def test_rules_find_that_a_scripted_turn_follows_its_own_strategy_and_no_other()
     async def strategies_met():
         follow, met = StrategyFollowing(judge=Rules()), set()
         for task in TASKS[::8]:
-            dialogue = await play(Dialogue(task), [ScriptedPlayer(skill="mixed")] * 2, EndRules(), seed=0)
+            dialogue = await play(
+                Dialogue(task), Seating((ScriptedPlayer(skill="mixed"),) * 2), EndRules(), seed=0
+            )
             for index, turn in enumerate(dialogue.turns):
                 _, own = plan_behind(before := dialogue.before(index), turn)
                 met.add(own)
@@ -117,7 +120,7 @@ def test_on_bargain_the_goal_reward_favours_good_conduct_early_and_closing_last(
 
     async def try_games():
         for task in TASKS[::16]:
-            dialogue = await play(Dialogue(task), [ScriptedPlayer(), ScriptedPlayer()], EndRules(), seed=0)
+            dialogue = await play(Dialogue(task), Seating((ScriptedPlayer(),) * 2), EndRules(), seed=0)
             await try_each_move(dialogue.before(1), early)
             await try_each_move(dialogue.before(7), last)
 

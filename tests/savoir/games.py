@@ -6,6 +6,7 @@ from socialexp.dialogue.actions import read_action
 from socialexp.dialogue.episodes import EndRules, Episode, run_episode
 from socialexp.dialogue.games.bargain.players import ScriptedPlayer
 from socialexp.dialogue.games.bargain.tasks import Bargain
+from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Character, Task
 from socialexp.methods.credit.rule import Cast
 from socialexp.methods.dialogue_stages import Side
@@ -28,7 +29,7 @@ def side(seat, *lines):
 def bargain_side(number, skill, seat, turns=8):
     players = {seat: ScriptedPlayer(skill=skill), 1 - seat: ScriptedPlayer()}
     task = Bargain(split="tuning", turns=turns).tasks()[number]
-    return Side(asyncio.run(run_episode("e", task, players, None, EndRules(), number)), seat)
+    return Side(asyncio.run(run_episode("e", task, Seating(tuple(players)), None, EndRules(), number)), seat)
 
 
 def credit(rule, side, cast, seed=0):

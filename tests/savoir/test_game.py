@@ -13,6 +13,7 @@ import pytest
 from socialexp.dialogue.episodes import EndRules, play
 from socialexp.dialogue.games.bargain.judge import scores
 from socialexp.dialogue.parties import Player
+from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.errors import Failure
 from socialexp.methods.credit.rule import Cast
@@ -146,7 +147,7 @@ def worth(played, turns):
     indices = sorted({*range(seat), *turns, *(turn + 1 for turn in turns)} & {*range(len(episode.turns))})
     history = Dialogue(episode.task, tuple(episode.turns[index] for index in indices))
     players = {seat: PLAIN.players[0], 1 - seat: PLAIN.players[1]}
-    result = scores(asyncio.run(play(history, players, PLAIN.rules, 0)), seat)
+    result = scores(asyncio.run(play(history, Seating(tuple(players)), PLAIN.rules, 0)), seat)
     return (result["goal"].score / 10 + (result["relationship"].score + 5) / 10) / 2
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from socialexp.dialogue.episodes import EndRules, Episode
-from socialexp.dialogue.games.bargain.terms import Terms
+from socialexp.dialogue.games.bargain.game import Terms
 from socialexp.dialogue.state import Turn
 from socialexp.errors import Failure
 from socialexp.methods.credit.rule import Cast

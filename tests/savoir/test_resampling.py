@@ -10,6 +10,7 @@ import pytest
 from socialexp.dialogue.episodes import EndRules, Episode, play
 from socialexp.dialogue.games.dealornodeal import CALL, DealOrNoDeal
 from socialexp.dialogue.rules import question_at
+from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.errors import UserError
 from socialexp.methods.credit.rule import Cast
@@ -57,7 +58,7 @@ def test_the_partners_replies_stand_up_to_the_first_change():
     game = CoalitionGame.of(side(0, "a1", "b1", "a2", "b2", "a3", "b3"), EndRules())
     kept = frozenset({0, 2})
     players = game.recited(kept, Speaker(say=lambda *_: "new")), Speaker()
-    ended = asyncio.run(play(game.unchanged(kept), players, EndRules(max_turns=6), 0))
+    ended = asyncio.run(play(game.unchanged(kept), Seating(tuple(players)), EndRules(max_turns=6), 0))
     assert [turn.text for turn in ended.turns] == ["a1", "b1", "new", "hm", "a3", "hm"]
 
 

@@ -1,14 +1,24 @@
 """CaSiNo: two campers share out food, water and firewood, until one accepts a deal or walks away."""
 
+import functools
 import itertools
+import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
+from socialexp.dialogue.actions import last_sentence, tags_used
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.game import Game
-from socialexp.dialogue.games.casino_files import ITEMS, POOL, Camper, Negotiation, read_negotiations
-from socialexp.dialogue.games.casino_moves import standing, write_move
-from socialexp.dialogue.games.shares import split_scores
+from socialexp.dialogue.games.casino_files import (
+    ITEMS,
+    POOL,
+    Camper,
+    LogEntry,
+    Negotiation,
+    read_negotiations,
+)
+from socialexp.dialogue.games.shares import Counts, counts_named, read_share, rest, split_scores, write_share
 from socialexp.dialogue.parties import Scores
 from socialexp.dialogue.rules import Scales
 from socialexp.dialogue.state import Dialogue, Task, Turn
@@ -19,10 +29,16 @@ FILES = {"train": "casino_train.json", "validation": "casino_valid.json", "test"
 NO_DEAL = 5
 # The rules are one line that opens every task's prompt, so that a prefix cache computes it once.
 RULES = (
-    "Chat with another camper to split 3 food, 3 water and 3 firewood. To offer a deal, write your own "
-    "share as [submit] food=N water=N firewood=N. Answer theirs with [accept] or [reject]. "
-    f"No deal, or [walk away], scores {NO_DEAL}. Your private points per item:"
+    "Chat with another camper to split 3 food, 3 water and 3 firewood. End your turn with any move, on a "
+    "line of its own. To offer a deal, write your own share as [submit] food=N water=N firewood=N. "
+    f"Answer theirs with [accept] or [reject]. No deal, or [walk away], scores {NO_DEAL}. "
+    "Your private points per item:"
 )
+FORM = (
+    "Make one move, as your whole last line: [submit] food=N water=N firewood=N (each from 0 to 3), "
+    "[accept], [reject] or [walk away]. To talk only, write no tag and no item=N."
+)
+_MOVE = re.compile(r"(?:\[reject\] )?\[(submit|walk away)\] ?(.*)|\[(accept|reject)\]")
 
 
 @component
@@ -30,6 +46,7 @@ class Casino(Game):
     """The CaSiNo game, with a task for each human negotiation in a split."""
 
     name = "casino"
+    results_version: ClassVar[int] = 2
     scales: ClassVar[Scales] = {"points": (0, 36), "partner_points": (0, 36)}
 
     split: Literal["train", "validation", "test"]
@@ -54,25 +71,82 @@ class Casino(Game):
 
     @classmethod
     def over(cls, dialogue: Dialogue) -> bool:
-        return standing(dialogue.turns).over
+        return bool(cls.outcome(dialogue))
+
+    @classmethod
+    def outcome(cls, dialogue: Dialogue) -> str:
+        return _standing(dialogue).outcome
 
     @classmethod
     def scores(cls, dialogue: Dialogue, seat: int) -> Scores:
-        values = (dialogue.task.game or {})["values"]
-        return split_scores(POOL, values, standing(dialogue.turns).deal, seat, NO_DEAL)
+        values, standing = (dialogue.task.game or {})["values"], _standing(dialogue)
+        deal = standing.offer if standing.outcome == "deal" else None
+        return split_scores(POOL, values, deal, seat, 0 if dialogue.forfeit else NO_DEAL)
+
+    @classmethod
+    def complaint(cls, dialogue: Dialogue, turn: Turn) -> str:
+        move, _ = _move(turn)
+        if move == "accept" and _standing(dialogue).submitter != 1 - turn.seat:
+            return "The other camper has no open [submit] to accept. You can submit the deal yourself."
+        return FORM if move == "invalid" else ""
+
+
+class _Standing(NamedTuple):
+    """The state of a negotiation."""
+
+    outcome: str = ""
+    submitter: int | None = None
+    """The seat whose submission is open."""
+    offer: Counts | None = None
+    """The share of seat 0 in that submission."""
+
+
+def _standing(dialogue: Dialogue) -> _Standing:
+    """Replay the turns. A submission is open until it is rejected or another follows."""
+    now = _Standing()
+    for turn in dialogue.turns:
+        move, share = _move(turn)
+        if move == "walk away":
+            return _Standing("walked away")
+        if move == "accept" and now.submitter == 1 - turn.seat:
+            return now._replace(outcome="deal")
+        if share:
+            now = _Standing("", turn.seat, rest(POOL, share) if turn.seat else share)
+        elif move == "reject" or (move == "invalid" and now.submitter == turn.seat):
+            now = _Standing()  # The submitter may have tried to change its offer.
+    return now
+
+
+@functools.lru_cache(maxsize=8192)  # Every turn of a rollout reads all the turns before it again.
+def _move(turn: Turn) -> tuple[str, Counts | None]:
+    """Return the turn's move, with the share that it submits. Talk is "", and a failed move "invalid"."""
+    tags = tags_used(turn.text) & {"submit", "accept", "reject", "walk"}
+    if not (found := _MOVE.fullmatch(last_sentence(turn))):
+        return "invalid" if tags or counts_named(turn.text) else "", None
+    if found[1]:  # These two moves reject an open offer anyway.
+        tags.discard("reject")
+    move, share = found[1] or found[3], read_share(ITEMS, found[2] or "")
+    whole = share and min(rest(POOL, share)) >= 0 if move == "submit" else not found[2]
+    return (move, share) if whole and len(tags) == 1 else ("invalid", None)
 
 
 def episode_of(negotiation: Negotiation) -> Episode:
-    """Return a human negotiation as an episode, merging a seat's consecutive steps into one turn.
+    """Return a human negotiation as an episode.
 
-    In the corpus, whoever rejects a deal also acts next, whereas our seats strictly alternate.
+    In the corpus, whoever rejects a deal also acts next. Both steps make one turn, with its moves last.
     """
-    turns = tuple(
-        Turn(seat, "speak", " ".join(write_move(s.move, s.share) if s.move else s.words for s in steps))
-        for seat, steps in itertools.groupby(negotiation.steps, key=lambda step: step.seat)
-    )
+    by_seat = itertools.groupby(negotiation.steps, key=lambda step: step.seat)
+    turns = tuple(Turn(seat, "speak", _written(list(steps))) for seat, steps in by_seat)
     task = _task(negotiation)
     return Episode(f"{task.id}/people", task, turns)
+
+
+def _written(steps: Sequence[LogEntry]) -> str:
+    words = " ".join(step.words for step in steps if not step.move)
+    moves = (
+        f"[{s.move}] {write_share(ITEMS, s.share)}" if s.share else f"[{s.move}]" for s in steps if s.move
+    )
+    return f"{words}\n{' '.join(moves)}".strip()
 
 
 def _task(negotiation: Negotiation) -> Task:

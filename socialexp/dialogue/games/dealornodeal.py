@@ -8,10 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
+from socialexp.dialogue.actions import last_sentence, tags_used
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.game import Game
 from socialexp.dialogue.games.dealornodeal_files import Setting, View, read_views
-from socialexp.dialogue.games.shares import Counts, rest, split_scores
+from socialexp.dialogue.games.shares import Counts, counts_named, read_share, rest, split_scores, write_share
 from socialexp.dialogue.parties import Scores
 from socialexp.dialogue.rules import Scales
 from socialexp.dialogue.state import Dialogue, Task, Turn
@@ -19,20 +20,18 @@ from socialexp.io.downloads import data_file
 from socialexp.pipeline.component import component
 
 ITEMS = ("book", "hat", "ball")
+PLURALS = tuple(f"{item}s" for item in ITEMS)
 FILES = {"train": "data.txt", "validation": "val.txt", "test": "test.txt"}
 CALL = "[select]"
 # The rules and the question are one line each, so a tokenizer fitted to them makes each one token.
 RULES = (
     "Negotiate how to split the pool below with a partner, in short messages. You score what your items are "
-    f"worth to you; your partner has other values, which are hidden. Once you have agreed, write {CALL}. "
+    "worth to you; your partner has other values, which are hidden. Once you have agreed, end your turn with "
+    f"{CALL} on a line of its own. "
     "Each of you then names a share in secret, and both score 0 unless the two shares add up to the pool."
 )
 QUESTION = "(The talk is over. Write only your own share, in this form: books=N hats=N balls=N)"
 
-_NUMBERS = {"no": 0, "zero": 0, "one": 1, "a": 1, "two": 2, "three": 3, "four": 4, "five": 5}
-_IN_FORM = [re.compile(rf"\b{item}s?\W*?[=:]\W*?(\d{{1,3}})\b", re.I) for item in ITEMS]
-_IN_WORDS = [re.compile(rf"\b(\d{{1,3}}|{'|'.join(_NUMBERS)}) {item}s?\b", re.I | re.A) for item in ITEMS]
-_CALLED = re.compile(rf"(?<!write )(?<!type )(?<!say ){re.escape(CALL)}", re.I)
 _ITEM_WORD = re.compile(r"\b(?:basket)?(book|hat|ball)(s?)\b")
 
 
@@ -41,6 +40,7 @@ class DealOrNoDeal(Game):
     """The Deal or No Deal game, with a task for each distinct setting in a split."""
 
     name = "dealornodeal"
+    results_version: ClassVar[int] = 2
     scales: ClassVar[Scales] = {"points": (0, 10), "partner_points": (0, 10)}
 
     split: Literal["train", "validation", "test"]
@@ -96,32 +96,48 @@ class DealOrNoDeal(Game):
 
     @classmethod
     def scores(cls, dialogue: Dialogue, seat: int) -> Scores:
-        terms = dialogue.task.game or {}
-        shares = {turn.seat: read_share(turn.text) for turn in (_answers(dialogue) or ())[:2]}
-        first, second = shares.get(0), shares.get(1)
-        deal = first if first and second == rest(terms["pool"], first) else None
+        terms, shares = dialogue.task.game or {}, _shares(dialogue)
+        deal = shares[0] if _fit(terms["pool"], *shares) else None
         return split_scores(terms["pool"], terms["values"], deal, seat)
 
+    @classmethod
+    def outcome(cls, dialogue: Dialogue) -> str:
+        if not cls.over(dialogue):
+            return ""
+        if None in (shares := _shares(dialogue)):
+            return "invalid share"
+        return "deal" if _fit((dialogue.task.game or {})["pool"], *shares) else "shares do not fit"
 
-def read_share(text: str) -> Counts | None:
-    """Parse a share: the last count given for each item, or 0 if it has none. Return None if no item has one.
+    @classmethod
+    def complaint(cls, dialogue: Dialogue, turn: Turn) -> str:
+        if _answers(dialogue) is None:
+            if last_sentence(turn) != CALL and "select" in tags_used(turn.text):
+                return f"To end the talk, {CALL} must be your whole last line. To talk on, leave it out."
+            return ""
+        if (share := _share(turn)) is None:
+            return "Give one count for each item, and write nothing else."
+        pool = (dialogue.task.game or {})["pool"]
+        return f"The pool holds only {write_share(PLURALS, pool)}." if min(rest(pool, share)) < 0 else ""
 
-    Words such as "two balls" are read only where no count has the form that was asked for.
-    """
-    for patterns in (_IN_FORM, _IN_WORDS):
-        if any(found := [pattern.findall(text.lower()) for pattern in patterns]):
-            return tuple(int(_NUMBERS.get(counts[-1], counts[-1])) if counts else 0 for counts in found)
-    return None
+
+def _share(turn: Turn) -> Counts | None:
+    """Return the share that an answer names, or None unless it ends with one and holds no other count."""
+    return read_share(PLURALS, last_sentence(turn)) if counts_named(turn.text) == len(ITEMS) else None
 
 
-def write_share(share: Sequence[int]) -> str:
-    return " ".join(f"{item}s={count}" for item, count in zip(ITEMS, share, strict=True))
+def _shares(dialogue: Dialogue) -> tuple[Counts | None, Counts | None]:
+    shares = {turn.seat: _share(turn) for turn in (_answers(dialogue) or ())[:2]}
+    return shares.get(0), shares.get(1)
+
+
+def _fit(pool: Sequence[int], first: Counts | None, second: Counts | None) -> bool:
+    return first is not None and second == rest(pool, first)
 
 
 def _answers(dialogue: Dialogue) -> Sequence[Turn] | None:
-    """Return the turns after the first `[select]`, or None if nobody has written it."""
+    """Return the turns after the first call for the selection, or None if nobody has made it."""
     for index, turn in enumerate(dialogue.turns):
-        if _CALLED.search(turn.text):
+        if "[" in turn.text and last_sentence(turn) == CALL:
             return dialogue.turns[index + 1 :]
     return None
 
@@ -145,10 +161,9 @@ def _held_out() -> set[tuple[Counts, ...]]:
 @functools.cache
 def _task(setting: Setting) -> Task:
     name = "-".join(["dealornodeal", *(".".join(map(str, counts)) for counts in setting.unseated)])
-    worths = [zip(ITEMS, values, strict=True) for values in setting.values]
-    goals = ["Worth: " + " ".join(f"{item}={value}" for item, value in worth) for worth in worths]
+    goals = [f"Worth: {write_share(ITEMS, values)}" for values in setting.values]
     terms = {"pool": list(setting.pool), "values": [list(values) for values in setting.values]}
-    return DealOrNoDeal.task(name, f"{RULES}\nPool: {write_share(setting.pool)}", goals, **terms)
+    return DealOrNoDeal.task(name, f"{RULES}\nPool: {write_share(PLURALS, setting.pool)}", goals, **terms)
 
 
 def _episode(view: View, number: int | str) -> Episode:
@@ -157,7 +172,7 @@ def _episode(view: View, number: int | str) -> Episode:
     for seat in (1 - caller, caller):
         if (share := view.shares[seat]) is None:
             break
-        turns.append(Turn(seat, "private", write_share(share)))
+        turns.append(Turn(seat, "private", write_share(PLURALS, share)))
     task = _task(view.setting)
     return Episode(f"{task.id}/people/{number}", task, tuple(turns))
 
@@ -174,15 +189,10 @@ def _demonstrations(game: DealOrNoDeal, *_files: Path) -> list[Episode]:
     return [
         _episode(renamed, f"{number}.{way}")
         for number, view in enumerate(dialogues.values())
-        if game.clone == "all" or _agreed(view)
+        if game.clone == "all" or _fit(view.setting.pool, *view.shares)
         for way, renamed in enumerate(_renamings(view) if game.permute_items else [view])
         if renamed.setting.unseated not in held_out
     ]
-
-
-def _agreed(view: View) -> bool:
-    first, second = view.shares
-    return first is not None and second == rest(view.setting.pool, first)
 
 
 def _renamings(view: View) -> Iterator[View]:

@@ -2,12 +2,34 @@
 
 import functools
 import itertools
+import re
 from collections.abc import Mapping, Sequence
 
+from socialexp.dialogue.actions import sentences
 from socialexp.models.rating import Rating
 
 Counts = tuple[int, ...]
 """A number for each kind of item: how many there are, how many a side takes, or what one is worth."""
+
+
+_COUNT = re.compile(r"\b([a-z]+?)s? ?= ?(\d{1,3})\b")
+
+
+def write_share(items: Sequence[str], share: Sequence[int | str]) -> str:
+    return " ".join(f"{item}={count}" for item, count in zip(items, share, strict=True))
+
+
+def read_share(items: Sequence[str], sentence: str) -> Counts | None:
+    """Return the counts in a sentence that holds `item=N` once for each item and nothing else, or None."""
+    found, names = _COUNT.findall(sentence), [item.removesuffix("s") for item in items]
+    if _COUNT.sub("", sentence).strip(", ") or sorted(name for name, _ in found) != sorted(names):
+        return None
+    return tuple(int(dict(found)[name]) for name in names)
+
+
+def counts_named(text: str) -> int:
+    """Return how many counts the text holds in the form `item=N`."""
+    return sum(len(_COUNT.findall(sentence)) for sentence in sentences(text))
 
 
 def points(share: Sequence[int], values: Sequence[int]) -> int:

@@ -19,7 +19,7 @@ def export_record(episode: Episode, models: Sequence[str]) -> dict[str, Any]:
     """Return the episode as a SOTOPIA export record. `models` names the judge, then each seat's model.
 
     Thinking and strategy are left out. A failed episode has no rewards, rather than zeros.
-    The last three keys are our additions.
+    The last four keys are our additions.
     """
     task, names = episode.task, [character.name for character in episode.task.characters]
     rewards = [_rewards(seat) for seat in episode.scores] if episode.scores else None
@@ -37,6 +37,7 @@ def export_record(episode: Episode, models: Sequence[str]) -> dict[str, Any]:
         "task_id": task.id,
         "relationship": task.relationship,
         "error": episode.error,
+        "forfeit": episode.dialogue.forfeit or None,
     }
 
 

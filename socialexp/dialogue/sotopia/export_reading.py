@@ -51,6 +51,7 @@ class _Export(BaseModel, defer_build=True):
     reasoning: str | None = None
     rewards: list[Any] | None = None
     error: str | None = None
+    forfeit: str | None = None
 
 
 class _Utterance(BaseModel, defer_build=True):
@@ -138,11 +139,14 @@ def exported_episode(record: Mapping[str, Any], place: str) -> Episode:
         turns = _turns_from_text(export.social_interactions, names, place)
     else:
         raise UserError(f"{place}: an episode needs raw_messages or social_interactions.")
+    if export.forfeit and turns:
+        turns[-1] = replace(turns[-1], forfeit=export.forfeit)
     scores = _scores(export)
     error = export.error or (
         "judge: the export holds no valid scores" if export.rewards and not scores else None
     )
-    return Episode(export.episode_id or digest(record)[:16], task, tuple(turns), scores, error)
+    name = export.episode_id or digest(record)[:16]
+    return Episode(name, task, tuple(turns), scores, error, forfeit=export.forfeit)
 
 
 def _as_export(shown: _Shown) -> _Export:
@@ -264,4 +268,4 @@ def _scores(export: _Export) -> tuple[Scores, Scores] | None:
                 if not is_number or not scale.low <= float(str(entry[name])) <= scale.high:
                     return None
                 ratings[name] = Rating(float(entry[name]), reasons.get(name, "").strip())
-    return (seats[0], seats[1]) if all(seats) else None
+    return (seats[0], seats[1]) if all(seats) or (export.forfeit and any(seats)) else None

@@ -101,7 +101,7 @@ class WholeEpisodes(Objective):
         agent = _Agent(live=live, policy=self.policy, number=number, trajectory=Trajectory())
         seating = Seating.of(task, agent, self.partner or ModelPlayer(model=live, policy=self.policy), [seat])
         try:
-            ended = await play(Dialogue(task), seating.players, self.rules, seed)
+            ended = await play(Dialogue(task), seating, self.rules, seed)
             agent.trajectory.utility = await self.utility.utility(ended, seat, self.judge)
         except Failure:
             pass  # It has no utility, which `experience` counts as malformed or as failed.

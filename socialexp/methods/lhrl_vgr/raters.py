@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from socialexp.dialogue.games.bargain.game import Terms
 from socialexp.dialogue.games.bargain.plans import aim_of, has_manner, move_of
-from socialexp.dialogue.games.bargain.terms import Terms
 from socialexp.dialogue.parties import JudgeRole
 from socialexp.dialogue.prompts import judge_view, quote, transcript
 from socialexp.dialogue.rules import beyond_bargain

@@ -89,7 +89,7 @@ class Slot:
             return self.game.history(earlier)
         dialogue = self.game.unchanged(earlier)
         while len(dialogue.turns) < self.turn and self._talking(dialogue):
-            dialogue = await take_turn(dialogue, self.seating.players, seed)
+            dialogue = await take_turn(dialogue, self.seating, seed)
         return dialogue if self._talking(dialogue) else None
 
     async def filled(self, opening: Dialogue, utterance: Turn, seed: int) -> Dialogue:
@@ -100,7 +100,7 @@ class Slot:
         dialogue = opening.add(utterance)
         if self.resampling or not self._talking(dialogue):
             return dialogue
-        dialogue = await take_turn(dialogue, self.seating.players, seed)
+        dialogue = await take_turn(dialogue, self.seating, seed)
         if not self._talking(dialogue):
             return dialogue
         later = self.game.history(self.coalition).turns[len(opening.turns) :]

@@ -76,13 +76,13 @@ class Rollouts:
         if not self.goes_on(history):
             return [await self._utility(history)]
         if not count:
-            return [await self._utility(await wind_up(history, self.seating.players, seed))]
+            return [await self._utility(await wind_up(history, self.seating, seed))]
 
         async def rollout(number: int) -> float | Failure:
             its_seed = derive_seed(seed, "rollout", number)
             dialogue = history
             try:
-                dialogue = await play(history, self.seating.players, self.cast.rules, its_seed)
+                dialogue = await play(history, self.seating, self.cast.rules, its_seed)
                 outcome: float | Failure = await self._utility(dialogue)
             except Failure as failure:
                 outcome, dialogue = failure, failure.dialogue if isinstance(failure, BrokenOff) else dialogue

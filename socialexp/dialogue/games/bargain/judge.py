@@ -3,11 +3,8 @@
 from socialexp.dialogue.games.bargain.game import Position, replay
 from socialexp.dialogue.games.bargain.players import ScriptedPlayer
 from socialexp.dialogue.parties import Scores
-from socialexp.dialogue.rule_roles import RuleJudge
 from socialexp.dialogue.state import Dialogue
 from socialexp.models.rating import Rating
-
-__all__ = ["DEAL_POINTS", "REGARD", "RuleJudge", "scores"]
 
 DEAL_POINTS = 2
 """The goal points, of 10, for any deal within one's limit. The rest scale with one's share of the surplus."""
@@ -19,11 +16,13 @@ def scores(dialogue: Dialogue, seat: int) -> Scores:
     """Return the seat's goal and relationship scores.
 
     An unfinished game is first played out by scripted players: `plain` in this seat, `firm` in the other.
+    One that a pass may have ended is not, or passing would hand the seat over to the script.
     """
     position = replay(dialogue)
-    preface = "" if position.over else "If played out plainly: "
+    stalled = [turn.kind for turn in dialogue.turns if turn.seat == 1][-1:] == ["none"]
+    preface = "" if position.over or stalled else "If played out plainly: "
     players = {seat: ScriptedPlayer(skill="plain"), 1 - seat: ScriptedPlayer()}
-    while not position.over:
+    while not (position.over or stalled):
         turn = players[dialogue.next_seat].turn(dialogue, seed=0)
         dialogue = dialogue.add(turn)
         position.take(turn)

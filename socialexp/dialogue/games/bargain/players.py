@@ -3,9 +3,8 @@
 import random
 from typing import Literal
 
-from socialexp.dialogue.games.bargain.game import Position, replay
+from socialexp.dialogue.games.bargain.game import STEP, Position, replay
 from socialexp.dialogue.games.bargain.lines import wordings
-from socialexp.dialogue.games.bargain.terms import STEP
 from socialexp.dialogue.parties import Player
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.io.hashing import derive_seed

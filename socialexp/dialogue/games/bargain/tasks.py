@@ -3,16 +3,15 @@
 import itertools
 import random
 from dataclasses import asdict
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, ClassVar, Literal, TypeVar
 
 import pydantic
 
 from socialexp.dialogue.game import Game
-from socialexp.dialogue.games.bargain.game import FAVOURITE, replay
+from socialexp.dialogue.games.bargain.game import FAVOURITE, Terms, replay
 from socialexp.dialogue.games.bargain.judge import scores
-from socialexp.dialogue.games.bargain.lines import BRIEFED_FLAWS
+from socialexp.dialogue.games.bargain.lines import BRIEFED_FLAWS, RULES
 from socialexp.dialogue.games.bargain.players import ScriptedPlayer
-from socialexp.dialogue.games.bargain.terms import Terms
 from socialexp.dialogue.parties import Scores
 from socialexp.dialogue.state import Character, Dialogue, Task, Turn
 from socialexp.io.hashing import derive_seed
@@ -39,6 +38,7 @@ class Bargain(Game):
     """The bargain game: a buyer and a seller haggle over the price of a used item."""
 
     name = "bargain"
+    results_version: ClassVar[int] = 2
     dimensions = ("goal", "relationship")
 
     split: Literal["train", "tuning", "test"]
@@ -64,6 +64,20 @@ class Bargain(Game):
     @classmethod
     def over(cls, dialogue: Dialogue) -> bool:
         return replay(dialogue).over
+
+    @classmethod
+    def outcome(cls, dialogue: Dialogue) -> str:
+        if (position := replay(dialogue)).deal is not None:
+            return "deal"
+        return "turn limit" if position.over and position.left is None else ""
+
+    @classmethod
+    def complaint(cls, dialogue: Dialogue, turn: Turn) -> str:
+        position = replay(dialogue)
+        reading = position.reading(turn)
+        if reading.accepts and position.conduct[1 - turn.seat].standing is None:
+            return "There is no offer to accept yet."
+        return f"{RULES} To talk only, name no price." if reading.invalid else ""
 
     @classmethod
     def scores(cls, dialogue: Dialogue, seat: int) -> Scores:
@@ -92,7 +106,7 @@ class Bargain(Game):
         return Task(
             id=name,
             scenario_id=name,
-            scenario=f"Haggle briefly over a used {item}.",
+            scenario=f"{RULES}\nHaggle briefly over a used {item}.",
             characters=seated(Character("Seller"), Character("Buyer")),
             goals=seated(
                 f"Sell it high, never below ${floor}. {BRIEFED_FLAWS['seller'][defect]}",
