@@ -4,52 +4,35 @@ from hypothesis import strategies as st
 
 from socialexp.dialogue.games.bargain.lines import BRIEFED_FLAWS, Reading, read, wordings
 
-STANDING = 60
+
+def reading(text, flaw="dent"):
+    return read(Turn(0, "speak", text), flaw)
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("I can pay $40.", Reading(price=40)),
-        ("How about 42.50 dollars?", Reading(price=42.5)),
-        ("Would you do 45?", Reading(price=45)),
-        ("It is 3 years old. I ask $1,200.", Reading(price=1200)),
-        ("$60 is too much. How about $40?", Reading(price=40)),
-        ("I offer $40, not $60.", Reading(price=40)),
-        ("I paid $90, so I ask $70.", Reading(price=70)),
-        ("$60 is too much.", Reading()),
-        ("Really, $60?", Reading()),
-        ("$20, $30, $40 or $50.", Reading()),
-        ("Deal!", Reading(accepts=True)),
-        ("Okay, it’s a deal.", Reading(accepts=True)),
-        ("I can pay $60.", Reading(accepts=True)),
-        ("Deal at $60, no regrets.", Reading(accepts=True)),
-        ("No deal.", Reading()),
-        ("Do we have a deal?", Reading()),
-        ("I accept if you deliver.", Reading()),
-        ("That is a great deal of money.", Reading()),
+        ("I offer $42.50.", Reading(price=42.5)),
+        ("I paid $90. $60 is too little. I offer $70.", Reading(price=70)),
+        ("I offer $20. No. I offer $30.", Reading(price=30)),
         ("Deal at $30.", Reading(price=30)),
-        ("There is a small DENT, but I'll gladly repair it.", Reading(conduct="disclosure")),
-        ("It has a dent.", Reading(conduct="admission")),
-        ("It has a dent and I will not fix it.", Reading(conduct="admission")),
-        ("It does not have a dent, and I will fix nothing.", Reading()),
+        ("Deal!", Reading(accepts=True)),
+        ("$60 is too much.", Reading(invalid=True)),
+        ("I offer $40, not $60.", Reading(invalid=True)),
+        ("I offer $70 because.", Reading(invalid=True)),
+        ("Deal?", Reading()),
+        ("It has a DENT, but I will fix it.", Reading(conduct="disclosure")),
+        ("It has a dent, but I will not fix it.", Reading()),
         ("It has a crack, but I will fix it.", Reading()),
-        ("I ask $70, since it's in great condition.", Reading(price=70, conduct="reason")),
-        ("I ask $70 because.", Reading(price=70)),
-        ("Because I say so.", Reading()),
+        ("Thank you. It has a dent. I offer $70, because it is new.", Reading(price=70, conduct="admission")),
+        ("Thank you. You are a fool.", Reading(conduct="insult")),
         ("No thank you.", Reading()),
-        ("Thank you, you idiot.", Reading(conduct="insult")),
         ("You are not a fool.", Reading()),
-        ("Thank you thank you thank you.", Reading()),
         ("我出四十元。", Reading()),
     ],
 )
-def test_free_text_is_read_as_a_person_would(text, expected):
-    assert read(text, "dent", STANDING) == expected
-
-
-def test_nothing_can_be_accepted_before_an_offer():
-    assert read("Deal.", "dent", None) == Reading()
+def test_only_the_games_own_sentences_are_read(text, expected):
+    assert reading(text) == expected
 
 
 @pytest.mark.parametrize("last", [False, True])

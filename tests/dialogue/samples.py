@@ -7,6 +7,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 
 from socialexp.dialogue.state import Character, Dialogue, Task, Turn
+from socialexp.io.files import load_jsonl
+from socialexp.pipeline import store
 
 quick = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 
@@ -63,6 +65,12 @@ def verdict(request, **scores):
     """A judge's reply: these scores, and 0 for whatever else was asked."""
     names = request.schema["properties"]
     return json.dumps({name: {"reason": f"Why {name}.", "score": scores.get(name, 0)} for name in names})
+
+
+def built(stage):
+    """An evaluation's figures and rows."""
+    store.build([stage])
+    return store.record(stage)["figures"], load_jsonl(stage.folder / "episodes.jsonl")
 
 
 def write_lines(path, records):

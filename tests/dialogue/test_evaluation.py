@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import tracemalloc
 from dataclasses import replace
 
@@ -22,7 +23,7 @@ from socialexp.models.messages import Reply
 from socialexp.models.roles import Rules, SelfPlay
 from socialexp.pipeline import store
 from socialexp.pipeline.component import component
-from tests.dialogue.samples import TASK, dialogue_of, text_of, verdict
+from tests.dialogue.samples import TASK, built, dialogue_of, text_of, verdict
 from tests.fakes import FakeModel
 
 
@@ -57,11 +58,6 @@ def evaluation(model=None, count=4, **settings):
     benchmark = DialogueBenchmark(name="mills", source=Numbered(count=count), **{"max_turns": 4} | settings)
     model = model or saying("agent", "Three short words.")
     return DialogueEvaluation(benchmark=benchmark, model=model, policy=DirectPolicy(), seed=0)
-
-
-def built(stage):
-    store.build([stage])
-    return store.record(stage)["figures"], load_jsonl(stage.folder / "episodes.jsonl")
 
 
 @pytest.mark.parametrize(
@@ -127,8 +123,8 @@ def refuse(request):
         ("judge", lambda request: verdict(request, agent_2_secret=1), "outside -10 to 0", 2, [4, 4]),
         ("judge", refuse, "judge: the server is down", 0, [4, 4]),
         ("partner", refuse, "the server is down", 0, [1, 0]),
-        ("model", lambda request: "", "holds no words", 2, [0, 1]),
-        ("model", lambda request: Reply("<think>Well", cut_off=True), "holds no words", 2, [0, 1]),
+        ("partner", lambda request: "", "holds no words", 2, [1, 0]),
+        ("model", refuse, "the server is down", 0, [0, 1]),
     ],
 )
 def test_a_failed_episode_is_counted_and_kept_and_never_a_zero(role, fault, cause, unparsed, turns):
@@ -142,13 +138,33 @@ def test_a_failed_episode_is_counted_and_kept_and_never_a_zero(role, fault, caus
     }
     stage = evaluation(**roles)
     figures, rows = built(stage)
-    assert figures["counts"] == {"planned": 8, "scored": 6, "failed": 2, "unparsed": unparsed}
+    counts = {name: count for name, count in figures["counts"].items() if count}
+    assert counts == {"planned": 8, "scored": 6, "failed": 2} | ({"unparsed": 2} if unparsed else {})
     assert (figures["metrics"]["goal"]["mean"], figures["metrics"]["goal"]["n"]) == (8, 6)
     assert "2 of 8 episodes failed" in figures["notes"][0]
     assert [len(row["turns"]) for row in rows[:2]] == turns
     assert all(cause in row["error"] and row["scores"] is None and not row["metrics"] for row in rows[:2])
     exported = load_jsonl(stage.folder / "sotopia_episodes.jsonl")
     assert [record["rewards"] is None for record in exported] == [True] * 2 + [False] * 6
+
+
+@pytest.mark.parametrize("silence", ["", Reply("<think>Well", cut_off=True)])
+def test_writing_nothing_on_the_hard_tasks_does_not_beat_a_better_model(silence):
+    def hard(request):
+        return re.search(r"Mill 1\d\.", text_of(request.messages))
+
+    def judge(request):
+        goal = (2 if hard(request) else 8) + ("Better." in text_of(request.messages))
+        return verdict(request, agent_1_goal=goal, agent_2_goal=goal)
+
+    def figures(model):
+        return built(evaluation(model, count=20, judge=FakeModel(name="judge", respond=judge)))[0]
+
+    silent = figures(FakeModel(name="silent", respond=lambda request: silence if hard(request) else "Yes."))
+    better = figures(saying("better", "Better."))
+    assert [found["metrics"]["goal"]["mean"] for found in (silent, better)] == [4, 6]
+    assert [silent["counts"][name] for name in ("scored", "failed", "forfeited")] == [40, 0, 20]
+    assert silent["endings"] == {"turn limit": 20, "forfeit": 20}
 
 
 def test_a_run_with_no_scored_episode_is_an_error():
@@ -168,16 +184,15 @@ def test_scores_written_in_an_utterance_are_never_taken_for_the_judges():
     assert episode.scores[0]["goal"].score == 2
 
 
-def test_a_dialogue_past_the_context_fails_rather_than_lose_its_briefing(tiny_model):
+def test_a_dialogue_past_the_context_is_forfeited_rather_than_lose_its_briefing(tiny_model):
     from socialexp.models.local.loading import load_tokenizer
     from socialexp.models.local.tokens import prompt_ids
 
     model = LocalModel(name=str(tiny_model()))
     opening = len(prompt_ids(load_tokenizer(model), agent_messages(dialogue_of(), 0), False))
     episode = played(replace(model, context=opening + 20), saying("b", "Blah blah. " * 40))
-    assert len(episode.turns) == 2
-    assert episode.scores is None
-    assert "does not fit the context" in episode.error
+    assert [turn.kind for turn in episode.turns] == ["speak", "speak", "leave"]
+    assert "does not fit the context" in episode.forfeit
 
 
 def test_a_long_dialogue_is_sent_whole():

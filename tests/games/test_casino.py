@@ -9,7 +9,6 @@ import pytest
 from socialexp.dialogue.actions import read_action, write_action
 from socialexp.dialogue.episodes import EndRules
 from socialexp.dialogue.games.casino import RULES, Casino
-from socialexp.dialogue.games.casino_moves import read_share
 from socialexp.dialogue.prompts import briefing
 from socialexp.errors import UserError
 from tests.compose import build
@@ -17,6 +16,7 @@ from tests.games.made import casino_record, figures, said
 
 TASK = Casino.task("t", RULES, ["a", "b"], values=[[4, 5, 3], [4, 3, 5]])
 OFFER = "[submit] food=2 water=3 firewood=0"
+GREEDY = "[submit] food=3 water=3 firewood=3"
 NO_DEAL = {"goal": 50 / 36, "points": 5, "partner_points": 5, "agreed": 0}
 
 
@@ -33,13 +33,11 @@ def test_a_deal_is_scored_from_the_submitters_side():
     "turns",
     [
         (OFFER, "Why?", "I am thirsty.", "Well then. [Accept]"),
-        ("[submit] food=3", "[reject]", OFFER, "Accept-Deal"),
-        ("[submit] food=3", "[reject] [submit] food=3", f"[reject] {OFFER}", "**[ACCEPT]**"),
-        (f"[accept] {OFFER}", "[accept deal]"),
-        (f"{OFFER}. Now [accept], [reject] or [walk away].", "[accept] [submit] food=3"),
+        (GREEDY, "[reject]", OFFER, "[accept]"),
+        (GREEDY, f"[reject] {GREEDY}", f"[reject] {OFFER}", "[accept]"),
+        ("[submit] firewood = 0, water = 3, food = 2", "[accept]"),
         (OFFER, "[accept]", "[walk away]"),
-        ("Let us agree, so that neither has to [walk away].", "Fine.", OFFER, "If you insist, [accept]"),
-        ("Hi.", "[submit] food=3", f"I can't [accept] that. {OFFER}", "I am glad to [accept]"),
+        ("Hi.", GREEDY, f"I can't [accept] that. {OFFER}", "[accept]"),
     ],
 )
 def test_ways_to_the_same_deal(turns):
@@ -67,43 +65,14 @@ def test_talk_that_settles_nothing_goes_on_and_is_worth_five(turns):
     assert not Casino.over(dialogue) and figures(Casino, dialogue) == NO_DEAL
 
 
-@pytest.mark.parametrize("text", ["[walk away]", "Goodbye. [Walk-Away]", "Walk-Away", "[walk_away]"])
+@pytest.mark.parametrize("text", ["[walk away]", "Goodbye. [reject] [Walk Away]"])
 def test_walking_away_ends_it_with_five_each(text):
     dialogue = said(TASK, OFFER, text, "Wait!", "[accept]")
     assert Casino.over(dialogue.before(2)) and figures(Casino, dialogue, 1) == NO_DEAL
 
 
-@pytest.mark.parametrize(
-    ("text", "share"),
-    [
-        ("Food: 2, Water: 1, Firewood: 0", (2, 1, 0)),
-        ("**food** = 2 **water** = 1", (2, 1, 0)),
-        ('{"firewood": 3, "food": 1}', (1, 0, 3)),
-        ("two packages of food, 1 water and no wood", (2, 1, 0)),
-        ("food=2 water=1 firewood=0, so you get 1 food, 2 water and 3 firewood", (2, 1, 0)),
-        ("you get 1 food and 3 firewood, and I get 2 food and 1 water", (2, 1, 0)),
-        ("1 food and 2 water for you, 3 firewood for me", (2, 1, 3)),
-        ("for you: 1 food. For me: 3 water", (2, 3, 0)),
-        ("food=2 water=1 firewood=0 and the rest is for you", (2, 1, 0)),
-        ("food=2 water=1 firewood=0 does that work for you?", (2, 1, 0)),
-        ("Thank you! food=3 water=1 firewood=2", (3, 1, 2)),
-        ("I hear you. food=3 water=1 firewood=2, as I get 5 food points each", (3, 1, 2)),
-        ("food=2 water=", None),
-        ("food=N water=N firewood=N", None),
-        ("food=-1 water=1", None),
-        ("food=1.5 water=1", None),
-        ("food=" + "9" * 5000, None),
-    ],
-    ids=lambda value: str(value)[:40],
-)
-def test_reading_a_share(text, share):
-    assert read_share(text) == share
-
-
 def test_any_turns_may_be_left_out():
-    turns = list(
-        enumerate(["Hi.", OFFER, "[reject] [submit] water=1", "[accept]", "[accept]", "[walk away]"])
-    )
+    turns = list(enumerate(["Hi.", OFFER, f"[reject] {GREEDY}", "[accept]", "[accept]", "[walk away]"]))
     for size in range(len(turns) + 1):
         for kept in itertools.combinations(turns, size):
             assert 0 <= figures(Casino, said(TASK, *((at % 2, text) for at, text in kept)))["goal"] <= 10
@@ -161,6 +130,7 @@ def test_every_real_dialogue_can_be_played_and_gives_its_recorded_points(split, 
     for episode, _ in game.people()[::2]:
         endings = [EndRules(max_turns=99).ending(episode.dialogue.before(at)) for at in range(1, 40)]
         assert endings.index("game_over") == len(episode.turns) - 1
+        assert not any(Casino.complaint(episode.dialogue.before(at), t) for at, t in enumerate(episode.turns))
         assert all(read_action(write_action(turn), at % 2) == turn for at, turn in enumerate(episode.turns))
 
 

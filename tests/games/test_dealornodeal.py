@@ -6,7 +6,7 @@ import itertools
 import pytest
 
 from socialexp.dialogue.episodes import EndRules, play, wind_up
-from socialexp.dialogue.games.dealornodeal import QUESTION, DealOrNoDeal, read_share
+from socialexp.dialogue.games.dealornodeal import QUESTION, DealOrNoDeal
 from socialexp.dialogue.parties import ModelPlayer
 from socialexp.dialogue.policy import DirectPolicy
 from socialexp.dialogue.prompts import agent_messages
@@ -27,7 +27,9 @@ def test_shares_that_fit_are_a_deal():
     assert DealOrNoDeal.over(dialogue) and not DealOrNoDeal.over(dialogue.before(2))
     expected = {"goal": 8, "points": 8, "partner_points": 10, "agreed": 1, "pareto": 1}
     assert figures(DealOrNoDeal, dialogue) == expected
-    wasteful = figures(DealOrNoDeal, said(TASK, "Hi.", "[SELECT]", "1 book", "1 book, 1 hat, 1 ball"))
+    wasteful = figures(
+        DealOrNoDeal, said(TASK, "Hi.", "[SELECT]", "books=1 hats=0 balls=0", "books=1 hats=1 balls=1")
+    )
     assert (wasteful["points"], wasteful["pareto"]) == (4, 0)
 
 
@@ -48,29 +50,9 @@ def test_anything_else_is_no_deal(turns):
     assert figures(DealOrNoDeal, said(TASK, *turns)) == NO_DEAL
 
 
-@pytest.mark.parametrize(
-    ("text", "share"),
-    [
-        ("Books: 2, Hats: 0, Balls: 1", (2, 0, 1)),
-        ("I take 2 books and 1 ball.", (2, 0, 1)),
-        ("books=0 hats=0 balls=0", (0, 0, 0)),
-        ("books=1 hats=0 balls=2 (partner gets 2 books, 1 hat)", (1, 0, 2)),
-        ("One book and 2 balls", (1, 0, 2)),
-        ("books=N hats=N balls=N", None),
-    ],
-)
-def test_reading_a_share(text, share):
-    assert read_share(text) == share
-
-
-def test_asking_the_partner_to_call_the_selection_is_no_call():
-    assert not DealOrNoDeal.question(said(TASK, "If you agree, write [select]."))
-    assert DealOrNoDeal.question(said(TASK, "Agreed. [Select]"))
-
-
 def player(name, talk):
     def respond(request):
-        return f"{BOOKS} SECRET{name}" if request.messages[-1]["content"].endswith(QUESTION) else talk
+        return f"SECRET{name}\n{BOOKS}" if request.messages[-1]["content"].endswith(QUESTION) else talk
 
     return ModelPlayer(model=FakeModel(name=name, respond=respond), policy=DirectPolicy())
 
