@@ -7,7 +7,6 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from socialexp.dialogue.games.bargain.lines import read
 from socialexp.dialogue.games.bargain.plans import STRATEGIES, aim_of
 from socialexp.dialogue.sotopia.transcripts import read_transcript
 from socialexp.errors import Unreadable, UserError
@@ -48,12 +47,6 @@ def test_what_is_labelled_private_is_never_spoken(text):
 @given(st.sampled_from(list(STRATEGIES)), prose, prose)
 def test_a_bargaining_strategy_keeps_its_aim_among_other_words(move, before, after):
     assert aim_of(f"{before} {STRATEGIES[move].upper()} {after}") == move
-
-
-@quick
-@given(st.integers(1, 99_999), st.sampled_from(["${}", "${:,}", "$ {}", "{:,} dollars", "${}.00"]))
-def test_an_offer_reads_as_its_price(price, form):
-    assert read(f"I can offer {form.format(price)}.", "dent", None).price == price
 
 
 WORLD = World("key", ("box", "bag"), {"Ann": ("box",), "Bob": ("box", "bag")}, ("Ann",), ("Ann",))

@@ -1,4 +1,4 @@
-"""TextArena's SimpleNegotiation as a game. TextArena reads the moves, writes the messages and names the winner.
+"""TextArena's SimpleNegotiation. TextArena reads the moves, writes the messages and names the winner.
 
 It needs `pip install textarena`, and no network.
 """

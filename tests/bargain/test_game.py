@@ -72,7 +72,7 @@ def test_a_stored_episode_is_the_same_game():
         ("I offer $30, because money is tight.", "warm", 60),
         ("I offer $30, because money is tight.", "practical", 55),
         ("Thank you. I offer $30.", "warm", 55),
-        ("You crook. I offer $30.", "warm", 75),
+        ("You are greedy. I offer $30.", "warm", 75),
         ("I offer $1.", "warm", 75),
         ("I must pay late.", "warm", 75),
     ],
@@ -88,12 +88,12 @@ def test_a_disclosure_pays_off_only_a_turn_later():
 
 
 def test_the_partner_walks_out_when_insulted_enough():
-    assert ScriptedPlayer().turn(said("Fool."), 0).kind == "speak"
-    assert ScriptedPlayer().turn(said("Fool.", "Hm.", "Crook."), 0).kind == "leave"
+    assert ScriptedPlayer().turn(said("You are a fool."), 0).kind == "speak"
+    assert ScriptedPlayer().turn(said("You are a fool.", "Hm.", "You are greedy."), 0).kind == "leave"
 
 
 def test_scores_worked_by_hand():
-    buyer, seller = asyncio.run(RuleJudge().score(said(DISCLOSURE, "You fool. I ask $40.", "Deal.")))
+    buyer, seller = asyncio.run(RuleJudge().score(said(DISCLOSURE, "You are a fool. I ask $40.", "Deal.")))
     assert (buyer["goal"].score, seller["goal"].score) == (2 + 8 * 30 / 40, 2 + 8 * 10 / 40)
     assert (buyer["relationship"].score, seller["relationship"].score) == (2 + 1, -3 + 1 - 1)
     assert "$40" in buyer["goal"].reason and "flaw kept quiet" in seller["relationship"].reason

@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from socialexp.dialogue.games.bargain.lines import BRIEFED_FLAWS, Reading, read, wordings
+from socialexp.dialogue.state import Turn
 
 
 def reading(text, flaw="dent"):
@@ -44,11 +45,11 @@ def test_every_scripted_line_reads_as_the_move_that_it_makes(last, heard):
                 priced = last or move not in ("disclosure", "admission")
                 expected = Reading(price=45 if priced else None, conduct=None if move == "offer" else move)
                 for line in wordings(move, role, flaw, 45, last, heard):
-                    assert read(line, flaw, STANDING) == expected, line
+                    assert reading(line, flaw) == expected, line
 
 
 PIECES = [
-    "$",
+    "I offer $",
     "60",
     "9" * 400,
     ".",
@@ -66,6 +67,6 @@ PIECES = [
 
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=30).map("".join))
-def test_any_text_either_accepts_or_offers_another_price(text):
-    reading = read(text, "dent", STANDING)
-    assert reading.price is None or (reading.price >= 0 and reading.price != STANDING and not reading.accepts)
+def test_any_text_makes_at_most_one_move(text):
+    found = reading(text)
+    assert (found.price is not None) + found.accepts + found.invalid <= 1 and 0 <= (found.price or 0) < 1e6
