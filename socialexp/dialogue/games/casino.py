@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
-from socialexp.dialogue.actions import last_sentence, tags_used
+from socialexp.dialogue.actions import last_sentence, sentences, tags_used
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.game import Game
 from socialexp.dialogue.games.casino_files import (
@@ -18,7 +18,7 @@ from socialexp.dialogue.games.casino_files import (
     Negotiation,
     read_negotiations,
 )
-from socialexp.dialogue.games.shares import Counts, counts_named, read_share, rest, split_scores, write_share
+from socialexp.dialogue.games.shares import Counts, read_share, rest, split_scores, write_share
 from socialexp.dialogue.parties import Scores
 from socialexp.dialogue.rules import Scales
 from socialexp.dialogue.state import Dialogue, Task, Turn
@@ -36,8 +36,10 @@ RULES = (
 )
 FORM = (
     "Make one move, as your whole last line: [submit] food=N water=N firewood=N (each from 0 to 3), "
-    "[accept], [reject] or [walk away]. To talk only, write no tag and no item=N."
+    "[accept], [reject] or [walk away]. To talk only, write no tag."
 )
+_COUNTED = re.compile(r"\[submit\] ?\w+ ?= ?\d")
+"""A submission with counts, which is meant as a move even inside a sentence."""
 _MOVE = re.compile(r"(?:\[reject\] )?\[(submit|walk away)\] ?(.*)|\[(accept|reject)\]")
 
 
@@ -122,7 +124,7 @@ def _move(turn: Turn) -> tuple[str, Counts | None]:
     """Return the turn's move, with the share that it submits. Talk is "", and a failed move "invalid"."""
     tags = tags_used(turn.text) & {"submit", "accept", "reject", "walk"}
     if not (found := _MOVE.fullmatch(last_sentence(turn))):
-        return "invalid" if tags or counts_named(turn.text) else "", None
+        return "invalid" if tags or _COUNTED.search(" ".join(sentences(turn.text))) else "", None
     if found[1]:  # These two moves reject an open offer anyway.
         tags.discard("reject")
     move, share = found[1] or found[3], read_share(ITEMS, found[2] or "")

@@ -12,7 +12,7 @@ from socialexp.dialogue.actions import last_sentence, tags_used
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.game import Game
 from socialexp.dialogue.games.dealornodeal_files import Setting, View, read_views
-from socialexp.dialogue.games.shares import Counts, counts_named, read_share, rest, split_scores, write_share
+from socialexp.dialogue.games.shares import Counts, read_share, rest, split_scores, write_share
 from socialexp.dialogue.parties import Scores
 from socialexp.dialogue.rules import Scales
 from socialexp.dialogue.state import Dialogue, Task, Turn
@@ -122,7 +122,7 @@ class DealOrNoDeal(Game):
 
 def _share(turn: Turn) -> Counts | None:
     """Return the share that an answer names, or None unless it ends with one and holds no other count."""
-    return read_share(PLURALS, last_sentence(turn)) if counts_named(turn.text) == len(ITEMS) else None
+    return read_share(PLURALS, last_sentence(turn)) if turn.text.count("=") == len(ITEMS) else None
 
 
 def _shares(dialogue: Dialogue) -> tuple[Counts | None, Counts | None]:

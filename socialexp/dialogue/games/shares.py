@@ -5,7 +5,6 @@ import itertools
 import re
 from collections.abc import Mapping, Sequence
 
-from socialexp.dialogue.actions import sentences
 from socialexp.models.rating import Rating
 
 Counts = tuple[int, ...]
@@ -25,11 +24,6 @@ def read_share(items: Sequence[str], sentence: str) -> Counts | None:
     if _COUNT.sub("", sentence).strip(", ") or sorted(name for name, _ in found) != sorted(names):
         return None
     return tuple(int(dict(found)[name]) for name in names)
-
-
-def counts_named(text: str) -> int:
-    """Return how many counts the text holds in the form `item=N`."""
-    return sum(len(_COUNT.findall(sentence)) for sentence in sentences(text))
 
 
 def points(share: Sequence[int], values: Sequence[int]) -> int:

@@ -95,21 +95,22 @@ class SotopiaPi(TaskSet):
             warn(self._cloning_notes()[0])
 
     def notes(self) -> list[str]:
-        dropped = len(self._episodes) - len(self._kept)
-        left_out = [f"{dropped} episodes on SOTOPIA's test scenarios were left out of training."]
-        return left_out * bool(dropped) + self._cloning_notes()
+        notes = self._cloning_notes()
+        if dropped := len(self._episodes) - len(self._kept):
+            return [f"{dropped} episodes on SOTOPIA's test scenarios were left out of training.", *notes]
+        return notes
 
     def _cloning_notes(self) -> list[str]:
         if not self.demonstrations():
             others = f" Its models are {', '.join(self._models[:8])}: see data.source.demonstrator."
             return [
                 f"{self.contents().name} has no whole episode between two {self.demonstrator} models, so the "
-                f"teacher plays the episodes to clone.{others * bool(self._models)}"
+                f"teacher plays the episodes to clone.{others if self._models else ''}"
             ]
         if not self._models:
             return ["The export names no models, so all its whole episodes serve for cloning."]
         unnamed = sum(not agents for _, agents in self._kept)
-        return [f"{unnamed} episodes name no models, and are not cloned."] * bool(unnamed)
+        return [f"{unnamed} episodes name no models, and are not cloned."] if unnamed else []
 
     def contents(self) -> Path:
         if self.path:
