@@ -55,4 +55,4 @@ class Market(Game):
         prices = range(limit, 100, 10) if seat == 0 else range(10, limit + 1, 10)
         if agreed_price(dialogue.add(accept)) in prices:
             return accept
-        return Turn(seat, "speak", f"How about ${random.Random(seed).choice(prices)}?")
+        return Turn(seat, "speak", f"How about ${random.Random(seed).choice(prices or [limit])}?")
