@@ -27,9 +27,9 @@ def side(seat, *lines):
 
 
 def bargain_side(number, skill, seat, turns=8):
-    players = {seat: ScriptedPlayer(skill=skill), 1 - seat: ScriptedPlayer()}
     task = Bargain(split="tuning", turns=turns).tasks()[number]
-    return Side(asyncio.run(run_episode("e", task, Seating(tuple(players)), None, EndRules(), number)), seat)
+    seating = Seating.of(task, ScriptedPlayer(skill=skill), ScriptedPlayer(), [seat])
+    return Side(asyncio.run(run_episode("e", task, seating, None, EndRules(), number)), seat)
 
 
 def credit(rule, side, cast, seed=0):

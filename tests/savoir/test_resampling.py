@@ -80,14 +80,14 @@ def selecting(dialogue, seed):
     if not question_at(dialogue):
         return CALL
     asked = any("hats" in turn.text for turn in dialogue.turns if turn.kind == "speak")
-    return f"hats={2 * (asked == (dialogue.next_seat == 0))}"
+    return f"books=0 hats={2 * (asked == (dialogue.next_seat == 0))} balls=0"
 
 
 @pytest.mark.parametrize("rule", [GOAL, RESAMPLED, replace(GOAL, rollouts=0)])
 def test_selections_are_no_players_and_are_made_again_for_every_coalition(rule):
     task = DealOrNoDeal.task("t", "", ["", ""], pool=[0, 2, 0], values=[[0, 5, 0], [0, 5, 0]])
     talk = [Turn(0, "speak", "the hats for me"), Turn(1, "speak", "ok"), Turn(0, "speak", CALL)]
-    botched = [Turn(1, "private", "hats=1"), Turn(0, "private", "hats=2")]
+    botched = [Turn(1, "private", "books=0 hats=1 balls=0"), Turn(0, "private", "books=0 hats=2 balls=0")]
     assert DealOrNoDeal.scores(Dialogue(task, (*talk, *botched)), 0)["goal"].score == 0
     cast = Cast(judge=Rules(), rules=EndRules(), players=(Speaker(say=selecting), Speaker(say=selecting)))
     found = credit(rule, Side(Episode("e", task, (*talk, *botched)), 0), cast)
