@@ -122,7 +122,7 @@ class DialogueBenchmark(Benchmark):
             first, second = (rules_of(episode.task).scores(episode.dialogue, side) for side in (0, 1))
             metrics = episode_metrics(replace(episode, scores=(first, second)), (seat,))
             rows.append({"cluster": episode.task.scenario_id, "metrics": metrics})
-        return summarise(rows)
+        return summarise(rows, self.scales())
 
     def check(self) -> None:
         check_rules_apply(self.source, self.partner, self.judge)

@@ -38,7 +38,7 @@ class ScoredEpisode(Episode):
     metrics: Mapping[str, float]
     """Its scores, averaged over those seats. It is empty if the episode failed."""
     ending: str | None
-    """Why it ended: "left", "game_over", "stale" or "max_turns". It is None if play broke off."""
+    """Why it ended: "left", "game_over", "stale", "max_turns" or "forfeit". None if play broke off."""
 
     @classmethod
     def of(cls, row: Mapping[str, Any]) -> "ScoredEpisode":

@@ -72,11 +72,12 @@ def test_ctrl_c_keeps_the_chat_and_the_next_command_goes_on(server, tmp_path, mo
 
 def test_private_answers_stay_private(server, real_data, tmp_path, monkeypatch, capsys):
     server.respond = lambda body: "PRIVATE"
-    monkeypatch.setattr("sys.stdin", io.StringIO("[select]\n1 book\n1 book\n"))
+    monkeypatch.setattr("sys.stdin", io.StringIO("[select]\n1 book\nbooks=1 hats=0 balls=0\n"))
     folder = run(tmp_path, *HOSTED, "benchmark=dealornodeal")
     kinds = [(turn["seat"], turn["kind"]) for turn in load_jsonl(folder / "chats.jsonl")[0]["turns"]]
     assert {(0, "private"), (1, "private")} <= set(kinds)
     assert "PRIVATE" not in (shown := capsys.readouterr().out) and "In private:" in shown
+    assert shown.count("That is no valid move. Give one count for each item") == 1
 
 
 @pytest.mark.parametrize(

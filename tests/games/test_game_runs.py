@@ -17,13 +17,14 @@ API = ("method=none", "model=api")
 def camping(body):
     heard = body["messages"][-1]["content"]
     wanted = re.search(r"^(\w+) 5:", body["messages"][0]["content"], re.M)[1]
-    return "Gladly! [accept]" if "[submit]" in heard else f"How is this? [submit] {wanted}=3"
+    share = "food=0 water=0 firewood=0".replace(f"{wanted}=0", f"{wanted}=3")
+    return "Gladly! [accept]" if "[submit]" in heard else f"How is this? [submit] {share}"
 
 
 def dividing(body):
     if not body["messages"][-1]["content"].endswith(QUESTION):
         return "Books to whoever reads. [select]"
-    return "Books: 2" if "book=4" in body["messages"][0]["content"] else "I take 1 hat and 1 ball."
+    return "books=2 hats=0 balls=0" if "book=4" in body["messages"][0]["content"] else "books=0 hats=1 balls=1"
 
 
 @pytest.mark.parametrize(

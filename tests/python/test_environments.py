@@ -34,7 +34,8 @@ def test_the_agents_words_give_the_stored_episodes(benchmark, play, server, tmp_
         while not seen.done:
             assert seen.messages in shown
             assert seen.reward is None
-            seen = env.step(write_action(episode.turns[len(seen.dialogue.turns)]))
+            turn = episode.turns[len(seen.dialogue.turns)]
+            seen = env.step(write_action((*turn.rejected, turn)[len(seen.dialogue.rejected)]))
         assert seen.reward == episode.metrics["goal"]
         return seen.episode
 
@@ -60,10 +61,12 @@ def test_a_game_by_hand(play, monkeypatch):
     assert seen.episode.scores[1]["goal"].score == pytest.approx(10 * 2 / 6)
     assert copied.step("I take 4").episode == seen.episode
 
-    seen = greedy.step("I take 5 \ud83d")
+    seen = greedy.step("I take 7")
+    assert not seen.dialogue.turns and "There are only 6 coins." in seen.text
+    seen = greedy.step("\ud83d. I take 5")
     assert (seen.done, seen.text) == (False, f'"{seen.dialogue.turns[1].text}"')
     seen = mute.step(" ")
-    assert (seen.done, seen.reward, seen.episode.unparsed) == (True, None, True)
+    assert (seen.done, seen.reward, seen.episode.ending) == (True, 0, "forfeit")
 
     del env, greedy, mute, copied
     gc.collect()

@@ -12,7 +12,7 @@ import yaml
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.rules import rules_of
 from socialexp.dialogue.sotopia.export import export_record
-from socialexp.evaluation.dialogue import episode_metrics
+from socialexp.evaluation.dialogue import episode_metrics, tally
 from socialexp.evaluation.rejudging import VERDICT
 from socialexp.evaluation.scales import Scales, from_record
 from socialexp.evaluation.statistics import summarise
@@ -109,12 +109,7 @@ def write_run(folder: Path, original: Original, verdicts: Verdicts, more: Mappin
 
 
 def _figures(rows: Sequence[Mapping[str, Any]], scales: Scales) -> dict[str, Any]:
-    failed = sum(bool(row["error"]) for row in rows)
-    counts = {"planned": len(rows), "scored": len(rows) - failed, "failed": failed}
-    return {
-        "counts": counts | {"unparsed": sum(row["unparsed"] for row in rows)},
-        "metrics": summarise(rows, scales),
-    }
+    return tally(rows) | {"metrics": summarise(rows, scales)}
 
 
 def _rules(original: Original, verdicts: Verdicts) -> dict[str, str]:
