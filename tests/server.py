@@ -80,6 +80,8 @@ def default_reply(body, rng):
     if letters := re.findall(r"^([A-Z])\. ", last, re.MULTILINE):
         return f"Answer: {rng.choice(letters)}"
     speech = f"{rng.choice(OPENINGS)}; {rng.choice(OFFERS).format(rng.randint(20, 200))}"
+    if '"I offer $N."' in body["messages"][0]["content"]:  # bargain would ask again for any other form.
+        speech = f"{rng.choice(OPENINGS)}. I offer ${rng.randint(20, 200)}."
     if "Thinking:" in last and "Strategy:" in last:
         mode = rng.choice(["[goal] ", "[relationship] "]) if "[goal]" in last else ""
         plan = f"Thinking: {rng.choice(OPENINGS)}.\nStrategy: {mode}Offer ${rng.randint(20, 200)}."

@@ -24,7 +24,9 @@ def camping(body):
 def dividing(body):
     if not body["messages"][-1]["content"].endswith(QUESTION):
         return "Books to whoever reads. [select]"
-    return "books=2 hats=0 balls=0" if "book=4" in body["messages"][0]["content"] else "books=0 hats=1 balls=1"
+    return (
+        "books=2 hats=0 balls=0" if "book=4" in body["messages"][0]["content"] else "books=0 hats=1 balls=1"
+    )
 
 
 @pytest.mark.parametrize(
