@@ -80,8 +80,8 @@ class Planned(Player):
 
 
 async def _played(task: Task, seat: int, moves: Sequence[str]) -> tuple[Side, float]:
-    players = [Planned(moves=tuple(moves)), FIRM]
-    dialogue = await play(Dialogue(task), Seating.of(task, *players, [seat]), EndRules(), seed=0)
+    seating = Seating.of(task, Planned(moves=tuple(moves)), FIRM, [seat])
+    dialogue = await play(Dialogue(task), seating, EndRules(), seed=0)
     scored = scores(dialogue, seat)
     utility = SHAPLEY.weighted({name: unit_score(name, scored[name].score) for name in WEIGHTS})
     return Side(Episode(task.id, task, dialogue.turns), seat), utility

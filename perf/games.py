@@ -61,9 +61,8 @@ def bargain_sides(count: int, utterances: int, split: Split, seed: int) -> list[
     rng, sides, rules = random.Random(seed), [], EndRules(max_turns=2 * utterances)
     pairs = Bargain(split=split, turns=rules.max_turns).pairs()
     for number, (task, seat) in enumerate(rng.sample(pairs, len(pairs))):
-        players = [Planned(moves=tuple(rng.choices(MOVES, k=utterances))), PARTNER]
-        seated = players[::-1] if seat else players
-        episode = asyncio.run(run_episode(task.id, task, Seating(tuple(seated)), None, rules, number))
+        seating = Seating.of(task, Planned(moves=tuple(rng.choices(MOVES, k=utterances))), PARTNER, [seat])
+        episode = asyncio.run(run_episode(task.id, task, seating, None, rules, number))
         if len(CoalitionGame.of(side := Side(episode, seat), rules).players) == utterances:
             sides.append(side)
         if len(sides) == count:

@@ -70,7 +70,7 @@ def checked_scores(scores: Scores, needed: Iterable[str], author: str, scales: S
     for name in needed:
         if name not in scores:
             raise UserError(f"{author} gave no {name!r} score. It must always give one.")
-    ranges = {**scales, **{name: (scale.low, scale.high) for name, scale in DIMENSIONS.items()}}
+    ranges = dict(scales) | {str(name): (scale.low, scale.high) for name, scale in DIMENSIONS.items()}
     for name, rating in scores.items():
         low, high = ranges.get(name, (-math.inf, math.inf))
         score = getattr(rating, "score", None)

@@ -82,9 +82,9 @@ def test_a_first_release_run_with_failures_and_a_panel(server, tmp_path):
     again = run(tmp_path, "task=rejudge", f"rejudge.path='{stored}'", "rejudge.panel=[a,{name:b,timeout:9}]")
 
     results, found = load_json(again / "results.json"), load_jsonl(again / "episodes.jsonl")
-    assert found[0] == rows[0]
+    assert found[0] == rows[0] | {"forfeit": None}
     assert [row["metrics"]["goal"] for row in found[1:]] == [4.5, 4.5]
-    assert results["counts"] == {"planned": 3, "scored": 2, "failed": 1, "unparsed": 1}
+    assert results["counts"] == {"planned": 3, "scored": 2, "failed": 1, "unparsed": 1, "forfeited": 0}
     assert results["before"]["metrics"]["goal"]["mean"] == 4.5
     with pytest.raises(UserError, match="holds no model"):
         _ = socialexp.load(again).agent
