@@ -12,9 +12,8 @@ from socialexp.dialogue.judge import QUESTION_TOKENS
 from socialexp.dialogue.prompts import judge_messages
 from socialexp.dialogue.sizes import judge_prompt_tokens
 from socialexp.errors import Failure
-from socialexp.evaluation.agreement import Compared, agreement
+from socialexp.evaluation.agreement import Compared, agreement, bias
 from socialexp.evaluation.calibration import FILE, tally
-from socialexp.evaluation.statistics import estimate
 from socialexp.io.hashing import seeded_sample
 from socialexp.models.chat import ChatModel, rating_tokens
 from socialexp.models.rating import Scale
@@ -106,6 +105,4 @@ def _compared(rows: Sequence[Mapping[str, Any]], name: str) -> dict[str, Any]:
         for row in rows
         for seat in (0, 1)
     ]
-    width = SCALES[name].high - SCALES[name].low
-    gaps = [item.machine - item.people[0] for item in items]
-    return agreement(items) | {"bias": estimate(gaps, [item.cluster for item in items], (-width, width))}
+    return agreement(items) | {"bias": bias(items)}
