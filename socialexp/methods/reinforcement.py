@@ -51,6 +51,8 @@ class _ShuffledStep(Step):
 class Shuffled(Objective):
     """The control of another objective: `step.advantages` first shuffles the rewards that it is given."""
 
+    is_control = True
+
     objective: Objective
 
     @property

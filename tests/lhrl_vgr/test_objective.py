@@ -14,6 +14,8 @@ from socialexp.errors import Failure
 from socialexp.methods.lhrl_vgr.rewards import GoalProgress, StrategyCompleteness, StrategyFollowing
 from socialexp.methods.lhrl_vgr.routers import DialogueMode, VarianceGate
 from socialexp.methods.lhrl_vgr.states import State
+from socialexp.methods.reinforcement import Shuffled
+from socialexp.methods.reward import known
 from socialexp.models.messages import Reply
 from socialexp.training.rl.advantages import DEFAULT_RULE, Centred
 from socialexp.training.rl.objective import Step
@@ -270,3 +272,12 @@ def test_a_dialogues_mode_is_asked_once_and_follows_the_scenario():
 
 def test_no_goal_score_is_asked_where_neither_level_uses_one():
     assert Outcome("always_follow", alpha=1.0).asked == {"following": 11, "completeness": 3}
+
+
+def test_the_control_deals_each_groups_advantages_to_other_samples():
+    true, control = Outcome(), Shuffled(objective=Outcome().objective)
+    dealt = asyncio.run(control.experience(STATE, Script(PLANS, REPLIES), Step(0, 2, seed=0))).groups
+    assert [group.advantages for group in dealt] != true.advantages
+    assert [sorted(known(group.advantages)) for group in dealt] == near(
+        *map(sorted, map(known, true.advantages))
+    )

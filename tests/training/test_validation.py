@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from socialexp.errors import Failure, Stopped, UserError
+from socialexp.methods.reinforcement import Shuffled
 from socialexp.models.messages import Request
 from socialexp.pipeline import store
 from socialexp.pipeline.component import component, unkeyed
@@ -70,6 +71,15 @@ def test_a_run_that_never_beat_its_start_says_so(tiny_model):
     figures = store.record(trained(rl(tiny_model(), 2, [5.0, 4.0])))["figures"]
     assert figures["kept_step"] == 0
     assert any("the start was kept" in note for note in figures["notes"])
+
+
+def test_a_control_keeps_its_best_trained_checkpoint_and_never_its_start(tiny_model):
+    def control(stage):
+        return trained(dataclasses.replace(stage, objective=Shuffled(objective=stage.objective)))
+
+    stage = control(rl(tiny_model(), 4, [9.0, 5.0, 3.0]))
+    assert store.record(stage)["figures"]["kept_step"] == 2
+    same_weights(stage, control(rl(tiny_model(), 2)))
 
 
 def test_a_scoring_in_which_everything_failed_is_an_error(tiny_model):

@@ -1,15 +1,13 @@
 """The RL objectives of LHRL-VGR: M plans with K replies each, or a single stage for the ablation."""
 
-import random
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 from socialexp.dialogue.state import Turn
 from socialexp.errors import Failure, Unreadable
 from socialexp.io.hashing import derive_seed
-from socialexp.methods import reinforcement
 from socialexp.methods.lhrl_vgr.branch import LOWEST, Branch, with_lowest
 from socialexp.methods.lhrl_vgr.plans import Plan
 from socialexp.methods.lhrl_vgr.policy import SingleStagePolicy, TsrPolicy
@@ -220,15 +218,3 @@ class SingleStage(Objective):
 
     def calls(self, states: int) -> list[Calls]:
         return self.goal.calls(states * self.group_size, self.source.prompt_tokens())
-
-
-@component
-class Shuffled(reinforcement.Shuffled):
-    """The control, with an order of its own for each of a state's groups."""
-
-    samples_once = False
-
-    async def experience(self, state: State, sampler: Sampler, step: Step) -> Experience:
-        found, rng = await self.objective.experience(state, sampler, step), random.Random(step.seed)
-        groups = [replace(g, advantages=rng.sample(g.advantages, len(g.advantages))) for g in found.groups]
-        return replace(found, groups=groups)

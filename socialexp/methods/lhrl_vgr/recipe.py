@@ -28,7 +28,7 @@ import pydantic
 from socialexp.dialogue.parties import ModelPlayer
 from socialexp.errors import UserError
 from socialexp.methods.dialogue_stages import Demonstrations, Dialogues, Episodes
-from socialexp.methods.lhrl_vgr.objective import Schedule, Shuffled, SingleStage, TwoStage
+from socialexp.methods.lhrl_vgr.objective import Schedule, SingleStage, TwoStage
 from socialexp.methods.lhrl_vgr.policy import SingleStagePolicy, TsrPolicy
 from socialexp.methods.lhrl_vgr.rewards import Rewards
 from socialexp.methods.lhrl_vgr.routers import Router, StrategyMode
@@ -84,10 +84,7 @@ class LhrlVgr(RlMethod):
         setup = Setup(base=base, start=clone, data=self.data, policy=self.policy, seed=seed)
         objective = self._objective(states, setup)  # Step 3
         validation = DialogueValidation.of(self.validation, self.data, agent)  # Step 4
-        if self.shuffle_rewards:
-            objective = Shuffled(objective=objective)
-        plain = replace(self, shuffle_rewards=False)
-        return Training(start=clone, trained=plain.reinforced(clone, objective, seed, validation))
+        return Training(start=clone, trained=self.reinforced(clone, objective, seed, validation))
 
     def _clone(self, base: LocalModel, seed: int) -> LocalModel:
         plans = Plans(

@@ -80,6 +80,8 @@ class Objective(ABC):
     The decoder's batches then never depend on timing, so its own log-probabilities are reproducible, and
     stale samples need no extra forward pass.
     """
+    is_control: ClassVar[bool] = False
+    """Whether it is meant to teach nothing. `keep_best` then chooses among trained checkpoints only."""
 
     @abstractmethod
     def states(self) -> Sequence[Any]:

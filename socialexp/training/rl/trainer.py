@@ -46,7 +46,7 @@ async def train_policy(
         raise UserError("rl has no states to train on. Raise data.limit, or use other data.")
     checkpoints = Checkpoints(folder, settings.keep_checkpoints)
     with weights.trainable(model, settings, seed) as optimizer:
-        scorings = Scorings(validation, folder) if validation else None
+        scorings = Scorings(validation, folder, objective.is_control) if validation else None
         trainer = GrpoTrainer(optimizer, model, objective, states, settings, seed, scorings)
         await loop.run(trainer, settings, checkpoints)
         if not (scorings and scorings.validation.settings.keep_best):

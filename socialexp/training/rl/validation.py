@@ -89,7 +89,8 @@ class Scoring:
 class Scorings:
     """A run's validation results. They are stored with its checkpoints, so a resumed run keeps its best."""
 
-    def __init__(self, validation: Validation, stage_folder: Path) -> None:
+    def __init__(self, validation: Validation, stage_folder: Path, is_control: bool) -> None:
+        self._is_control = is_control
         self.validation, self._root = validation, stage_folder / "checkpoints"
         self._record = self._root / "validation.json"
         stored = load_json(self._record)["scorings"] if self._record.exists() else []
@@ -97,7 +98,9 @@ class Scorings:
 
     @property
     def best(self) -> Scoring:
-        return max(self.all, key=lambda scoring: (scoring.score, scoring.step))
+        # A control seldom beats its start. Were that kept, the control would be the clone over again.
+        candidates = self.all[1:] if self._is_control and len(self.all) > 1 else self.all
+        return max(candidates, key=lambda scoring: (scoring.score, scoring.step))
 
     @property
     def best_folder(self) -> Path:
