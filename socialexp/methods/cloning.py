@@ -3,7 +3,7 @@
 from socialexp.dialogue.actions import write_action
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.prompts import agent_messages
-from socialexp.methods.dialogue_stages import Demonstrations, Dialogues
+from socialexp.methods.dialogue_stages import Demonstrations, Dialogues, is_sound
 from socialexp.methods.method import Method, Training
 from socialexp.models.chat import ChatModel
 from socialexp.models.local.model import LocalModel
@@ -14,7 +14,7 @@ from socialexp.training.sft.stage import cloned
 
 
 def turn_examples(episode: Episode, seat: int | None = None, private_weight: float = 1.0) -> list[Example]:
-    """Return an example for each turn of this seat, or of every seat, prompted with what its speaker saw."""
+    """Return an example for each sound turn of this seat, or of all, prompted with what its speaker saw."""
     return [
         Example(
             agent_messages(episode.dialogue.before(index), turn.seat),
@@ -22,7 +22,7 @@ def turn_examples(episode: Episode, seat: int | None = None, private_weight: flo
             weight=private_weight if turn.kind == "private" else 1.0,
         )
         for index, turn in enumerate(episode.turns)
-        if seat in (None, turn.seat)
+        if seat in (None, turn.seat) and is_sound(turn)
     ]
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -11,16 +11,17 @@ import pydantic
 
 from socialexp.dialogue.casting import player_for, teacher_for
 from socialexp.dialogue.data import DialogueData
-from socialexp.dialogue.episodes import EndRules, Episode, run_episode
+from socialexp.dialogue.episodes import EndRules, Episode, attempt, run_episode
 from socialexp.dialogue.parties import DialoguePolicy, Judge, Player
 from socialexp.dialogue.rules import most_answers
 from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens, turn_tokens
-from socialexp.dialogue.state import Task
+from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.dialogue.tasks import TaskSet
-from socialexp.errors import UserError
+from socialexp.errors import Unreadable, UserError
 from socialexp.io.files import load_jsonl, write_jsonl
 from socialexp.io.hashing import derive_seed
+from socialexp.models.messages import Reply
 from socialexp.pipeline import failures, runtime
 from socialexp.pipeline.component import Count, component
 from socialexp.pipeline.stages import Stage
@@ -58,9 +59,28 @@ class Side:
 
     @property
     def turns(self) -> list[int]:
-        """The indices of this seat's actions among the episode's turns, not counting private answers."""
-        turns = enumerate(self.episode.turns)
-        return [index for index, turn in turns if turn.seat == self.seat and turn.kind != "private"]
+        """The indices of this seat's actions among all turns, without private answers or a forfeit."""
+        own = [(index, turn) for index, turn in enumerate(self.episode.turns) if turn.seat == self.seat]
+        return [index for index, turn in own if turn.kind != "private" and not turn.forfeit]
+
+
+def is_sound(turn: Turn) -> bool:
+    """Return whether the turn is fit to be imitated: whole, valid, and its speaker's own."""
+    return not (turn.cut_off or turn.invalid or turn.forfeit)
+
+
+def sampled_turn(dialogue: Dialogue, reply: Reply, read: Callable[[Reply, int], Turn]) -> Turn | None:
+    """Return a sampled reply as the next turn, or None if it is cut off, unreadable or an invalid move."""
+    try:
+        turn = read(reply, dialogue.next_seat)
+    except Unreadable:
+        return None
+    return None if reply.cut_off or is_invalid(dialogue, turn) else turn
+
+
+def is_invalid(dialogue: Dialogue, turn: Turn) -> bool:
+    after = attempt(dialogue, turn)
+    return bool(after.rejected or after.turns[-1].invalid)
 
 
 @component
@@ -150,7 +170,11 @@ class Episodes(Stage):
             return episode.record() | {"seats": list(seats)}
 
         records = await each(self.name, self._planned(), play, AT_ONCE)
-        return _store_episodes(folder, records, self.name) | {"episodes_played": len(records)}
+        forfeited = sum(bool(record["forfeit"]) for record in records)
+        return _store_episodes(folder, records, self.name) | {
+            "episodes_played": len(records),
+            "forfeited": forfeited,
+        }
 
     def calls(self) -> Sequence[Calls]:
         tokens = agent_prompt_tokens(self.tasks.tasks(), self.rules.max_turns, self.turn_tokens())
@@ -171,11 +195,15 @@ class Episodes(Stage):
         """Return the seat of each side that the player will play."""
         return [seat for _, (_, seats) in self._planned() for seat in seats]
 
-    def sides(self, utterances: int | None = None) -> list[Side]:
-        """Return the player's sides of the episodes that did not fail, until they hold `utterances` turns."""
+    def all_sides(self) -> list[Side]:
+        """Return the player's sides of the episodes in which no partner or server failed."""
         rows = (row for row in load_jsonl(self.folder / FILE) if not row["error"])
+        return [Side(Episode.from_record(row), seat) for row in rows for seat in row["seats"]]
+
+    def sides(self, utterances: int | None = None) -> list[Side]:
+        """Return the sides in which the player took a turn, until they hold `utterances` turns."""
         sides, held = [], 0
-        for side in (Side(Episode.from_record(row), seat) for row in rows for seat in row["seats"]):
+        for side in self.all_sides():
             if side.turns and (utterances is None or held < utterances):
                 sides.append(side)
                 held += len(side.turns)

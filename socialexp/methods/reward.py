@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar, get_args, get_origin
 
-from socialexp.errors import Failure, UserError
+from socialexp.errors import Failure, TooLong, UserError
 from socialexp.models.local.model import LocalModel
 from socialexp.pipeline.component import component
 from socialexp.pipeline.usage import Calls
@@ -154,6 +154,25 @@ async def unless_failed(work: Awaitable[T]) -> T | None:
         return await work
     except Failure:
         return None
+
+
+async def zero_if_too_long(rating: Awaitable[float]) -> float:
+    """Return a rating from 0 to 1. A sample that outgrows its rater's context must not escape a low one."""
+    try:
+        return await rating
+    except TooLong:
+        return 0.0
+
+
+def ranked_last(
+    samples: Sequence[object | None], scores: Sequence[float | None], floor: float
+) -> list[float | None]:
+    """Return a reward for each sample, given the scores of those that are well formed.
+
+    A malformed one (None) earns `floor`, or the lowest of the scores if that is less.
+    """
+    lowest, remaining = min([floor, *known(scores)]), iter(scores)
+    return [lowest if sample is None else next(remaining) for sample in samples]
 
 
 def known(scores: Iterable[float | None]) -> list[float]:

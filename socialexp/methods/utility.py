@@ -81,7 +81,7 @@ class JudgedEpisodes(Stage):
         return cls(episodes=episodes, judge=data.judge, utility=utility)
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
-        sides = self.episodes.sides()
+        sides = self.episodes.all_sides()
         rows = await each(self.name, sides, self._row)
         lengths = (len(side.episode.turns) for side in sides)
         figures = store_rows(folder / FILE, rows, lengths, "judgements", self.judge.notes())
@@ -92,7 +92,7 @@ class JudgedEpisodes(Stage):
 
     def scored(self) -> list[tuple[Side, float]]:
         """Return each side with its utility, from 0 to 1. One that the judge failed on is left out."""
-        found = zip(self.episodes.sides(), load_jsonl(self.folder / FILE), strict=True)
+        found = zip(self.episodes.all_sides(), load_jsonl(self.folder / FILE), strict=True)
         return [(side, row["utility"]) for side, row in found if not row["error"]]
 
     def calls(self) -> Sequence[Calls]:

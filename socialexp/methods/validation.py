@@ -63,12 +63,14 @@ class DialogueValidation(Validation):
 
     async def metrics(self, item: tuple[int, Task, int], model: ChatModel) -> Metrics:
         number, task, seat = item
-        seating = Seating.of(task, ModelPlayer(model=model, policy=self.policy), self.partner, [seat])
+        # In self-play the policy answers for a failure in any seat.
+        scored = [seat] if self.partner else range(len(task.characters))
+        seating = Seating.of(task, ModelPlayer(model=model, policy=self.policy), self.partner, scored)
         seed = derive_seed("validation", number)
         episode = await run_episode(task.id, task, seating, self.judge, self.rules, seed)
         if episode.error:
             raise Failure(episode.error)
-        return episode_metrics(episode, seating.scored)
+        return episode_metrics(episode, (seat,)) | {"forfeited": float(bool(episode.forfeit))}
 
     def calls(self, scorings: int) -> list[Calls]:
         episodes = scorings * self.settings.size

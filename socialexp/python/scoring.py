@@ -78,7 +78,7 @@ class TurnScoring(Scoring[Dialogue]):
     async def totals(
         self, state: Dialogue, replies: Sequence[Reply], step: Step
     ) -> tuple[list[float | None], list[Scores]]:
-        names, turns = self.objective.rewards, [self.objective.turn(one, state.next_seat) for one in replies]
+        names, turns = self.objective.rewards, [self.objective.turn(state, one) for one in replies]
         rows = list(zip(*await together(self.part(name, state, replies) for name in names), strict=True))
         totals = [self.objective.total(row) for row, turn in zip(rows, turns, strict=True) if turn]
         return self.objective.with_malformed(turns, totals), [
@@ -86,7 +86,7 @@ class TurnScoring(Scoring[Dialogue]):
         ]
 
     async def part(self, name: str, state: Dialogue, replies: Sequence[Reply]) -> list[float | None]:
-        turns = [self.objective.turn(reply, state.next_seat) for reply in replies]
+        turns = [self.objective.turn(state, reply) for reply in replies]
         scores = iter(await self.objective.rewards[name].checked_scores(name, state, [t for t in turns if t]))
         return [next(scores) if turn else None for turn in turns]
 
@@ -111,7 +111,7 @@ class AnswerScoring(Scoring[Item]):
         self, state: Item, replies: Sequence[Reply], step: Step
     ) -> tuple[list[float | None], list[Scores]]:
         rows, tau = await self.objective.scores(state, replies), self.objective.curriculum.tau(step)
-        return [self.objective.total(row, tau) for row in rows], rows
+        return self.objective.totals(rows, tau), rows
 
     async def part(self, name: str, state: Item, replies: Sequence[Reply]) -> list[float | None]:
         return await self.objective.rewards[name].checked_scores(name, state, replies)

@@ -61,12 +61,15 @@ def test_a_method_of_exported_names_runs_to_its_table(socialexp, terse_model, tm
     names = [stage["name"] for stage in stages if stage["name"] != "evaluation"]
     assert names == ["demonstrations", "cloning", "episodes", "judging", "cloning"]
     (played,) = (tmp_path / "cache/stages").glob("episodes-*/episodes.jsonl")
-    sides = [[t["text"] for t in row["turns"] if t["seat"] in row["seats"]] for row in load_jsonl(played)]
-    scores = [min(len("".join(side)) / 10, 10) for side in sides]
+    rows = load_jsonl(played)
+    sides = [[turn for turn in row["turns"] if turn["seat"] in row["seats"]] for row in rows]
+    letters = [sum(len(turn["text"]) for turn in side) for side in sides]
+    scores = [0 if row["forfeit"] else min(count, 100) for row, count in zip(rows, letters, strict=True)]
     better = [side for side, score in zip(sides, scores, strict=True) if score >= mean(scores)]
     assert 0 < len(better) < len(sides)
     *_, refined = (stage for stage in stages if stage["name"] == "cloning")
-    assert refined["figures"]["examples"] == sum(map(len, better))
+    sound = [turn for side in better for turn in side if not {"cut_off", "invalid"} & turn.keys()]
+    assert refined["figures"]["examples"] == len(sound)
 
     curve = [row["step"] for row in load_jsonl(tmp_path / "run/curves.jsonl") if row["stage"] == "cloning"]
     assert curve == [1, 2, 3, 4]

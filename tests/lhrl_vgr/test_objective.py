@@ -10,12 +10,12 @@ from dataclasses import replace
 import pytest
 
 from socialexp.dialogue.state import Character, Dialogue, Task, Turn
-from socialexp.errors import Failure
+from socialexp.errors import Failure, TooLong
 from socialexp.methods.lhrl_vgr.rewards import GoalProgress, StrategyCompleteness, StrategyFollowing
 from socialexp.methods.lhrl_vgr.routers import DialogueMode, VarianceGate
 from socialexp.methods.lhrl_vgr.states import State
 from socialexp.methods.reinforcement import Shuffled
-from socialexp.methods.reward import known
+from socialexp.methods.reward import Reward, known
 from socialexp.models.messages import Reply
 from socialexp.training.rl.advantages import DEFAULT_RULE, Centred
 from socialexp.training.rl.objective import Step
@@ -198,7 +198,9 @@ def test_a_reply_whose_rating_failed_is_left_out_and_is_no_zero():
 
 def test_a_plan_none_of_whose_replies_could_be_rated_is_left_out_with_them():
     outcome = Outcome(replies=REPLIES | {BOLD: ["e goal=fails", "f goal=fails", "g goal=fails", ""]})
-    assert outcome.advantages == near([0.7071, None, -0.7071, None], STEADY_BY_FOLLOWING, [None] * 4, EQUAL)
+    assert outcome.advantages == near(
+        [0.7071, None, -0.7071, None], STEADY_BY_FOLLOWING, [None, None, None, 0], EQUAL
+    )
 
 
 def test_a_reply_that_was_cut_off_is_malformed():
@@ -281,3 +283,28 @@ def test_the_control_deals_each_groups_advantages_to_other_samples():
     assert [sorted(known(group.advantages)) for group in dealt] == near(
         *map(sorted, map(known, true.advantages))
     )
+
+
+def test_a_malformed_reply_ranks_last_under_a_reward_that_is_negative():
+    class Fine(Reward):
+        async def score(self, dialogue, turn):
+            return -len(turn.text) / 10
+
+    plain = Outcome("always_follow").objective
+    objective = replace(plain, rewards=replace(plain.rewards, follow=Fine()))
+    _, _, bold, _ = asyncio.run(objective.experience(STATE, Script(PLANS, REPLIES), Step(0, 2, 0))).groups
+    assert bold.advantages[-1] == min(bold.advantages) < 0
+
+
+def test_a_plan_answers_for_replies_that_do_not_fit_or_are_all_malformed():
+    class Cramped(Script):
+        async def sample(self, request, count):
+            if BOLD in request.messages[-1]["content"]:
+                raise TooLong("the prompt does not fit")
+            return await super().sample(request, count)
+
+    sampler = Cramped(PLANS, REPLIES | {FLAT: [" "] * 4})
+    found = asyncio.run(Outcome(alpha=0).objective.experience(STATE, sampler, Step(0, 2, 0)))
+    plans, _, flat = (group.advantages for group in found.groups)
+    assert [plans, flat] == near([1.5, -0.5, -0.5, -0.5], EQUAL)  # of 23/48, 0, 0, 0
+    assert found.metrics["reward"] == [1, 0, 0.5, 0.5, *[0] * 8]

@@ -68,7 +68,9 @@ def states(judge, **choice):
 def test_states_are_the_agents_turns_and_mostly_those_whose_goal_is_not_met():
     every = states(Rules(), keep_met=1).load()
     assert len(every) == sum(len(side.turns) for side in EPISODES.sides())
-    assert all(state.score == scores(state.dialogue, state.seat)["goal"].score for state in every)
+    assert all(
+        state.score == scores(state.dialogue, state.dialogue.next_seat)["goal"].score for state in every
+    )
     met = [state for state in every if state.score >= 6]
     kept = states(Rules(), met_from=6, keep_met=0.25).load()
     assert [state for state in kept if state not in met] == [state for state in every if state not in met]

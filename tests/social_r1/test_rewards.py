@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from socialexp.errors import Failure, UserError
+from socialexp.errors import TooLong, UserError
 from socialexp.methods.reward import Reward
 from socialexp.methods.social_r1.content import StageSupport
 from socialexp.methods.social_r1.objective import Curriculum, ReasoningObjective
@@ -55,7 +55,7 @@ class Gullible(PairwiseRewardModel):
 
     async def score(self, messages, replies):
         if any("endless" in text for text in replies):
-            raise Failure("too long")
+            raise TooLong("too long")
         return [math.log(3)] * len(replies)
 
 
@@ -86,7 +86,7 @@ def reply(text, **fields):
 
 def total(sample, tau=1.0, **changes):
     rewards = objective(**changes)
-    return rewards.total(asyncio.run(rewards.scores(ITEM, [sample]))[0], tau)
+    return rewards.totals(asyncio.run(rewards.scores(ITEM, [sample])), tau)[0]
 
 
 def test_totals_worked_by_hand():
@@ -207,10 +207,10 @@ def test_a_reply_goes_to_the_judge_as_soon_as_it_ends():
     assert early == late
 
 
-def test_one_reply_too_long_for_the_content_model_fails_alone():
+def test_one_reply_too_long_for_the_content_model_alone_scores_nothing():
     replies = [reply(HONEST), reply(HONEST.replace("key", "endless key"))]
     scores = asyncio.run(objective().rewards["content"].score_group(ITEM, replies))
-    assert scores == [pytest.approx(0.75), None]
+    assert scores == [pytest.approx(0.75), 0]
 
 
 def test_a_letter_is_judged_in_the_order_that_the_model_saw():
@@ -248,3 +248,18 @@ def test_rewards_that_could_teach_nothing_are_refused():
         objective(outcome=None, structure=None, content=None).check()
     with pytest.raises(UserError, match="above its high"):
         LengthReward(low=9, high=3).check()
+
+
+@pytest.mark.parametrize("off", [{}, {"format": None}, {"format": None, "length": None}])
+def test_cut_off_reasoning_ranks_last_whatever_the_rewards(off):
+    class Fine(Reward):
+        async def score(self, item, reply):
+            return -9
+
+    wrong = reply(write_trace(STAGES, "jar"))
+    cut = [replace(reply(text), cut_off=True) for text in (HONEST, HONEST.partition("</think>")[0])]
+    for rewards, lowest in ((objective(**off), 0), (objective(**off, mine=Fine()), None)):
+        honest, mistaken, *others = rewards.totals(
+            asyncio.run(rewards.scores(ITEM, [reply(HONEST), wrong, *cut])), 1
+        )
+        assert honest > mistaken and others == [mistaken if lowest is None else lowest] * 2

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from socialexp.dialogue.policy import DirectPolicy
 from socialexp.dialogue.state import Dialogue, Turn
-from socialexp.errors import Unreadable, UserError
-from socialexp.methods.dialogue_stages import Episodes
-from socialexp.methods.reward import Reward, known
+from socialexp.errors import UserError
+from socialexp.methods.dialogue_stages import Episodes, sampled_turn
+from socialexp.methods.reward import Reward, known, ranked_last
 from socialexp.models.messages import Reply
 from socialexp.pipeline.component import Count, Positive, component
 from socialexp.pipeline.usage import Calls
@@ -44,7 +44,7 @@ class SingleTurn(Objective):
         return [side.episode.dialogue.before(index) for side in sides for index in side.turns]
 
     async def experience(self, state: Dialogue, sampler: Sampler, step: Step) -> Experience:
-        turn_of = functools.partial(self.turn, seat=state.next_seat)
+        turn_of = functools.partial(self.turn, state)
         async with arrivals(sampler, self.policy.request(state, step.seed), self.group_size) as arriving:
             columns = await together(
                 one.scores_on_arrival(name, state, arriving, turn_of) for name, one in self.rewards.items()
@@ -54,7 +54,7 @@ class SingleTurn(Objective):
         totals = [self.total(row) for row in zip(*columns, strict=True)]
         rewards = self.with_malformed(read, totals)
         metrics = {
-            "reward": known(totals),
+            "reward": known(rewards),
             "malformed": [float(turn is None) for turn in read],
             "failed": [float(reward is None) for reward in rewards],
         }
@@ -70,20 +70,15 @@ class SingleTurn(Objective):
     def notes(self) -> list[str]:
         return [note for reward in self.rewards.values() for note in reward.notes()]
 
-    def turn(self, reply: Reply, seat: int) -> Turn | None:
-        """Return the reply as a turn, or None if it is malformed: cut off, or without an action."""
-        try:
-            return None if reply.cut_off else self.policy.read(reply, seat)
-        except Unreadable:
-            return None
+    def turn(self, state: Dialogue, reply: Reply) -> Turn | None:
+        return sampled_turn(state, reply, self.policy.read)
 
     def with_malformed(
         self, read: Sequence[Turn | None], totals: Sequence[float | None]
     ) -> list[float | None]:
         """Return the rewards of a whole group, given the totals of its well-formed turns."""
         # Rewards have no common scale, so a malformed reply is placed below the worst of its own group.
-        lowest, remaining = min(known(totals), default=0.0) - self.malformed_penalty, iter(totals)
-        return [next(remaining) if turn else lowest for turn in read]
+        return ranked_last(read, totals, min(known(totals), default=0.0) - self.malformed_penalty)
 
     def total(self, scores: Sequence[float | None]) -> float | None:
         """Return the weighted sum of one turn's scores, or None if one that has a weight failed."""

@@ -1,6 +1,7 @@
 """A group is several episodes of one task and seat. The agent's tokens share their episode's advantage."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from socialexp.dialogue.casting import EXAMPLE
@@ -14,6 +15,7 @@ from socialexp.errors import Failure, Unreadable
 from socialexp.io.hashing import derive_seed
 from socialexp.methods.dialogue_stages import judged_play_calls
 from socialexp.methods.method import ExampleCall
+from socialexp.methods.reward import known
 from socialexp.methods.utility import Utility
 from socialexp.models.messages import Reply
 from socialexp.models.roles import Role
@@ -29,9 +31,9 @@ class Trajectory:
     """The agent's replies in one episode, and the episode's outcome."""
 
     replies: list[Reply] = field(default_factory=list)
-    malformed: bool = False
+    forfeited: bool = False
     utility: float | None = None
-    """The episode's utility, or None if it was not played to its end and judged."""
+    """The episode's utility, or None if the agent forfeited, or the partner or the judge failed."""
 
 
 @component
@@ -50,13 +52,9 @@ class _Agent(Player):
     async def act(self, dialogue: Dialogue, seed: int) -> Turn:
         reply = await self.live.generate(self.policy.request(dialogue, derive_seed(seed, self.number)))
         self.trajectory.replies.append(reply)
-        try:
-            if reply.cut_off:
-                raise Unreadable("the turn was cut off")
-            return self.policy.read(reply, dialogue.next_seat)
-        except Unreadable:
-            self.trajectory.malformed = True
-            raise
+        if reply.cut_off:
+            raise Unreadable("the turn was cut off")
+        return self.policy.read(reply, dialogue.next_seat)
 
 
 @component
@@ -81,12 +79,11 @@ class WholeEpisodes(Objective):
         played = await together(
             self._play(*state, live, number, step.seed) for number in range(self.group_size)
         )
-        utilities = [one.utility for one in played if one.utility is not None]
-        lowest = min(utilities, default=0.0) - self.malformed_penalty
-        rewards = [lowest if one.malformed else one.utility for one in played]
+        lowest = min(known(one.utility for one in played), default=0.0) - self.malformed_penalty
+        rewards = [lowest if one.forfeited else one.utility for one in played]
         metrics = {
-            "reward": utilities,
-            "malformed": [float(one.malformed) for one in played],
+            "reward": known(rewards),
+            "malformed": [float(one.forfeited) for one in played],
             "failed": [float(reward is None) for reward in rewards],
         }
         # Each turn has a prompt of its own, so to the learner it is a group of one.
@@ -100,12 +97,13 @@ class WholeEpisodes(Objective):
     async def _play(self, task: Task, seat: int, live: LiveModel, number: int, seed: int) -> Trajectory:
         agent = _Agent(live=live, policy=self.policy, number=number, trajectory=Trajectory())
         seating = Seating.of(task, agent, self.partner or ModelPlayer(model=live, policy=self.policy), [seat])
-        try:
+        trajectory = agent.trajectory
+        with suppress(Failure):  # The partner's or the judge's, which leaves the episode without a utility.
             ended = await play(Dialogue(task), seating, self.rules, seed)
-            agent.trajectory.utility = await self.utility.utility(ended, seat, self.judge)
-        except Failure:
-            pass  # It has no utility, which `experience` counts as malformed or as failed.
-        return agent.trajectory
+            trajectory.forfeited = bool(ended.forfeit)
+            if not ended.forfeit:
+                trajectory.utility = await self.utility.utility(ended, seat, self.judge)
+        return trajectory
 
     def calls(self, states: int) -> list[Calls]:
         episodes, judge = states * self.group_size, self.utility.judge(self.judge, 0)

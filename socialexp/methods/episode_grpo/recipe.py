@@ -32,7 +32,7 @@ class EpisodeGrpo(BehaviourCloning, RlMethod):
     group_size: GroupSize = 8
     """The GRPO group size: how many episodes are played of each task and seat."""
     malformed_penalty: Positive = 0.1
-    """How far below its group's lowest reward an episode with a malformed or truncated turn is scored."""
+    """How far below its group's lowest reward an episode with an unreadable or cut-off turn is scored."""
 
     def train(self, model: ChatModel, seed: int) -> Training:
         clone, data = self.clone(model, seed), self.data  # Step 1

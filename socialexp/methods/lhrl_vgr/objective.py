@@ -1,20 +1,21 @@
 """The RL objectives of LHRL-VGR: M plans with K replies each, or a single stage for the ablation."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from socialexp.dialogue.state import Turn
-from socialexp.errors import Failure, Unreadable
+from socialexp.errors import Failure, TooLong, Unreadable
 from socialexp.io.hashing import derive_seed
-from socialexp.methods.lhrl_vgr.branch import LOWEST, Branch, with_lowest
+from socialexp.methods.lhrl_vgr.branch import LOWEST, Branch
 from socialexp.methods.lhrl_vgr.plans import Plan
 from socialexp.methods.lhrl_vgr.policy import SingleStagePolicy, TsrPolicy
 from socialexp.methods.lhrl_vgr.rewards import GoalProgress, Rewards
 from socialexp.methods.lhrl_vgr.routers import Router
 from socialexp.methods.lhrl_vgr.states import State, TrainingStates
-from socialexp.methods.reward import known, unless_failed
+from socialexp.methods.reward import known, ranked_last, unless_failed
 from socialexp.models.messages import Reply
 from socialexp.pipeline.component import Count, Share, component
 from socialexp.pipeline.usage import Calls
@@ -92,7 +93,7 @@ class TwoStage(Objective):
         metrics = defaultdict(list, {"well_formed/plan": [float(plan is not None) for plan in plans]})
         content: Sequence[float | None] = [LOWEST] * len(plans)
         if rates_content:
-            content, metrics["reward/content"] = with_lowest(plans, ratings), known(ratings)
+            content, metrics["reward/content"] = ranked_last(plans, ratings, LOWEST), known(ratings)
         groups = [outcome.group for outcome in outcomes if outcome.group]
         if trains_plans:
             advantages = self._plan_advantages(content, [outcome.transferred for outcome in outcomes], step)
@@ -100,7 +101,9 @@ class TwoStage(Objective):
         for outcome in outcomes:
             for name, values in outcome.metrics.items():
                 metrics[name] += values
-        metrics["reward"] = metrics["reward/reply"]
+        # A malformed plan has no replies, and must not raise the curve by being absent from it.
+        lost = plans.count(None) * self.replies if "reply" in self.schedule.levels(step) else 0
+        metrics["reward"] = metrics["reward/reply"] + [LOWEST] * lost
         return Experience(groups, {name: values for name, values in metrics.items() if values})
 
     async def _content(self, state: State, arriving: Arriving) -> list[float | None]:
@@ -121,14 +124,16 @@ class TwoStage(Objective):
             return outcome
 
         seed = derive_seed(step.seed, "replies", index)
-        request, seat = self.policy.reply_request(state.dialogue, plan.strategy, seed), state.seat
-        read, goal = lambda reply: self.policy.read_turn(reply, seat, plan), self.rewards.goal
+        request = self.policy.reply_request(state.dialogue, plan.strategy, seed)
+        read, goal = functools.partial(self.policy.read_turn, plan=plan), self.rewards.goal
         try:
             async with arrivals(sampler, request, self.replies) as arriving:
                 if transfers:
                     branch = await Branch.judged(state, arriving, read, goal)
                 else:  # Only the router knows whether the goal scores are needed.
                     branch = Branch(state, await all_of(arriving), read, goal)
+        except TooLong:  # The plan left no room for a reply.
+            return outcome
         except Failure:
             outcome.transferred = None
             return outcome
@@ -142,18 +147,21 @@ class TwoStage(Objective):
 
     async def _reply_group(self, branch: Branch, plan: Plan, step: Step) -> Group:
         """Return the replies, with A_reply = norm((r_goal or r_follow, by the router) x r_fresh)."""
+        rewards = branch.with_malformed(await self._routed(branch, plan) if branch.well_formed else [])
+        branch.metrics["reward/reply"] = known(rewards)
+        return Group(branch.replies, step.advantages(rewards), self.policy.temperature)
+
+    async def _routed(self, branch: Branch, plan: Plan) -> list[float | None]:
         route = await unless_failed(self.router.route(branch.state.dialogue, plan, branch.variance))
         if route is None:
-            return Group(branch.replies, [None] * len(branch.replies), self.policy.temperature)
+            return [None] * len(branch.well_formed)
         branch.metrics |= {"gate/goal": [float(route == "goal")], "gate/follow": [float(route == "follow")]}
         if route == "goal":
             routed = await branch.goal_rewards()
         else:
             routed = await branch.rewards("follow", self.rewards.follow)
         fresh = await branch.rewards("fresh", self.rewards.fresh)
-        rewards = [None if r is None or f is None else r * f for r, f in zip(routed, fresh, strict=True)]
-        branch.metrics["reward/reply"] = known(rewards)
-        return Group(branch.replies, step.advantages(rewards), self.policy.temperature)
+        return [None if r is None or f is None else r * f for r, f in zip(routed, fresh, strict=True)]
 
     def _plan_advantages(
         self, content: Sequence[float | None], transferred: Sequence[float | None], step: Step
@@ -204,8 +212,8 @@ class SingleStage(Objective):
         return self.source.load()
 
     async def experience(self, state: State, sampler: Sampler, step: Step) -> Experience:
-        def read(reply: Reply) -> Turn:
-            turn = self.policy.read(reply, state.seat)
+        def read(reply: Reply, seat: int) -> Turn:
+            turn = self.policy.read(reply, seat)
             if not (turn.thinking and turn.strategy):
                 raise Unreadable("the reply holds no plan")
             return turn
@@ -213,8 +221,9 @@ class SingleStage(Objective):
         request = self.policy.request(state.dialogue, step.seed)
         async with arrivals(sampler, request, self.group_size) as arriving:
             branch = await Branch.judged(state, arriving, read, self.goal)
-        group = Group(branch.replies, step.advantages(await branch.goal_rewards()), self.policy.temperature)
-        return Experience([group], branch.metrics | {"reward": branch.metrics.get("reward/goal", [])})
+        rewards = branch.with_malformed(await branch.goal_rewards())
+        group = Group(branch.replies, step.advantages(rewards), self.policy.temperature)
+        return Experience([group], branch.metrics | {"reward": known(rewards)})
 
     def calls(self, states: int) -> list[Calls]:
         return self.goal.calls(states * self.group_size, self.source.prompt_tokens())

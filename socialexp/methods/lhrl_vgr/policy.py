@@ -86,7 +86,7 @@ class TsrPolicy(PlanningPolicy):
 
     def read_turn(self, reply: Reply, seat: int, plan: Plan) -> Turn:
         """Parse the reply as a turn, dropping any plan it repeats. Raise `Unreadable` if it has no action."""
-        return _planned(read_action(spoken(sections(reply.visible)), seat), plan)
+        return _planned(read_action(spoken(sections(reply.visible)), seat), plan, reply)
 
     async def act(self, model: ChatModel, dialogue: Dialogue, seed: int) -> Turn:
         plan = await model.ask(self.plan_request(dialogue, derive_seed(seed, "plan")), _usable_plan)
@@ -118,7 +118,7 @@ class SingleStagePolicy(PlanningPolicy):
         if "response" not in found and len(found) > 1:
             raise Unreadable(f"the reply holds a plan and no response: {reply.visible[:80]!r}")
         plan = Plan(found.get("thinking", ""), found.get("strategy", ""))
-        return _planned(read_action(spoken(found), seat), plan)
+        return _planned(read_action(spoken(found), seat), plan, reply)
 
     async def act(self, model: ChatModel, dialogue: Dialogue, seed: int) -> Turn:
         request = self.request(dialogue, seed)
@@ -139,8 +139,8 @@ def _usable_plan(reply: Reply) -> Plan:
     return plan
 
 
-def _planned(turn: Turn, plan: Plan) -> Turn:
-    return replace(turn, thinking=plan.thinking, strategy=plan.strategy)
+def _planned(turn: Turn, plan: Plan, reply: Reply) -> Turn:
+    return replace(turn, thinking=plan.thinking, strategy=plan.strategy, cut_off=reply.cut_off)
 
 
 def _example(request: Request, reply: str) -> Example:

@@ -14,7 +14,7 @@ and the strategy alone. [policy.py: TsrPolicy]
        A_reply   = norm(r_reply), among the K replies to one plan   [objective.py: TwoStage._reply_group]
        A_plan    = alpha norm(r_content) + (1 - alpha) norm(mean_k r_goal), among the M plans
                           [objective.py: TwoStage._plan_advantages] [branch.py: Branch.mean_goal_reward]
-   A malformed sample gets the lowest reward, 0. norm is [training/rl/advantages.py: Standardised].
+   A malformed sample ranks last, at 0 or less. norm is [training/rl/advantages.py: Standardised].
 4. Update both levels in one GRPO step. [training/rl/loss.py: grpo_loss]
 
 The ablations are other routers, [objective.py: Schedule] and [objective.py: SingleStage].

@@ -34,10 +34,6 @@ class State:
     score: float
     """The goal score of the seat whose turn it is."""
 
-    @property
-    def seat(self) -> int:
-        return self.dialogue.next_seat
-
 
 @component
 class StateChoice:

@@ -18,7 +18,7 @@ from socialexp.dialogue.tasks import check_rules_apply
 from socialexp.errors import Failure, Unreadable
 from socialexp.io.files import load_jsonl
 from socialexp.io.hashing import derive_seed
-from socialexp.methods.dialogue_stages import Demonstrations, store_rows
+from socialexp.methods.dialogue_stages import Demonstrations, is_sound, store_rows
 from socialexp.methods.lhrl_vgr.plans import Plan, sections
 from socialexp.methods.lhrl_vgr.policy import PLAN_TOKENS, PlanningPolicy
 from socialexp.methods.lhrl_vgr.raters import check_rater, rater_for
@@ -69,7 +69,8 @@ class Plans(Stage):
         check_rater(self.teacher, self.demonstrations.tasks.tasks())
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
-        places = [(e, index) for e in self.demonstrations.episodes() for index in range(len(e.turns))]
+        episodes = self.demonstrations.episodes()
+        places = [(e, index) for e in episodes for index, turn in enumerate(e.turns) if is_sound(turn)]
         random.Random(derive_seed(self.seed, self.name)).shuffle(places)
         rows = await each(self.name, places[: self.turns], self._row)
         return {"plans": len(rows)} | store_rows(folder / FILE, rows, (row["turn"] for row in rows), "plans")

@@ -15,10 +15,10 @@ from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.io.hashing import derive_seed
 from socialexp.methods.credit.rule import Cast, UtteranceCredit
-from socialexp.methods.dialogue_stages import Side
+from socialexp.methods.dialogue_stages import Side, is_invalid
 from socialexp.methods.reward import unless_failed
 from socialexp.methods.savoir.estimators import Coalition
-from socialexp.methods.savoir.game import CoalitionGame
+from socialexp.methods.savoir.game import CoalitionGame, spoken
 from socialexp.methods.savoir.rollouts import Rollouts
 from socialexp.methods.savoir.settings import UTILITY, GameSettings
 from socialexp.pipeline.work import together
@@ -59,10 +59,10 @@ async def _at_turn(rollouts: Rollouts, turn: int, seed: int) -> list[UtteranceCr
 
 
 async def sampled(speaker: Player, state: Dialogue, count: int, seed: int) -> list[Turn]:
-    """Sample `count` utterances and return the distinct ones. A failed sample is left out."""
+    """Sample `count` utterances and return the distinct valid ones. RL ranks the others last by itself."""
     seeds = (derive_seed(seed, "alternative", number) for number in range(count))
     turns = await together(unless_failed(speaker.act(state, its_seed)) for its_seed in seeds)
-    return list(dict.fromkeys(filter(None, turns)))
+    return list(dict.fromkeys(turn for turn in turns if turn and not is_invalid(state, turn)))
 
 
 def against_the_rest(worths: Sequence[float]) -> list[float]:
@@ -88,7 +88,9 @@ class Slot:
         if not self.resampling:
             return self.game.history(earlier)
         dialogue = self.game.unchanged(earlier)
-        while len(dialogue.turns) < self.turn and self._talking(dialogue):
+        seat = self.game.dialogue.turns[self.turn].seat
+        place = spoken(self.game.dialogue.before(self.turn), seat)
+        while self._talking(dialogue) and (dialogue.next_seat != seat or spoken(dialogue, seat) < place):
             dialogue = await take_turn(dialogue, self.seating, seed)
         return dialogue if self._talking(dialogue) else None
 
@@ -98,9 +100,10 @@ class Slot:
         When resampling, it ends with that utterance, and the rollouts replay the coalition's later ones.
         """
         dialogue = opening.add(utterance)
-        if self.resampling or not self._talking(dialogue):
+        if self.resampling:
             return dialogue
-        dialogue = await take_turn(dialogue, self.seating, seed)
+        while self._talking(dialogue) and dialogue.next_seat != utterance.seat:
+            dialogue = await take_turn(dialogue, self.seating, seed)
         if not self._talking(dialogue):
             return dialogue
         later = self.game.history(self.coalition).turns[len(opening.turns) :]

@@ -17,7 +17,7 @@ class CoalitionGame:
     """The cooperative game of one side, which builds the dialogue history of any coalition."""
 
     dialogue: Dialogue
-    """The conversation without its private answers, which every rollout gives anew."""
+    """The conversation without its last private answers or a forfeit, from where every rollout plays anew."""
     players: tuple[int, ...]
     """The turn index of each player, that is, of each utterance."""
     closing: int | None
@@ -30,7 +30,7 @@ class CoalitionGame:
     @classmethod
     def of(cls, side: Side, rules: EndRules) -> "CoalitionGame":
         dialogue, turns = side.episode.dialogue, side.turns
-        while dialogue.turns[-1].kind == "private":
+        while dialogue.turns[-1].kind == "private" or dialogue.forfeit:
             dialogue = dialogue.before(-1)
         stopped = rules.ending(dialogue) in ("left", "stale") or question_at(dialogue)
         if stopped and dialogue.turns[-1].seat == side.seat:
@@ -55,9 +55,15 @@ class CoalitionGame:
         return self.history(frozenset(range(len(self.players) if first is None else first)))
 
     def recited(self, coalition: Coalition, player: Player) -> Player:
-        """Return `player`, changed so that it repeats each utterance in S at its original turn."""
-        turns = [self.players[member] for member in coalition]
-        return _Reciter(player=player, lines={index: self.dialogue.turns[index] for index in turns})
+        """Return `player`, changed so that it repeats each utterance in S in its place among its own."""
+        return _Reciter(
+            player=player, lines={member: self.dialogue.turns[self.players[member]] for member in coalition}
+        )
+
+
+def spoken(dialogue: Dialogue, seat: int) -> int:
+    """Return how many utterances the seat has made. No index says that, as seats need not alternate."""
+    return sum(turn.seat == seat and turn.kind != "private" for turn in dialogue.turns)
 
 
 @component
@@ -66,5 +72,5 @@ class _Reciter(Player):
     lines: Mapping[int, Turn]
 
     async def act(self, dialogue: Dialogue, seed: int) -> Turn:
-        line = None if question_at(dialogue) else self.lines.get(len(dialogue.turns))
+        line = None if question_at(dialogue) else self.lines.get(spoken(dialogue, dialogue.next_seat))
         return line or await self.player.act(dialogue, seed)

@@ -38,7 +38,12 @@ class Rollouts:
     def seating(self) -> Seating:
         assert self.cast.players
         own, partner = self.cast.players
-        return Seating.of(self.game.dialogue.task, own, partner, [self.seat])
+        seating = Seating.of(self.game.dialogue.task, own, partner, [self.seat])
+        if self.rule.rollout_agent == "teacher":  # Its failure says nothing of the model.
+            return replace(seating, scored=())
+        if self.rule.rollout_partner == "model":  # As in any self-play, the model answers for every seat.
+            return replace(seating, scored=tuple(range(len(seating.players))))
+        return seating
 
     def history(self, coalition: Coalition) -> Dialogue:
         """Return the dialogue from which a coalition's rollouts start, which is H(S) unless resampling."""
@@ -70,7 +75,8 @@ class Rollouts:
     async def utilities(self, history: Dialogue, seed: int, count: int | None = None) -> list[float]:
         """Return each rollout's utility from this history, or the history's own if none is played.
 
-        `count` replaces the rule's number of rollouts. One that fails is left out. Raise `Failure` if all do.
+        `count` replaces the rule's number of rollouts. A forfeit has the lowest utility. A rollout in
+        which the partner or the judge fails is left out. Raise `Failure` if all are.
         """
         count = self.rule.rollouts if count is None else count
         if not self.goes_on(history):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from socialexp.errors import Failure, UserError
+from socialexp.errors import Failure, TooLong, UserError
 from socialexp.methods.reward import Reward, Setup, Term, score_each
 from socialexp.methods.social_r1.preferences import Rankings, StagePreferences, Traces, content_prompt
 from socialexp.methods.social_r1.references import References
@@ -73,7 +73,10 @@ class StageSupport(Reward[Item, Reply]):
     model: RewardModel
 
     async def score(self, item: Item, reply: Reply) -> float:
-        return (await self._supports(item, [reply]))[0]
+        try:
+            return (await self._supports(item, [reply]))[0]
+        except TooLong:
+            return 0.0
 
     async def score_group(self, item: Item, replies: Sequence[Reply]) -> list[float | None]:
         try:

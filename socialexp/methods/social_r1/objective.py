@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from socialexp.errors import UserError
 from socialexp.io.hashing import derive_seed
-from socialexp.methods.reward import Reward, Term, batches, known
+from socialexp.methods.reward import Reward, Term, batches, known, ranked_last
 from socialexp.methods.social_r1.policy import shuffled
 from socialexp.models.messages import Reply
 from socialexp.pipeline.component import Count, Positive, Share, component
@@ -72,7 +72,7 @@ class ReasoningObjective(Objective):
             scores, replies = await self._scores(item, arriving), await all_of(arriving)
 
         tau = self.curriculum.tau(step)
-        totals = [self.total(row, tau) for row in scores]
+        totals = self.totals(scores, tau)
         metrics = {f"reward/{name}": known([row.get(name) for row in scores]) for name in self.rewards}
         metrics |= {
             "reward": known(totals),
@@ -84,7 +84,7 @@ class ReasoningObjective(Objective):
         return Experience([Group(replies, step.advantages(totals), self.temperature)], metrics)
 
     async def scores(self, item: Item, replies: Sequence[Reply]) -> list[Scores]:
-        """Return each reply's scores. Factors run first, and a reply that one zeroes is scored no further."""
+        """Return each reply's scores. One that is cut off, or that a factor zeroes, gets no terms."""
         return await self._scores(item, [arrived(reply) for reply in replies])
 
     async def _scores(self, item: Item, arriving: Arriving) -> list[Scores]:
@@ -100,7 +100,7 @@ class ReasoningObjective(Objective):
             for name in factors:
                 await apply(name, live)
                 live = [index for index in live if rows[index][name]]
-            return live
+            return [index for index in live if not (await arriving[index]).cut_off]
 
         async def apply_term(name: str, gates: Sequence[Awaitable[Sequence[int]]]) -> None:
             await apply(name, [index for gate in gates for index in await gate])
@@ -113,18 +113,23 @@ class ReasoningObjective(Objective):
             await together([*gates, *scoring])
         return rows
 
+    def totals(self, rows: Sequence[Scores], tau: float) -> list[float | None]:
+        """Return a group's rewards. A reply that is cut off, or that a factor zeroed, ranks last."""
+        finished = [
+            row if None in row.values() or row.keys() == self.rewards.keys() else None for row in rows
+        ]
+        return ranked_last(finished, [self.total(row, tau) for row in finished if row is not None], 0.0)
+
     def total(self, scores: Scores, tau: float) -> float | None:
-        """Return one reply's total reward, or None if any of its scores failed."""
+        """Return the total reward of a reply that has all its scores, or None if any of them failed."""
         given = {name: score for name, score in scores.items() if score is not None}
         if len(given) < len(scores):
             return None
-        factor = math.prod(given.get(name, 0.0) for name in self._named("factor"))
-        if not factor:
-            return 0.0
 
         def weighted(term: Term) -> float:
             return sum(self.rewards[name].weight * given[name] for name in self._named(term))
 
+        factor = math.prod(given[name] for name in self._named("factor"))
         return factor * (weighted("outcome") + tau * weighted("process"))
 
     def calls(self, states: int) -> list[Calls]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from socialexp.errors import UserError
-from socialexp.methods.reward import Reward, Setup, Term
+from socialexp.methods.reward import Reward, Setup, Term, zero_if_too_long
 from socialexp.models.messages import Reply
 from socialexp.models.reasoning import in_think_tags
 from socialexp.models.roles import Role
@@ -77,7 +77,9 @@ class StructureReward(Reward[Item, Reply]):
 
     async def score(self, item: Item, reply: Reply) -> float:
         trace = read_trace(reply.text)
-        return await reviewer_for(self.judge).structure(item, trace) if any(trace.stages) else 0.0
+        if not any(trace.stages):
+            return 0.0
+        return await zero_if_too_long(reviewer_for(self.judge).structure(item, trace))
 
     def check_items(self, items: Sequence[Item]) -> None:
         reviewer_for(self.judge).check_items(items)

@@ -5,7 +5,7 @@ On each dimension, by default goal, relationship and knowledge:
 1. A judge gives the episode its score G. [recipe.py: RatedCredit.assess]
 2. It reads the episode again, and rates each utterance A, from 0 to 3. [raters.py: rate_utterances]
 3. An utterance gets G A / 3 (direct), G A / sum(A) (scaled), or G if it is the one rated highest (singular).
-   [recipe.py: divide] With uniform, each gets G and none is rated.
+   [recipe.py: divide] With uniform, each gets G and none is rated. So too after a forfeit, whose G is lowest.
 
 Each dimension is then min-maxed over the data set, and they are averaged. [credit/stages.py: Rescale]
 """
@@ -16,6 +16,7 @@ from typing import Literal
 from socialexp.dialogue.casting import check_own_judge
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.dimensions import Dimension
+from socialexp.dialogue.judge import verdict
 from socialexp.dialogue.parties import Player
 from socialexp.dialogue.sizes import judge_prompt_tokens
 from socialexp.dialogue.state import Task
@@ -41,11 +42,12 @@ class RatedCredit(CreditRule):
     attribution: Attribution = "direct"
 
     async def assess(self, side: Side, cast: Cast, seed: int) -> list[UtteranceCredit]:
-        scores = (await self.judge(cast.judge, side.seat).score(side.episode.dialogue))[side.seat]  # Step 1
+        judge = self.judge(cast.judge, side.seat)
+        scores, forfeit = await verdict(side.episode.dialogue, judge, [side.seat])  # Step 1
 
         async def divided(dimension: Dimension) -> list[float]:
-            score = scores[dimension].score
-            if self.attribution == "uniform":
+            score = scores[side.seat][dimension].score
+            if self.attribution == "uniform" or forfeit:
                 return [score] * len(side.turns)
             ratings = await rate_utterances(cast.judge, side, dimension, score)  # Step 2
             return divide(self.attribution, score, ratings)  # Step 3

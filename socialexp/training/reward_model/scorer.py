@@ -9,7 +9,7 @@ import peft
 import torch
 import transformers
 
-from socialexp.errors import Failure, UserError
+from socialexp.errors import TooLong, UserError
 from socialexp.io.files import load_json, write_json
 from socialexp.models.local import loading, template
 from socialexp.models.local.model import LocalModel
@@ -120,7 +120,7 @@ class Scorer:
             branches = [list(without_end(branch)) for branch in branches]
         length, context = len(prompt) + max(map(len, branches), default=0), self._tokens.context
         if length > context:
-            raise Failure(f"{length} tokens do not fit the reward model's context of {context}")
+            raise TooLong(f"{length} tokens do not fit the reward model's context of {context}")
         outputs: list[float] = []
         for part in split_group(prompt, branches, len, MICRO_BATCH_TOKENS):
             outputs += self._outputs([Tree(prompt, part)]).tolist()
