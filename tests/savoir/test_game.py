@@ -146,8 +146,8 @@ def worth(played, turns):
     episode, seat = played.episode, played.seat
     indices = sorted({*range(seat), *turns, *(turn + 1 for turn in turns)} & {*range(len(episode.turns))})
     history = Dialogue(episode.task, tuple(episode.turns[index] for index in indices))
-    players = {seat: PLAIN.players[0], 1 - seat: PLAIN.players[1]}
-    result = scores(asyncio.run(play(history, Seating(tuple(players)), PLAIN.rules, 0)), seat)
+    seating = Seating.of(episode.task, *PLAIN.players, [seat])
+    result = scores(asyncio.run(play(history, seating, PLAIN.rules, 0)), seat)
     return (result["goal"].score / 10 + (result["relationship"].score + 5) / 10) / 2
 
 
