@@ -112,7 +112,7 @@ def test_no_sibling_packages_import_each_other_in_a_circle():
     assert circle(siblings) is None
 
 
-# Hydra sets up a sweep from a config of its own, in which the swept keys have their defaults.
+# An experiment's grid is read from a config of its own.
 @pytest.mark.parametrize(
     ("arguments", "jobs", "configs"),
     [(["seed=0"], 1, 1), (["-m", "seed=0,1"], 2, 2), (["experiment=seeds"], 2, 3)],
