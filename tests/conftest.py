@@ -10,7 +10,7 @@ import pytest
 from socialexp.cli.entry import _main
 from socialexp.models.api import retirement
 from socialexp.pipeline.runtime import Runtime
-from socialexp.tasks import forcing
+from socialexp.tasks.folder import COMMAND_ID
 from tests.compose import cli_arguments
 from tests.optional import lacking
 
@@ -48,7 +48,7 @@ def calendar(monkeypatch):
 @pytest.fixture(autouse=True)
 def job(tmp_path, monkeypatch):
     """Every test runs in a runtime with an empty cache, and as no part of an earlier test's command."""
-    monkeypatch.delenv(forcing.VARIABLE, raising=False)
+    monkeypatch.delenv(COMMAND_ID, raising=False)
     thresholds = gc.get_threshold()
     with Runtime(tmp_path / "cache").active() as runtime:
         yield runtime

@@ -12,8 +12,7 @@ from socialexp.pipeline.progress import console
 from socialexp.tasks.execute import runtime_of
 from socialexp.tasks.job import Job
 from socialexp.tasks.names import key_of, settings
-from socialexp.tasks.plan import DryRun
-from socialexp.tasks.retiring import needed_models, retirement_warnings
+from socialexp.tasks.plan import DryRun, needed_models, retirement_warnings
 from socialexp.tasks.run import TrainAndEvaluate
 
 

@@ -21,14 +21,14 @@ from socialexp.io.files import load_json
 from socialexp.pipeline.progress import console
 from socialexp.pipeline.spending.ledger import balance_of, used_up
 from socialexp.report.write import write_report
-from socialexp.tasks import forcing, outputs
+from socialexp.tasks import outputs
 from socialexp.tasks.execute import Exit, runtime_of
-from socialexp.tasks.folder import JOB, OVER_BUDGET, RESULTS, finish
+from socialexp.tasks.folder import OVER_BUDGET, begin_forcing, end_forcing, finish
 from socialexp.tasks.job import Job, Runnable, Settings
 from socialexp.tasks.names import key_of
-from socialexp.tasks.plan import DryRun, print_plan
+from socialexp.tasks.outputs import JOB, RESULTS
+from socialexp.tasks.plan import DryRun, needed_models, print_plan, retirement_warnings
 from socialexp.tasks.rejudge.task import Rejudge
-from socialexp.tasks.retiring import needed_models, retirement_warnings
 from socialexp.tasks.run import TrainAndEvaluate
 
 
@@ -99,7 +99,7 @@ class Command:
     def run(self, launch_jobs: Callable[[], None]) -> Exit:
         """Launch the jobs, wait for them and conclude. `launch_jobs` may exit with a job's status."""
         if leads() and any(forced := [job.config["force"] for job in self.jobs]):
-            forcing.begin(self.folder, forced)
+            begin_forcing(self.folder, forced)
         with outputs.writing(self.folder, outputs.SWEEP) if self.is_sweep and leads() else nullcontext():
             try:
                 with self._waiting_for_slurm():
@@ -150,7 +150,7 @@ class Command:
         if not leads():
             return Exit.DONE
         if (done := self._finished()) == len(self.jobs):
-            forcing.end(self.folder)
+            end_forcing(self.folder)
         if self.is_sweep:
             self._write_table()
         if balance := balance_of(self.folder):

@@ -27,10 +27,9 @@ from socialexp.cli.resolve import job_of
 from socialexp.cli.sources import loader, primary
 from socialexp.cluster.launch import launch
 from socialexp.errors import UserError
-from socialexp.tasks.execute import Exit
+from socialexp.tasks.execute import Exit, keep
 from socialexp.tasks.job import Job, Runnable, Unbuilt
 from socialexp.tasks.names import key_of
-from socialexp.tasks.raising import keep
 
 Overrides = tuple[str, ...]
 

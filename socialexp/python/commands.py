@@ -17,9 +17,8 @@ from socialexp.python.plans import CostPlan, plan_of
 from socialexp.python.results import Result, StoredRun
 from socialexp.python.rewards import RewardFunction, reward_of
 from socialexp.report.runs import find_runs
-from socialexp.tasks.execute import Exit
-from socialexp.tasks.folder import RESULTS
-from socialexp.tasks.raising import kept_errors
+from socialexp.tasks.execute import Exit, kept_errors
+from socialexp.tasks.outputs import RESULTS
 from socialexp.tasks.rejudge.task import Rejudge
 
 Folder = str | os.PathLike[str]

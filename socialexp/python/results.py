@@ -16,7 +16,7 @@ from socialexp.report import formats
 from socialexp.report.runs import Run
 from socialexp.report.table import Cell, Table, build_table
 from socialexp.stored.runs import upgraded_results
-from socialexp.tasks.folder import RESULTS
+from socialexp.tasks.outputs import RESULTS
 
 if TYPE_CHECKING:
     import pandas

@@ -15,7 +15,7 @@ from socialexp.pipeline.component import component
 from socialexp.pipeline.inventory import StoredStage, bytes_under
 from socialexp.pipeline.progress import printable
 from socialexp.stored.replies import reply_files
-from socialexp.tasks.folder import PREVIOUS, RESULTS
+from socialexp.tasks.outputs import PREVIOUS, RESULTS
 
 SHORTEST_KEY = 8
 """How many of a key's digits name a stage at the least. A plan shows so many."""

@@ -2,11 +2,13 @@
 
 import copy
 import dataclasses
+import os
 import signal
 import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from enum import IntEnum
 from pathlib import Path
 
@@ -22,14 +24,15 @@ from socialexp.pipeline.spending.ledger import used_up
 from socialexp.report.live import LiveCurves
 from socialexp.report.write import write_report
 from socialexp.stored.ledgers import join_ledgers
-from socialexp.tasks import folder, forcing, names
+from socialexp.tasks import folder, names
 from socialexp.tasks.job import Job, Runnable, Settings
 from socialexp.tasks.outputs import CONFIG
-from socialexp.tasks.raising import keep
 from socialexp.tasks.run import TrainAndEvaluate
 from socialexp.tasks.summary import show
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
+
+_kept: ContextVar[list[BaseException]] = ContextVar("errors")
 
 
 class Exit(IntEnum):
@@ -49,7 +52,7 @@ def runtime_of(settings: Settings, ranks: Ranks | None = None) -> Runtime:
         ranks=ranks or Ranks(),
         budget=settings.budget,
         max_failure_rate=settings.max_failure_rate,
-        command_id=forcing.command_id(),
+        command_id=os.environ.get(folder.COMMAND_ID),
         total_budget=settings.total_budget,
     )
 
@@ -178,3 +181,33 @@ def on_stop_signals(handle: Callable[[int], None]) -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def kept_errors() -> Iterator[list[BaseException]]:
+    """Yield a list that receives the error of each job that ends early here, for a caller in Python."""
+    errors: list[BaseException] = []
+    token = _kept.set(errors)
+    try:
+        yield errors
+    finally:
+        _kept.reset(token)
+
+
+def keep(error: BaseException, job: Job) -> bool:
+    """Keep the error without the job's secrets, and return whether it is sure to be raised to the caller."""
+    if (errors := _kept.get(None)) is None:
+        return False
+    for link in _chain(error):
+        link.args = tuple(job.without_secrets(arg) if isinstance(arg, str) else arg for arg in link.args)
+        if job.sweep:  # The frames' variables would hold this job's weights while the next job runs.
+            traceback.clear_frames(link.__traceback__)
+    errors.append(error)
+    return not job.sweep
+
+
+def _chain(error: BaseException) -> list[BaseException]:
+    chain = [error]
+    for link in chain:
+        chain += [other for other in (link.__cause__, link.__context__) if other and other not in chain]
+    return chain

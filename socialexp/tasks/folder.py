@@ -1,6 +1,8 @@
-"""The lock on a run folder, and the job's status in its job.json."""
+"""The state of a folder: its lock, the job's status in job.json, and an unfinished `force`."""
 
+import os
 import shutil
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,13 +13,15 @@ import filelock
 from socialexp.errors import UserError
 from socialexp.io.files import load_json, write_json
 from socialexp.io.secrets import without_credentials
+from socialexp.pipeline.progress import console
 from socialexp.pipeline.runtime import SCRATCH
 from socialexp.tasks import outputs
 from socialexp.tasks.names import settings
 from socialexp.tasks.outputs import JOB, PREVIOUS, RESULTS
 
-__all__ = ["JOB", "OVER_BUDGET", "PREVIOUS", "RESULTS", "claimed", "finish", "last_written"]
-
+COMMAND_ID = "SOCIALEXP_COMMAND_ID"
+"""The variable that holds the id of a command with `force`. SLURM passes it on to the jobs."""
+UNFINISHED = ".unfinished.json"
 OVER_BUDGET = "over_budget"
 """The key that marks, in job.json, a job that a budget stopped."""
 
@@ -94,3 +98,18 @@ def finish(
             run_dir / JOB,
             job | {"status": status, "error": error} | ({OVER_BUDGET: True} if over_budget else {}),
         )
+
+
+def begin_forcing(folder: Path, forced: Sequence[object]) -> None:
+    """Give the command an id, so that its jobs, requeues and reruns redo a forced stage only once."""
+    mark = folder / UNFINISHED
+    if mark.exists() and load_json(mark).get("force", forced) == forced:
+        console.print(f"Resuming: what force has redone stays. To redo it again, delete {mark}.")
+    else:
+        write_json(mark, {"id": uuid.uuid4().hex, "force": forced})
+    os.environ[COMMAND_ID] = load_json(mark)["id"]
+
+
+def end_forcing(folder: Path) -> None:
+    """Mark the command as finished, so that the next `force` redoes its stages."""
+    (folder / UNFINISHED).unlink(missing_ok=True)

@@ -1,22 +1,26 @@
 """`task=plan`: the stages of a run or a sweep, and what their API calls would cost."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from socialexp.models.api.model import ApiModel
+from socialexp.models.api.retirement import Retirement, retirement
 from socialexp.pipeline import runtime, store
-from socialexp.pipeline.component import component
+from socialexp.pipeline.component import component, parts
 from socialexp.pipeline.reasons import why_pending
 from socialexp.pipeline.spending.ledger import Balance, in_dollars
 from socialexp.pipeline.stages import Stage, in_order
 from socialexp.pipeline.usage import Calls
+from socialexp.tasks.explain import Explain
 from socialexp.tasks.rejudge.task import Rejudge
-from socialexp.tasks.run import TrainAndEvaluate
+from socialexp.tasks.run import StagedTask, TrainAndEvaluate
 from socialexp.tasks.servers import trial_calls
 
 Planned = TrainAndEvaluate | Rejudge
@@ -188,3 +192,28 @@ def _table(*left: str, right: Sequence[str]) -> Table:
     for name in right:
         table.add_column(name, justify="right")
     return table
+
+
+def needed_models(task: Any) -> list[ApiModel]:
+    """Return the API models in the part of a task's work that is not cached."""
+    held: list[Any] = []
+    if isinstance(task, StagedTask):
+        held = [part for stage in task.pending() for part in stage.components()]
+    elif isinstance(task, Explain) and not task.reward_model:
+        held = list(_within(task.cast))
+    return [part for part in held if isinstance(part, ApiModel)]
+
+
+def retirement_warnings(models: Iterable[ApiModel]) -> list[str]:
+    """Return one warning for each model whose shutdown is near or past, with all the roles that it fills."""
+    roles: dict[Retirement, dict[str, None]] = defaultdict(dict)
+    for model in models:
+        if found := retirement(model.name, model.url, model.shutdown):
+            roles[found][model.role] = None
+    return [found.message(list(filled)) for found, filled in roles.items()]
+
+
+def _within(value: Any) -> Iterator[Any]:
+    for part in parts(value):
+        yield part
+        yield from _within(part)

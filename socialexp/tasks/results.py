@@ -28,7 +28,7 @@ from socialexp.questions.data import QuestionData
 from socialexp.questions.policy import QuestionPolicy
 from socialexp.report.runs import read_items
 from socialexp.tasks import outputs
-from socialexp.tasks.folder import JOB, RESULTS
+from socialexp.tasks.outputs import JOB, RESULTS
 from socialexp.training.engine.stage import TrainingStage
 
 LIBRARIES = ("socialexp", "torch", "transformers", "peft", "trl", "openai")

@@ -6,7 +6,7 @@ from socialexp.errors import UserError
 from socialexp.io.files import load_json
 from socialexp.models.api.model import ApiModel
 from socialexp.pipeline.stages import RECORD
-from socialexp.tasks.retiring import needed_models, retirement_warnings
+from socialexp.tasks.plan import needed_models, retirement_warnings
 from tests.compose import build, command, run
 
 AZURE = "https://mine.openai.azure.com/openai/v1"

@@ -19,7 +19,7 @@ from socialexp.pipeline import runtime
 from socialexp.pipeline.component import NonNegative, component
 from socialexp.report.runs import Run, find_runs
 from socialexp.tasks.export.card import model_card
-from socialexp.tasks.folder import RESULTS
+from socialexp.tasks.outputs import RESULTS
 
 MARK = ".exported"
 """A file in `run_dir` that says that its model/ is an earlier export, and so may be replaced."""

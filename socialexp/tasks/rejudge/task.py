@@ -24,7 +24,7 @@ from socialexp.report.formats import in_markdown
 from socialexp.report.table import Table
 from socialexp.report.write import write_report
 from socialexp.tasks import folder
-from socialexp.tasks.outputs import EVERY_JOB, REPORT, refuse_foreign
+from socialexp.tasks.outputs import EVERY_JOB, JOB, REPORT, refuse_foreign
 from socialexp.tasks.rejudge import comparing
 from socialexp.tasks.rejudge.originals import Original, Originals, Rows, find_originals
 from socialexp.tasks.rejudge.writing import RUN_FILES, Verdicts, write_run
@@ -99,7 +99,7 @@ class Rejudge(StagedTask):
             origin = {"rejudged": {"path": str(source.resolve()), "judge": original.judge}}
             description = panel.description(original)
             if alone:  # The job has claimed this folder already.
-                write_json(place / folder.JOB, {"status": "running", "error": None, **description})
+                write_json(place / JOB, {"status": "running", "error": None, **description})
                 write_run(place, original, panel, origin | {"usage": usage})
                 continue
             with folder.claimed(place, description, RUN_FILES):
@@ -127,7 +127,7 @@ class Rejudge(StagedTask):
             judge=" + ".join(judged),
             episodes=episodes,
             config=node,
-            command=load_json(run_dir / folder.JOB)["overrides"],
+            command=load_json(run_dir / JOB)["overrides"],
             stages=[{k: v for k, v in store.record(stage).items() if k != "inputs"} for stage in self.stages],
             calibration=None if several else calibration_of(self.judges[0]),
         )

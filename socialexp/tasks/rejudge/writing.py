@@ -21,8 +21,8 @@ from socialexp.io.hashing import digest
 from socialexp.models.roles import Rules
 from socialexp.pipeline.code import digests
 from socialexp.tasks import outputs
-from socialexp.tasks.folder import RESULTS
 from socialexp.tasks.names import key_of
+from socialexp.tasks.outputs import RESULTS
 from socialexp.tasks.rejudge.originals import BEFORE, EPISODES, Original, Rows
 
 EXPORT = "sotopia_episodes.jsonl"
