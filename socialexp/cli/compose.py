@@ -2,6 +2,7 @@
 
 import difflib
 import itertools
+import pickle
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +25,8 @@ from socialexp.cli.allocation import register_resolvers
 from socialexp.cli.sources import options, primary
 from socialexp.errors import UserError
 from socialexp.tasks.names import folder_name, key_of
+
+_SEED = re.compile(r"seed=\d+")
 
 
 def _by_scale(paper: Any, laptop: Any, *, _root_: DictConfig) -> Any:
@@ -138,7 +141,7 @@ def expand(overrides: Sequence[str], multirun: bool) -> Composed:
     if swept and not is_sweep:
         raise UserError(f"{swept[0]} lists several values. Add -m to sweep over them, or quote the value.")
     jobs = product([*grid_of(first), *overrides]) if is_sweep else [opening]
-    configs = [first if job == opening else compose(job) for job in jobs]
+    configs = [first] if jobs == [opening] else list(_compose_each(jobs, opening, first))
     # Hydra's sweeper reads one grid for the whole command.
     grid = grid_of(first, overrides)
     if any(grid_of(one, overrides) != grid for one in configs) or (
@@ -151,6 +154,31 @@ def expand(overrides: Sequence[str], multirun: bool) -> Composed:
     for node in {str(config.hydra.runtime.choices): config.hydra for config in configs}.values():
         _check_files(node)
     return Composed(configs, is_sweep)
+
+
+def _compose_each(jobs: Sequence[list[str]], opening: list[str], first: DictConfig) -> Iterator[DictConfig]:
+    """Yield each job's config. Composing is slow, so a job that differs only in its seed gets a copy."""
+
+    def but_seed(job: Sequence[str]) -> tuple[str, ...]:
+        return tuple("seed" if _SEED.fullmatch(item) else item for item in job)
+
+    composed = {but_seed(opening): first}
+    for job in jobs:
+        if but_seed(job) not in composed:
+            composed[but_seed(job)] = compose(job)
+        config = pickle.loads(pickle.dumps(composed[but_seed(job)]))  # This is quicker than deepcopy.
+        for seed in filter(_SEED.fullmatch, job):
+            config.seed = int(seed.removeprefix("seed="))
+            typed = typed_overrides(config)
+            config.hydra.overrides.task = [seed if _SEED.fullmatch(item) else item for item in typed]
+            config.hydra.job.override_dirname = _override_dirname(config)
+        yield config
+
+
+def _override_dirname(config: DictConfig) -> str:
+    form = config.hydra.job.config.override_dirname
+    named = sorted(item for item in typed_overrides(config) if key_of(item) not in form.exclude_keys)
+    return form.item_sep.join(named).replace("=", form.kv_sep)
 
 
 def _check_files(node: DictConfig) -> None:

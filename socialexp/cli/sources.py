@@ -43,6 +43,8 @@ class Search:
     after: str | None = None
     overrides: list[str] = field(default_factory=list)
     """The override of `hydra.searchpath`, if there is one."""
+    listed: dict[tuple[Any, ...], list[str]] = field(default_factory=dict)
+    """The groups' options so far. Hydra copies its whole repository to list them."""
 
 
 searching: ContextVar[Search | None] = ContextVar("searching", default=None)
@@ -120,7 +122,7 @@ def register_plugins() -> None:
 
 def options(group: str) -> list[str]:
     """Return a group's options, including the user's own and those in its subfolders."""
-    names = _listed(group, ObjectType.CONFIG)
+    names = [*_listed(group, ObjectType.CONFIG)]
     for folder in _listed(group, ObjectType.GROUP):
         names += [f"{folder}/{name}" for name in options(f"{group}/{folder}")]
     return sorted(names)
@@ -128,8 +130,11 @@ def options(group: str) -> list[str]:
 
 def _listed(group: str, kind: ObjectType) -> list[str]:
     search = searching.get() or Search()
-    own = None if search.primary == OURS else search.primary  # It may set hydra.searchpath too.
-    return [name for name in loader().get_group_options(group, kind, own, search.overrides) if name[0] != "_"]
+    if (key := (group, kind, *search.overrides)) not in search.listed:
+        own = None if search.primary == OURS else search.primary  # It may set hydra.searchpath too.
+        names = loader().get_group_options(group, kind, own, search.overrides)
+        search.listed[key] = [name for name in names if not name.startswith("_")]
+    return search.listed[key]
 
 
 def first_preset(*folders: str | None, _root_: DictConfig) -> str:

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 import yaml
+from omegaconf import OmegaConf
 
 from socialexp.cli.check import check_rows
+from socialexp.cli.compose import compose, expand, search_path
 from socialexp.cli.entry import _main
 from socialexp.errors import UserError
 from socialexp.io.files import load_json
@@ -61,6 +63,14 @@ def test_hydras_keys_name_the_folders(tmp_path, monkeypatch):
     dated = ("+tag=a", "hydra.sweep.dir=${tag}/${now:%f}", "hydra.sweep.subdir=${hydra:job.num}")
     first, second = map(Path, folders("seed=0,1", *dated))
     assert (first.parent, first.parts[0], first.name, second.name) == (second.parent, "a", "0", "1")
+
+
+def test_each_seed_of_a_sweep_has_the_config_that_hydra_composes_for_it():
+    line = ["method=none", "hydra.job.config.override_dirname.kv_sep=-"]
+    with search_path():
+        swept = expand([*line, "seed=1,10", "model=smol,nano"], multirun=True).jobs
+        alone = [compose([*line, f"seed={n}", f"model={name}"]) for n in (1, 10) for name in ("smol", "nano")]
+    assert list(map(OmegaConf.to_container, swept)) == list(map(OmegaConf.to_container, alone))
 
 
 def test_sweeps_additions_and_deletions_are_hydras():
