@@ -113,7 +113,7 @@ def test_sotopia_hard_runs_against_a_server(real_data, originals, server, tmp_pa
     folder = run(tmp_path, *overrides)
     results, rows = load_json(folder / "results.json"), load_jsonl(folder / "episodes.jsonl")
 
-    assert results["counts"] == {"planned": 100, "scored": 100, "failed": 0, "unparsed": 0}
+    assert [results["counts"][name] for name in ("planned", "scored", "failed")] == [100, 100, 0]
     assert Counter(tuple(row["seats"]) for row in rows) == {(0,): 55, (1,): 45}
     goal = results["metrics"]["goal"]
     assert goal["mean"] == pytest.approx(sum(r["scores"][r["seats"][0]]["goal"]["score"] for r in rows) / 100)

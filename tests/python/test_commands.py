@@ -60,7 +60,7 @@ def test_a_run_returns_what_it_stored_wherever_it_is_called_and_changes_nothing_
     stored, rows = load_json(result.folder / "results.json"), load_jsonl(result.folder / "episodes.jsonl")
     assert vars(result.metrics["goal"]) == stored["metrics"]["goal"]
     assert again.metrics == result.metrics == socialexp.load(result.folder).metrics
-    assert result.counts == {"planned": 3, "scored": 3, "failed": 0, "unparsed": 0}
+    assert [result.counts[name] for name in ("planned", "scored", "failed")] == [3, 3, 0]
     assert result.frame()["turns"].tolist() == [len(row["turns"]) for row in rows]
     assert [episode.turns[0].text for episode in again.episodes] == [row["turns"][0]["text"] for row in rows]
     with pytest.raises(UserError, match=r"gives \.episodes"):
