@@ -63,6 +63,7 @@ class TrainingStage(Stage, ABC):
                 f"ZeRO-3 cannot load the embeddings in the adapter {model.name}. Set trainer=zero2, or merge "
                 "the adapter into its base model."
             )
+        model.check_trainable()
         if shape := sizing.Shape.of(config):
             # Count only what no micro-batch size can lower, so that a run that would fit is never refused.
             memory = sizing.supervised(shape, model, trainer, tokens=0)

@@ -13,7 +13,6 @@ from socialexp.errors import TooLong, UserError
 from socialexp.io.files import load_json, write_json
 from socialexp.models.local import loading, template
 from socialexp.models.local.model import LocalModel
-from socialexp.models.local.switches import quietly
 from socialexp.models.local.weights import Source, Weights, locate
 from socialexp.models.messages import Message
 from socialexp.pipeline.component import component
@@ -46,8 +45,7 @@ def new_network(model: LocalModel, seed: int) -> Any:
 
 
 def _classifier(model: LocalModel) -> Any:
-    with quietly():  # transformers reports that a language model has no score head.
-        network = loading.load_base(model, transformers.AutoModelForSequenceClassification, num_labels=1)
+    network = loading.load_base(model, transformers.AutoModelForSequenceClassification, num_labels=1)
     text = network.config.get_text_config()
     if not model.support().packs and getattr(text, "pad_token_id", None) is None:
         text.pad_token_id = 0  # A classifier takes no batch without one. No score depends on it.
@@ -58,7 +56,7 @@ def _finished_classifier(model: LocalModel) -> Any:
     network = _classifier(model)
     if adapter := model.weights().adapter:
         network.score.float()
-        network = peft.PeftModel.from_pretrained(network, adapter.folder, torch_device="cpu")
+        network = loading.with_adapter(network, adapter)
         if model.dtype == "float32":  # In 16 bits, merging would round a small update away.
             network = network.merge_and_unload()
     return network.eval()

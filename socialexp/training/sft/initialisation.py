@@ -49,6 +49,8 @@ class Initialisation(Stage):
         import torch
         import transformers
 
+        from socialexp.models.local.switches import quietly
+
         if not runtime.current().ranks.is_main:
             return {}
         examples = seeded_sample(self.examples.load(), FITTED_EXAMPLES, seed=0)
@@ -59,8 +61,8 @@ class Initialisation(Stage):
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(derive_seed(self.seed, self.name))
             network = transformers.AutoModelForCausalLM.from_config(config)
-        transformers.logging.disable_progress_bar()
-        network.save_pretrained(folder / "model")
+        with quietly():
+            network.save_pretrained(folder / "model")
         tokenizer.save_pretrained(folder / "model")
         return {"parameters": network.num_parameters(), "vocabulary": len(tokenizer)}
 

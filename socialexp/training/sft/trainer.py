@@ -47,9 +47,9 @@ def transcript(tokens: Encoder, example: Example) -> TokenSequence:
         raise UserError(
             f"cloning: {example.reply!r} has the weight {example.weight}. Give it a finite one of 0 or more."
         )
-    prompt = tokens.prompt(example.messages, example.thinking)
-    ids = prompt + tokens.reply(example.reply)
-    return TokenSequence(ids, dict.fromkeys(range(len(prompt), len(ids)), example.weight))
+    prompt, reply = tokens.taught(example.messages, example.reply, example.thinking)
+    ids, chat = prompt + reply, (*(message["content"] for message in example.messages), example.reply)
+    return TokenSequence(ids, dict.fromkeys(range(len(prompt), len(ids)), example.weight), [chat])
 
 
 class CloningTrainer(Supervised[TokenSequence]):
