@@ -4,12 +4,14 @@ import asyncio
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from socialexp.errors import UserError
-from socialexp.models.messages import Request
+from socialexp.models.messages import Request, assistant, user
 from socialexp.pipeline import store
+from socialexp.training.examples import Example
 from tests.models.test_loading import prefixed, rewrite, save_adapter
 from tests.tiny import TURNS
 from tests.training import toys
@@ -54,3 +56,16 @@ with Runtime(Path({str(tmp_path)!r})).active():
 assert "deepspeed" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], cwd=pytestconfig.rootpath, check=True)
+
+
+@pytest.mark.parametrize(("architecture", "sequences"), [("qwen2", 3), ("qwen3", 9)])
+def test_a_batch_counts_dialogues_under_any_template(tiny_model, architecture, sequences):
+    examples = []
+    for opening in ("story", "price", "price"):  # Two dialogues begin alike.
+        chat = [user(opening)]
+        for reply in ("a deal", "no", f"the answer was {len(examples)}"):
+            examples.append(Example(chat, reply))
+            chat = [*chat, assistant(reply), user("What?")]
+    stage = stage_of("cloning", local(tiny_model(architecture)), steps=None, epochs=1, batch_size=1)
+    figures = store.record(trained(replace(stage, examples=toys.Listed(items=tuple(examples)))))["figures"]
+    assert (figures["steps"], figures["sequences"]) == (3, sequences)

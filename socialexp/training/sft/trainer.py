@@ -13,7 +13,7 @@ from socialexp.models.local.model import LocalModel
 from socialexp.training.engine import heads, loop, weights
 from socialexp.training.engine.checkpoints import Checkpoints
 from socialexp.training.engine.packing import Tree, laid_out, runs
-from socialexp.training.engine.sequences import TokenSequence, merged
+from socialexp.training.engine.sequences import TokenSequence, by_dialogue, merged
 from socialexp.training.engine.settings import CloningSettings
 from socialexp.training.engine.supervised import Supervised, fitting
 from socialexp.training.engine.tokens import Encoder
@@ -34,7 +34,7 @@ async def fine_tune(
     transcripts = merged(singles)
     checkpoints = Checkpoints(folder, settings.keep_checkpoints)
     with weights.trainable(model, settings, seed) as optimizer:
-        trainer = CloningTrainer(optimizer, transcripts, settings, seed)
+        trainer = CloningTrainer(optimizer, by_dialogue(transcripts), settings, seed)
         await loop.run(trainer, settings, checkpoints)
         weights.save_policy(optimizer, model, folder)
     taught = sum(len(each.taught) for each in transcripts)
@@ -52,12 +52,15 @@ def transcript(tokens: Encoder, example: Example) -> TokenSequence:
     return TokenSequence(ids, dict.fromkeys(range(len(prompt), len(ids)), example.weight), [chat])
 
 
-class CloningTrainer(Supervised[TokenSequence]):
-    """The training step of behaviour cloning."""
+class CloningTrainer(Supervised[list[TokenSequence]]):
+    """The training step of behaviour cloning. An item is the sequences of one dialogue."""
 
-    def passes(self, mine: Sequence[TokenSequence], batch: Sequence[TokenSequence]) -> list[loop.Pass]:
-        total = sum(sum(each.taught.values()) for each in batch) or 1.0
-        rows = runs(mine, lambda each: len(each.ids), self.settings.micro_batch_tokens)
+    def passes(
+        self, mine: Sequence[list[TokenSequence]], batch: Sequence[list[TokenSequence]]
+    ) -> list[loop.Pass]:
+        total = sum(sum(each.taught.values()) for dialogue in batch for each in dialogue) or 1.0
+        sequences = [each for dialogue in mine for each in dialogue]
+        rows = runs(sequences, lambda each: len(each.ids), self.settings.micro_batch_tokens)
         return [functools.partial(_loss, row, total) for row in rows]
 
     def idle(self, model: Any) -> Tensor:
