@@ -88,3 +88,9 @@ def test_the_quickstart_is_a_row_of_haggling():
 def test_another_credit_rule_keeps_what_defines_it_under_a_preset():
     (job,) = command("experiment=negotiation", "variant=negotiation/shapley_only", "seed=0").jobs
     assert [job.config["method"]["credit"][key] for key in ("rollouts", "alternatives")] == [0, 5]
+
+
+@pytest.mark.parametrize("game", ["bargain_prices", "casino", "dealornodeal"])
+def test_a_chat_model_has_room_for_its_move_beside_a_small_agent(game):
+    task = build("method=episode_grpo", "model=nano", f"data={game}", f"benchmark={game}", "partner=api")
+    assert (task.benchmark.max_tokens, task.method.data.max_tokens) == (512, 512)

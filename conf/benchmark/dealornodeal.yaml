@@ -10,7 +10,7 @@ defaults:
 benchmark:
   name: dealornodeal
   max_turns: 20  # [ours] turns of talk; the two players' final selections are not counted
-  max_tokens: 64  # [ours]
+  max_tokens: 512  # [ours] for another model in a seat: a chat model's turn has about 90 words, and its move comes last
   source:
     _target_: socialexp.dialogue.games.dealornodeal.DealOrNoDeal
     split: test  # or validation, for choosing settings

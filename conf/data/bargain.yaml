@@ -10,7 +10,7 @@ defaults:
 data:
   name: bargain
   max_turns: 8  # [ours] the length of the game, counting both players' turns
-  max_tokens: 32  # [ours]
+  max_tokens: 512  # [ours] for another model in a seat: a chat model's turn has about 90 words, and its move comes last
   source:
     _target_: socialexp.dialogue.games.bargain.tasks.Bargain
     split: train

@@ -10,7 +10,7 @@ defaults:
 data:
   name: casino
   max_turns: 24  # [ours] 99% of the human training dialogues fit in this many turns
-  max_tokens: 80  # [ours] 99% of the human turns fit in this many tokens
+  max_tokens: 512  # [ours] for another model in a seat: a chat model's turn has about 90 words, and its move comes last
   source:
     _target_: socialexp.dialogue.games.casino.Casino
     split: train
