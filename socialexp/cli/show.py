@@ -23,7 +23,7 @@ def show_config(
     if resolve:
         place(composed, overrides)
         with as_current(config), resolving():
-            config = OmegaConf.merge(config, with_api_settings(config, typed_overrides(config)))
+            config.merge_with(with_api_settings(config, typed_overrides(config)))
     package = None if package == "_global_" else package
     keys = [str(key) for key in config if part == "all" or (key == "hydra") == (part == "hydra")]
     with open_dict(config.hydra):

@@ -7,7 +7,7 @@ Any key that cannot be reached in that way is unread. The keys inside a class's 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from hydra.conf import HydraConf
 from omegaconf import DictConfig, OmegaConf
@@ -50,12 +50,14 @@ def check_overrides(overrides: Sequence[str], composed: Composed) -> list[str]:
     warnings = [*_replaced(overrides), *_for_another_mode(overrides, composed)]
     refuses = not first.hydra.callbacks  # A callback is given the whole config, and may read any of it.
     for item in given:
-        if key := min(unread[key_of(item)], default=None):
+        if in_vain := unread[key_of(item)]:
+            key = min(in_vain)
             is_ours = _root(key) in SOMETIMES_READ and not any(_within(key, other) for other in PASSED_ON)
             if item.startswith("+") and not is_ours and refuses:
                 raise UserError(f"Nothing reads the key {key}. Remove it, or add --cfg job to list the keys.")
             warnings.append(f"{key} has no effect, since nothing in this command reads it.")
-    if refuses and (key := min(stray, default=None)):
+    if refuses and stray:
+        key = min(stray)
         file = file_that_sets(key, first.hydra) or "This command"
         raise UserError(f"{file} sets {key}, which nothing reads. Add --cfg job to list the keys.")
     return warnings
@@ -73,32 +75,26 @@ class _Reader:
     """What one job reads of its config."""
 
     def __init__(self, config: DictConfig) -> None:
-        self._config = config
-        self._raw: Any = OmegaConf.to_container(config)
+        self._raw = cast(dict[str, Any], OmegaConf.to_container(config))
         self._groups = set(self._raw["hydra"]["runtime"]["choices"])
         self._leaves = dict(leaves(self._raw))
 
     def unread(self, keys: Iterable[str]) -> dict[str, set[str]]:
         """Return what an override of each of these keys or groups sets in vain."""
         under = {key: {leaf for leaf in self._leaves if _within(leaf, key)} for key in keys}
-        doubtful = {
-            key: set()
-            if key in _CHOOSE_OTHERS and key in self._groups
-            else set(filter(self._in_doubt, found))
-            for key, found in under.items()
-        }
-        watched = set().union(*doubtful.values())
-        read = self._read(watched, ALWAYS_READ)
-        if any(_root(key) == "api" for key in watched) and self._read(
-            {"api.name", "api.judge_name"}, ALWAYS_READ
-        ):
-            read |= {key for key in watched if _root(key) == "api"}  # A role that takes the name takes all.
-        return {
-            key: ({key} if found and found == under[key] and not found & read else set())
-            if key in self._groups
-            else (found - read) | set(filter(self._stops_short, under[key]))
-            for key, found in doubtful.items()
-        }
+        under |= {group: set() for group in _CHOOSE_OTHERS if group in under and group in self._groups}
+        doubtful = set(filter(self._in_doubt, set().union(*under.values())))
+        unread = doubtful - self._read(doubtful, ALWAYS_READ)
+        of_api = {key for key in unread if _root(key) == "api"}
+        if of_api and self._read({"api.name", "api.judge_name"}, ALWAYS_READ):
+            unread -= of_api  # A role that takes the name takes the other keys too.
+        found = {}
+        for key, its in under.items():
+            if key in self._groups:
+                found[key] = {key} if its and its <= unread else set()
+            else:
+                found[key] = {leaf for leaf in its if leaf in unread or self._stops_short(leaf)}
+        return found
 
     def stray(self) -> set[str]:
         """Return the keys outside our nodes that nothing refers to. `credit` suits only some rules."""
@@ -140,7 +136,7 @@ class _Reader:
 
 def _watching(node: dict[Any, Any], keys: set[str], prefix: str = "") -> dict[Any, Any]:
     """Return a copy of a plain config in which each of these keys notes that it was read."""
-    copy = {}
+    copy: dict[Any, Any] = {}
     for index, (name, value) in enumerate(node.items()):
         if isinstance(value, dict):
             copy[name] = _watching(value, keys, f"{prefix}{name}.")
