@@ -17,6 +17,7 @@ from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.evaluation.dialogue import DialogueBenchmark, DialogueEvaluation
 from socialexp.models.messages import Reply
 from socialexp.models.roles import Rules
+from tests.compose import build
 from tests.dialogue.samples import built, text_of
 from tests.fakes import FakeModel
 from tests.games.made import figures, said
@@ -184,3 +185,9 @@ def test_results_give_the_cause_of_no_deal(share, outcome, made_data):
 
     found = evaluated(DealOrNoDeal(split="test"), naming(share), naming("books=0 hats=1 balls=1"))
     assert found["endings"] == {outcome: 1}
+
+
+@pytest.mark.parametrize("game", ["casino", "dealornodeal", "bargain"])
+def test_the_default_limit_of_a_turn_fits_a_chat_model(game):
+    run = build("method=none", "model=api", "model.name=chat", f"benchmark={game}")
+    assert min(run.benchmark.max_tokens, run.policy.dialogue.max_tokens) >= 256
