@@ -20,7 +20,7 @@ def finished():
 @pytest.mark.parametrize("commit", COMMITS)
 def test_every_run_loads_with_its_scores(commit, open_study):
     open_study(commit)
-    assert len(finished()) == {FIRST: 7, SECOND: 11}[commit]
+    assert len(finished()) == {FIRST: 7, SECOND: 12}[commit]
     for folder in finished():
         result, stored = socialexp.load(folder), read(folder / "results.json")
         assert {name: metric.mean for name, metric in result.metrics.items()} == means(stored)

@@ -172,3 +172,27 @@ def test_misread_answers_are_read_again_at_no_cost(open_study):
     assert socialexp.load("runs/misread").metrics["accuracy"].mean == pytest.approx(2 / 3)
     assert study.paid() == []
     assert study.pending("misread") == []
+
+
+def test_episodes_in_which_the_agent_wrote_nothing_come_back_into_the_mean(open_study):
+    study = open_study(SECOND)
+    before = read("runs/silent/results.json")
+    assert (before["counts"]["scored"], before["counts"]["failed"]) == (2, 2)
+    assert study.run("silent") == ["evaluation"]
+    after = read("runs/silent/results.json")
+    assert (after["counts"]["scored"], after["counts"]["failed"]) == (4, 0)
+    assert means(after)["goal"] == means(before)["goal"] / 2 > 0
+
+
+def test_a_game_whose_moves_have_changed_is_played_and_trained_on_again(open_study):
+    study = open_study(SECOND)
+    stored = [stage["name"] for stage in read("runs/bargain/results.json")["stages"]]
+    assert study.pending("bargain") == stored
+
+
+def test_a_users_game_keeps_its_replies(open_study):
+    study = open_study(SECOND)
+    before = read("runs/own_game/results.json")
+    study.run("own_game", "force=evaluation")
+    assert study.paid() == []
+    assert means(read("runs/own_game/results.json")) == means(before)
