@@ -17,12 +17,10 @@ FIRST, SECOND = COMMITS = "7973122", "e5b5592"
 def unpack(commit, folder):
     """Unpack a commit's archive as if its commands had run in `folder`. Return their overrides by name."""
     with tarfile.open(FIXTURES / f"{commit}.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    for path in folder.rglob("*"):
-        if path.is_file() and MADE_IN in (content := path.read_bytes()):
-            written = path.stat().st_mtime
-            path.write_bytes(content.replace(MADE_IN, os.fsencode(folder)))
-            os.utime(path, (written, written))
+        for file in archive:
+            (path := folder / file.name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(archive.extractfile(file).read().replace(MADE_IN, os.fsencode(folder)))
+            os.utime(path, (file.mtime, file.mtime))
     return {name: command.split() for name, command in read(folder / "commands.json").items()}
 
 
