@@ -240,7 +240,11 @@ def record(stage: Stage) -> dict[str, Any]:
 
 def curves(stage: Stage) -> dict[int, dict[str, float]]:
     """Return a finished stage's metrics by step. A step repeated after a resume counts once."""
-    path = stage.folder / CURVES
+    return curves_in(stage.folder)
+
+
+def curves_in(folder: Path) -> dict[int, dict[str, float]]:
+    path = folder / CURVES
     points: dict[int, dict[str, float]] = {}
     for line in path.read_text(encoding="utf-8").splitlines() if path.exists() else ():
         try:

@@ -7,7 +7,6 @@ import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from socialexp.io.files import load_json
 from socialexp.models.chat import ChatModel
 from socialexp.pipeline import conditions, lineage, runtime
 from socialexp.pipeline.stages import DRAFT, RECORD, Stage, in_order
@@ -69,7 +68,7 @@ class EarlierReleases:
             return f"{changed.name} was redone since, with another result"
         if touched := touched_since(stage, folder):
             return f"{touched} may have changed since an earlier release built it"
-        return fault_in(stage, folder, load_json(folder / RECORD)) if (folder / RECORD).exists() else None
+        return runtime.current().lasting(("fault", folder), lambda: fault_in(stage, folder))
 
 
 def _forced_since(stage: Stage, folder: Path) -> Stage | None:

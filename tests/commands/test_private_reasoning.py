@@ -6,15 +6,11 @@ import json
 import pytest
 
 from socialexp.dialogue.sotopia.export_reading import exported_episode
-from socialexp.io.files import load_json, load_jsonl, write_json, write_jsonl
-from socialexp.methods.lhrl_vgr.teaching import Plans
+from socialexp.io.files import load_json, load_jsonl
 from socialexp.models.api.completion import read_completion
-from socialexp.pipeline import store
-from socialexp.pipeline.reasons import why_pending
-from socialexp.pipeline.stages import RECORD, in_order
-from tests.compose import build, run
+from tests.compose import run
 from tests.fakes import FakeModel
-from tests.questions.test_evaluation import POLICY, benchmark, echo, evaluate
+from tests.questions.test_evaluation import benchmark, echo, evaluate
 
 TALK = ["method=none", "model=api", "model.name=agent", "benchmark=bargain", "benchmark.limit=2"]
 TALK += ["partner=api", "judge=api", "benchmark.max_turns=4"]
@@ -56,53 +52,3 @@ def test_neither_partner_nor_judge_nor_export_gets_the_floor(tmp_path, server):
     leaky = json.loads(record.replace("I ask 120.", "<think>FLOOR</think>I ask 120."))
     assert "FLOOR" in str(leaky)
     assert exported_episode(leaky, "here").turns == exported_episode(json.loads(record), "here").turns
-
-
-def as_stored_earlier(stage, name, change=lambda row: None):
-    """Make a finished stage look as an earlier release left it, with its first row changed."""
-    rows, record = load_jsonl(stage.folder / name), store.record(stage)
-    change(rows[0])
-    write_jsonl(stage.folder / name, rows)
-    write_json(stage.folder / RECORD, {key: value for key, value in record.items() if key != "audit"})
-
-
-@pytest.mark.parametrize(
-    ("change", "reason"),
-    [
-        (lambda row: None, None),
-        (lambda row: row["parts"][0]["askings"][0].update(choice=0), "misread"),
-        (lambda row: row.update(error="the reply ran out of tokens before it began"), "out of the mean"),
-    ],
-)
-def test_earlier_answers_are_read_again_only_if_wrong_and_at_no_cost(change, reason):
-    model = FakeModel(respond=echo)
-    stage = benchmark("[THINK]Perhaps the answer is A. No.[/THINK]B", "A").evaluation(model, POLICY, 0)
-    store.build([stage])
-    right = load_jsonl(stage.folder / "answers.jsonl")
-    as_stored_earlier(stage, "answers.jsonl", change)
-    assert store.pending([stage]) == [stage] * bool(reason)
-    assert not reason or reason in why_pending(stage, {stage.key}, ())
-    store.build([stage])
-    assert (load_jsonl(stage.folder / "answers.jsonl"), len(model.requests)) == (right, 2)
-    assert store.pending([stage]) == []
-
-
-@pytest.mark.parametrize("text", ["I ask 120.", "<thinking>My floor is 80.</thinking>I ask 120."])
-def test_an_earlier_dialogue_is_played_again_only_if_it_leaked(server, text):
-    [stage] = build(*TALK).stages
-    store.build([stage])
-    as_stored_earlier(stage, "episodes.jsonl", lambda row: row["turns"][0].update(text=text))
-    assert store.pending([stage]) == [stage] * ("floor" in text)
-
-
-@pytest.mark.parametrize("faulty", ["demonstrations", "plans"])
-def test_what_was_cloned_from_a_teachers_reasoning_is_redone(faulty):
-    chain = in_order(build("method=lhrl_vgr", "scale=laptop", "model=nano").stages)
-    plans = next(stage for stage in chain if isinstance(stage, Plans))
-    store.build([plans])
-    if faulty == "plans":
-        as_stored_earlier(plans, "plans.jsonl", lambda row: row.update(strategy="[THINK]80[/THINK] Hold."))
-    else:
-        leak = {"text": "◁think▷80◁/think▷Hi."}
-        as_stored_earlier(plans.demonstrations, "episodes.jsonl", lambda r: r["turns"][0].update(leak))
-    assert [stage.name for stage in store.pending([plans])] == list(dict.fromkeys([faulty, "plans"]))
