@@ -84,7 +84,7 @@ def fault_in(stage: Stage, folder: Path) -> str | None:
             row for path in folder.glob("*.jsonl") if path.name != store.CURVES for row in load_jsonl(path)
         ]
         faults.append(_wrong_in_7973122(rows) if "audit" not in record else None)
-        faults.append(_wrong_answers(stage, record, rows) if isinstance(stage, QuestionEvaluation) else None)
+        faults.append(_wrong_answers(stage, rows) if isinstance(stage, QuestionEvaluation) else None)
         faults += [_failures_left_out(folder, record, rows), _speech_as_actions(stage, rows)]
     return next((f"an earlier release {fault}" for fault in faults if fault), None)
 
@@ -97,9 +97,8 @@ def _wrong_for_model(stage: Stage, model: LocalModel) -> str | None:
     from socialexp.models.local import loading, tokens
 
     try:
-        runtime.current().lasting(
-            ("tensors", model.name, model.revision), lambda: loading.check_tensors(model)
-        )
+        key = ("tensors", model.name, model.revision)
+        runtime.current().lasting(key, lambda: loading.check_tensors(model))
         if isinstance(stage, TrainingStage) and model is stage.model:
             model.check_trainable()
     except UserError:
@@ -122,7 +121,7 @@ def _wrong_in_7973122(rows: Rows) -> str | None:
     return "took a model's reasoning for its reply" if leaked else None
 
 
-def _wrong_answers(stage: QuestionEvaluation, record: dict[str, Any], rows: Rows) -> str | None:
+def _wrong_answers(stage: QuestionEvaluation, rows: Rows) -> str | None:
     if any(row["error"] for row in rows):
         return "left questions without an answer out of the mean"
     if any(_misread(part) for row in rows for part in row["parts"]):
@@ -130,8 +129,8 @@ def _wrong_answers(stage: QuestionEvaluation, record: dict[str, Any], rows: Rows
     by_majority = stage.voting.scoring == "majority" and stage.voting.votes > 1
     if by_majority and any(row["metrics"]["accuracy"] and row["metrics"]["unparsed"] for row in rows):
         return "left unreadable replies out of the vote"
-    if record["figures"].get("breakdowns") or stage.analyses:
-        return "gave small groups of questions too narrow an interval"
+    if stage.analyses:
+        return "gave its analyses too narrow intervals"
     return None
 
 
@@ -147,9 +146,8 @@ def _failures_left_out(folder: Path, record: dict[str, Any], rows: Rows) -> str 
     inputs, kept = record["inputs"], record["figures"].get("kept_step")
     if kept is None or not inputs["validation"]["settings"]["keep_best"]:
         return None
-    if kept == 0 and (
-        inputs["objective"].get("shuffle_rewards") or inputs["objective"]["_class"] == "Shuffled"
-    ):
+    objective = inputs["objective"]
+    if kept == 0 and (objective.get("shuffle_rewards") or objective["_class"] == "Shuffled"):
         return "kept the clone as the control"
     failed = any(point.get("validation/failed") for point in store.curves_in(folder).values())
     return "chose a checkpoint without counting its failures" if failed else None
