@@ -115,7 +115,7 @@ def test_no_sibling_packages_import_each_other_in_a_circle():
 # An experiment's grid is read from a config of its own.
 @pytest.mark.parametrize(
     ("arguments", "jobs", "configs"),
-    [(["seed=0"], 1, 1), (["-m", "seed=0,1"], 2, 2), (["experiment=seeds"], 2, 3)],
+    [(["seed=0"], 1, 1), (["-m", "seed=0,1"], 2, 1), (["experiment=seeds"], 2, 2)],
 )
 def test_a_job_is_composed_and_built_once(arguments, jobs, configs, server, tmp_path, monkeypatch):
     (preset := tmp_path / "conf/experiment/seeds.yaml").parent.mkdir(parents=True)
