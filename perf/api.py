@@ -13,7 +13,7 @@ from typing import Any
 
 from socialexp.dialogue.casting import judge_for, player_for
 from socialexp.dialogue.episodes import EndRules, Episode, run_episode
-from socialexp.dialogue.seating import Seating
+from socialexp.dialogue.parties import Seating
 from socialexp.dialogue.sotopia.tasks import Sotopia
 from socialexp.models.api.model import ApiModel
 from socialexp.models.messages import Request, user

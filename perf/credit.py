@@ -23,8 +23,7 @@ from socialexp.dialogue.games.bargain.judge import scores
 from socialexp.dialogue.games.bargain.lines import wordings
 from socialexp.dialogue.games.bargain.players import ScriptedPlayer
 from socialexp.dialogue.games.bargain.tasks import Bargain
-from socialexp.dialogue.parties import Player
-from socialexp.dialogue.seating import Seating
+from socialexp.dialogue.parties import Player, Seating
 from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.methods.credit.rule import Cast, CreditRule
 from socialexp.methods.dialogue_stages import Side

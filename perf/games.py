@@ -21,7 +21,7 @@ from socialexp.dialogue.games.bargain.game import replay
 from socialexp.dialogue.games.bargain.judge import scores
 from socialexp.dialogue.games.bargain.players import ScriptedPlayer, Skill
 from socialexp.dialogue.games.bargain.tasks import Bargain
-from socialexp.dialogue.seating import Seating
+from socialexp.dialogue.parties import Seating
 from socialexp.dialogue.state import Dialogue
 from socialexp.io.hashing import derive_seed
 from socialexp.methods.dialogue_stages import Side

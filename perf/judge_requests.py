@@ -18,8 +18,7 @@ from typing import Any
 
 from perf.thrifty import configured
 from socialexp.dialogue.episodes import EndRules, run_episode
-from socialexp.dialogue.parties import Player
-from socialexp.dialogue.seating import Seating
+from socialexp.dialogue.parties import Player, Seating
 from socialexp.dialogue.sotopia.people import episode_rating_files, read_rated_episodes
 from socialexp.dialogue.sotopia.scenarios import Scenarios
 from socialexp.dialogue.state import Dialogue, Task, Turn

@@ -16,10 +16,9 @@ if TYPE_CHECKING:
     from socialexp.dialogue.casting import against_clone
     from socialexp.dialogue.episodes import Episode
     from socialexp.dialogue.game import Game
-    from socialexp.dialogue.parties import DialoguePolicy, JudgeRole, ModelPlayer, Player, Scores
+    from socialexp.dialogue.parties import DialoguePolicy, JudgeRole, ModelPlayer, Player, Scores, Seating
     from socialexp.dialogue.policy import DirectPolicy
     from socialexp.dialogue.rules import rules_of
-    from socialexp.dialogue.seating import Seating
     from socialexp.dialogue.state import Dialogue, Task, Turn
     from socialexp.errors import Failure, Stopped, UserError
     from socialexp.evaluation.benchmark import Benchmark

@@ -2,8 +2,10 @@
 
 import difflib
 import itertools
+import os
 import pickle
 import re
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,11 +14,15 @@ from typing import Any, cast
 
 import hydra
 import yaml
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
+from hydra.core.singleton import Singleton
+from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
+from hydra.version import VersionBase
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
@@ -254,3 +260,30 @@ def _advice(error: Exception, overrides: Sequence[str]) -> str:
             hint = f" Did you mean {close[0]}?" if close else ""
             return f"There is no key {key} in this run's config.{hint} Add --cfg job to list the keys."
     return str(error).partition("\n\nConfig search path")[0].strip()
+
+
+_OF_AN_APPLICATION = (GlobalHydra, HydraConfig, JobRuntime, VersionBase)
+"""Hydra's singletons that describe one application. The others hold plugins and registered configs."""
+
+_one_at_a_time = threading.RLock()
+
+
+@contextmanager
+def isolated() -> Iterator[None]:
+    """Set aside the caller's own Hydra application, and restore it and the environment afterwards.
+
+    Both belong to the whole process, so a command on another thread waits for this one.
+    """
+    with _one_at_a_time:
+        environment = dict(os.environ)
+        theirs = {kind: Singleton._instances.pop(kind, None) for kind in _OF_AN_APPLICATION}
+        try:
+            yield
+        finally:
+            for kind, instance in theirs.items():
+                Singleton._instances.pop(kind, None)
+                if instance is not None:
+                    Singleton._instances[kind] = instance
+            for name in os.environ.keys() - environment.keys():
+                del os.environ[name]
+            os.environ.update(environment.items() - os.environ.items())

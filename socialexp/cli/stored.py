@@ -15,8 +15,7 @@ from hydra.utils import get_class
 from omegaconf import OmegaConf
 
 from socialexp.cli.build import build, build_settings
-from socialexp.cli.compose import compose, search_path
-from socialexp.cli.isolation import isolated
+from socialexp.cli.compose import compose, isolated, search_path
 from socialexp.cli.resolve import resolved_config
 from socialexp.errors import UserError
 from socialexp.models.api.endpoint import Endpoint

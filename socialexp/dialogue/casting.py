@@ -1,20 +1,44 @@
-"""Building the player or judge that fills a role in the config."""
+"""The player or judge that fills a role in the config, be it a model or a game's own rules."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
 from socialexp.dialogue.data import DialogueData
-from socialexp.dialogue.dimensions import DIMENSIONS, Dimension
+from socialexp.dialogue.dimensions import DIMENSIONS, Dimension, checked_scores
 from socialexp.dialogue.judge import ModelJudge, OwnJudge
-from socialexp.dialogue.parties import Judge, JudgeRole, ModelPlayer, Player
+from socialexp.dialogue.parties import Judge, JudgeRole, ModelPlayer, Player, Scores
 from socialexp.dialogue.policy import MAX_TOKENS, DirectPolicy
-from socialexp.dialogue.rule_roles import RuleJudge, RulePlayer
-from socialexp.dialogue.state import Character, Dialogue, Task
+from socialexp.dialogue.rules import rules_of
+from socialexp.dialogue.state import Character, Dialogue, Task, Turn
 from socialexp.errors import UserError
 from socialexp.models.chat import ChatModel
 from socialexp.models.roles import Role, Rules, SelfPlay
 from socialexp.pipeline.component import component
+
+
+@component
+class RuleJudge(Judge):
+    """A judge that scores a dialogue by the rules of its task's game."""
+
+    async def score(self, dialogue: Dialogue) -> tuple[Scores, Scores]:
+        game = rules_of(dialogue.task)
+        needed, author = ("goal", *game.dimensions), f"{game.__name__}.scores()"
+        first, second = (
+            checked_scores(game.scores(dialogue, seat), needed, author, game.scales) for seat in (0, 1)
+        )
+        return first, second
+
+
+@component
+class RulePlayer(Player):
+    """The scripted player of the task's game: its partner, or its teacher if `teaching`."""
+
+    teaching: bool = False
+
+    async def act(self, dialogue: Dialogue, seed: int) -> Turn:
+        return rules_of(dialogue.task).scripted_turn(dialogue, seed, self.teaching)
+
 
 EXAMPLE = Dialogue(Task("", "", "They meet.", (Character("Ann"), Character("Bob")), ("Talk.", "Talk.")))
 """A dialogue for `example_calls`, which show what a component asks of a role."""

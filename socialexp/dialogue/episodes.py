@@ -9,9 +9,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from socialexp.dialogue.judge import verdict, wrote_most
-from socialexp.dialogue.parties import Judge, Scores
+from socialexp.dialogue.parties import Judge, Scores, Seating
 from socialexp.dialogue.rules import game_of, question_at
-from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Character, Dialogue, Task, Turn
 from socialexp.errors import Failure, TooLong, Unreadable
 from socialexp.io.hashing import derive_seed

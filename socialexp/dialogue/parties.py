@@ -1,12 +1,13 @@
-"""The interfaces of an episode's participants: two players and a judge."""
+"""The interfaces of an episode's players and judge, and who sits where."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import ClassVar
 
 from socialexp.dialogue.rules import Scales
-from socialexp.dialogue.state import Dialogue, Turn
+from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.models.chat import ChatModel
 from socialexp.models.rating import Rating
 from socialexp.models.roles import Role
@@ -97,3 +98,19 @@ class JudgeRole(Role, ABC):
 
     def label(self) -> str:
         return type(self).__name__
+
+
+@dataclass(frozen=True)
+class Seating:
+    """The players of one episode. Each brings its own model and policy."""
+
+    players: tuple[Player, ...]
+    """The player in each seat."""
+    scored: tuple[int, ...] = ()
+    """The seats of the agent that is trained or tested. All others are its partners."""
+
+    @classmethod
+    def of(cls, task: Task, agent: Player, partner: Player | None, scored: Collection[int]) -> "Seating":
+        """Put the agent in the `scored` seats, and the partner in the rest. With None it plays itself."""
+        seats = range(len(task.characters))
+        return cls(tuple(agent if seat in scored else partner or agent for seat in seats), tuple(scored))

@@ -13,10 +13,9 @@ from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.dimensions import with_overall
 from socialexp.dialogue.episodes import OUTCOMES, EndRules, Episode, Stale, run_episode
 from socialexp.dialogue.held_out import refuse_shared_scenarios
-from socialexp.dialogue.parties import DialoguePolicy, ModelPlayer, Player
+from socialexp.dialogue.parties import DialoguePolicy, ModelPlayer, Player, Seating
 from socialexp.dialogue.policy import MAX_TOKENS
 from socialexp.dialogue.rules import Scales, most_answers, rules_of
-from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens, turn_tokens
 from socialexp.dialogue.sotopia.export import export_record
 from socialexp.dialogue.state import Task

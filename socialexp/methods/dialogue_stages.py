@@ -12,9 +12,8 @@ import pydantic
 from socialexp.dialogue.casting import player_for, teacher_for
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.episodes import EndRules, Episode, attempt, run_episode
-from socialexp.dialogue.parties import DialoguePolicy, Judge, Player
+from socialexp.dialogue.parties import DialoguePolicy, Judge, Player, Seating
 from socialexp.dialogue.rules import most_answers
-from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens, turn_tokens
 from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.dialogue.tasks import TaskSet

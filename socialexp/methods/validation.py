@@ -4,8 +4,7 @@ from socialexp.dialogue.casting import judge_for, live_partner
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.episodes import EndRules, run_episode
 from socialexp.dialogue.held_out import refuse_test_scenarios
-from socialexp.dialogue.parties import DialoguePolicy, Judge, ModelPlayer, Player
-from socialexp.dialogue.seating import Seating
+from socialexp.dialogue.parties import DialoguePolicy, Judge, ModelPlayer, Player, Seating
 from socialexp.dialogue.state import Task
 from socialexp.dialogue.tasks import TaskSet
 from socialexp.errors import Failure, UserError

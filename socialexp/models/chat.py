@@ -156,9 +156,9 @@ class ChatModel(Role, ABC):
         try:
             yield
         except Failure as failure:
-            failures.ledger().add(items, length, failed=not self._is_performance(failure))
+            failures.counts().add(items, length, failed=not self._is_performance(failure))
             raise
-        failures.ledger().add(items, length, failed=False)
+        failures.counts().add(items, length, failed=False)
 
     async def rate(self, messages: Sequence[Message], scales: Mapping[str, Scale]) -> dict[str, Rating]:
         """Rate what `messages` shows on every scale. Raises `Failure` unless every score is in range."""

@@ -91,7 +91,7 @@ class Counts:
 _draft: ContextVar[Counts | None] = ContextVar("draft counts", default=None)
 
 
-def ledger() -> Counts:
+def counts() -> Counts:
     return _draft.get() or runtime.current().shared(Counts, Counts)
 
 
@@ -104,4 +104,4 @@ def if_finished() -> Iterator[None]:
     finally:
         _draft.reset(token)
     for items, total in draft.totals.items():
-        ledger().totals[items].update(total)
+        counts().totals[items].update(total)

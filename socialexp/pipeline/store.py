@@ -193,7 +193,7 @@ async def _build_and_release(stage: Stage, folder: Path) -> Mapping[str, Any] | 
     try:
         with deferral.allowed(any(runtime.current().ranks.gather(bool(stage.batched_roles())))):
             figures = dict(await stage.build(folder) or {})
-        for note in (losses := failures.ledger().notes()):
+        for note in (losses := failures.counts().notes()):
             say(f"  {note}")
         return figures | {"notes": [*figures.get("notes", ()), *losses]} if losses else figures
     finally:

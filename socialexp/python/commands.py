@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from socialexp.cli.command import Command, read_command
-from socialexp.cli.compose import search_path
-from socialexp.cli.isolation import isolated
+from socialexp.cli.compose import isolated, search_path
 from socialexp.cli.launch import run_command
 from socialexp.cli.stored import RunConfig, read_config
 from socialexp.errors import Stopped, UserError

@@ -9,10 +9,9 @@ from socialexp.cli.stored import RunConfig
 from socialexp.dialogue.casting import Clone, judge_for, player_for
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.episodes import run_episode
-from socialexp.dialogue.parties import Player
+from socialexp.dialogue.parties import Player, Seating
 from socialexp.dialogue.policy import DirectPolicy
 from socialexp.dialogue.prompts import agent_messages
-from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.errors import UserError
 from socialexp.evaluation.dialogue import DialogueBenchmark, Match, episode_metrics

@@ -12,10 +12,9 @@ from socialexp.dialogue.actions import read_action, write_action
 from socialexp.dialogue.casting import judge_for
 from socialexp.dialogue.dimensions import with_overall
 from socialexp.dialogue.episodes import Episode, attempt, take_turn
-from socialexp.dialogue.parties import ModelPlayer
+from socialexp.dialogue.parties import ModelPlayer, Seating
 from socialexp.dialogue.prompts import briefing
 from socialexp.dialogue.rules import game_of
-from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.dialogue.tasks import check_rules_apply
 from socialexp.errors import Failure, Stopped, Unreadable, UserError

@@ -27,8 +27,8 @@ from socialexp.stored.ledgers import join_ledgers
 from socialexp.tasks import folder, names
 from socialexp.tasks.job import Job, Runnable, Settings
 from socialexp.tasks.outputs import CONFIG
+from socialexp.tasks.results import show
 from socialexp.tasks.run import TrainAndEvaluate
-from socialexp.tasks.summary import show
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
 

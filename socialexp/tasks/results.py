@@ -1,4 +1,4 @@
-"""Filling a run folder from its finished stages."""
+"""Filling a run folder from its finished stages, and saying what came of the run."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,8 +13,9 @@ from socialexp.evaluation.dialogue import DialogueBenchmark
 from socialexp.evaluation.questions import QuestionBenchmark
 from socialexp.evaluation.scales import as_record
 from socialexp.evaluation.statistics import summarise
-from socialexp.io.files import load_json, write_json, write_jsonl
+from socialexp.io.files import load_json, load_jsonl, write_json, write_jsonl
 from socialexp.io.hashing import digest
+from socialexp.methods.credit.text import credit_text, most_telling
 from socialexp.models.chat import ChatModel
 from socialexp.models.local.model import LocalModel
 from socialexp.models.local.weights import point_adapters
@@ -27,6 +28,7 @@ from socialexp.pipeline.usage import Usage
 from socialexp.questions.data import QuestionData
 from socialexp.questions.policy import QuestionPolicy
 from socialexp.report.runs import read_items
+from socialexp.report.write import Report
 from socialexp.tasks import outputs
 from socialexp.tasks.outputs import JOB, RESULTS
 from socialexp.training.engine.stage import TrainingStage
@@ -146,3 +148,41 @@ def _curves(chain: list[Stage]) -> list[dict[str, Any]]:
         points = sorted(store.curves(stage).items())
         rows += [{"stage": stage.name, "step": start + step, "metrics": metrics} for step, metrics in points]
     return rows
+
+
+def show(run_dir: Path, report: Report | None) -> None:
+    """Print the headline score and, given a report, also a credited dialogue, the table and the usage."""
+    results = load_json(run_dir / "results.json")
+    if report:
+        if (credit := run_dir / "credit.jsonl").exists():
+            print("\nA training dialogue, with each utterance's credit.")
+            print(credit_text(most_telling(load_jsonl(credit))))
+        report.show()
+        for role, tally in results["usage"].items():
+            print(_spent(role, tally))
+        print()
+    name = results["headline"]
+    if "before" in results:
+        print(f"{name} before RL: {_score(results['before'], name)}")
+        print(f"{name} after RL:  {_score(results, name)}")
+    else:
+        print(f"{name}: {_score(results, name)}")
+
+
+def _score(results: Mapping[str, Any], name: str) -> str:
+    counts, estimate = results["counts"], results["metrics"].get(name) or {}
+    text = "none" if estimate.get("mean") is None else f"{estimate['mean']:.3g}"
+    if estimate.get("low") is not None:
+        text += f" [{estimate['low']:.3g}, {estimate['high']:.3g}]"
+    return (
+        f"{text}  ({counts['scored']} of {counts['planned']} scored, {counts['failed']} failed, "
+        f"{counts['unparsed']} unparsed)"
+    )
+
+
+def _spent(role: str, tally: Mapping[str, Any]) -> str:
+    tokens = tally["prompt_tokens"] + tally["completion_tokens"]
+    price = f", ${tally['dollars']:,.2f}" if tally["dollars"] else ""
+    if unanswered := tally.get("unanswered"):
+        price += f" with {unanswered:,} more that got no reply"
+    return f"{role}: {tally['calls']:,} calls, {tokens:,} tokens{price}; {tally['cached']:,} from the cache"

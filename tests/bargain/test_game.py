@@ -7,14 +7,14 @@ from statistics import fmean
 
 import pytest
 
+from socialexp.dialogue.casting import RuleJudge
 from socialexp.dialogue.episodes import EndRules, Episode, play
 from socialexp.dialogue.games.bargain.game import replay
 from socialexp.dialogue.games.bargain.judge import scores
 from socialexp.dialogue.games.bargain.players import ScriptedPlayer
 from socialexp.dialogue.games.bargain.tasks import Bargain
+from socialexp.dialogue.parties import Seating
 from socialexp.dialogue.prompts import briefing
-from socialexp.dialogue.rule_roles import RuleJudge
-from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.errors import UserError
 

@@ -17,8 +17,7 @@ from socialexp.pipeline import failures, store
 from socialexp.pipeline.runtime import Runtime
 from socialexp.pipeline.stages import in_order
 from socialexp.tasks.execute import Exit, execute
-from socialexp.tasks.forms import most_demanding
-from socialexp.tasks.servers import worth_trying
+from socialexp.tasks.servers import most_demanding, worth_trying
 from tests.compose import build, command, run
 from tests.savoir.games import PLAIN
 from tests.savoir.test_stages import CREDIT, built
@@ -106,11 +105,11 @@ def test_random_failures_seldom_seem_to_lean():
 def test_work_that_is_redone_counts_once():
     items = failures.Items("things", "were lost")
     with pytest.raises(Stopped), failures.if_finished():
-        failures.ledger().add(items, 3, failed=True)
+        failures.counts().add(items, 3, failed=True)
         raise Stopped
     with failures.if_finished():
-        failures.ledger().add(items, 3, failed=True)
-    assert "1 of 1 things failed, and were lost." in failures.ledger().notes()[0]
+        failures.counts().add(items, 3, failed=True)
+    assert "1 of 1 things failed, and were lost." in failures.counts().notes()[0]
 
 
 @pytest.mark.parametrize(

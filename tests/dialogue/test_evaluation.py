@@ -10,10 +10,9 @@ import pytest
 
 from socialexp.dialogue.episodes import EndRules, Episode, run_episode
 from socialexp.dialogue.judge import ModelJudge
-from socialexp.dialogue.parties import ModelPlayer
+from socialexp.dialogue.parties import ModelPlayer, Seating
 from socialexp.dialogue.policy import DirectPolicy
 from socialexp.dialogue.prompts import agent_messages, briefing
-from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.tasks import TaskSet
 from socialexp.errors import Failure, UserError
 from socialexp.evaluation.dialogue import DialogueBenchmark, DialogueEvaluation

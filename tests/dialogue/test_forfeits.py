@@ -5,15 +5,14 @@ import random
 
 import pytest
 
+from socialexp.dialogue.casting import RuleJudge
 from socialexp.dialogue.episodes import EndRules, run_episode
 from socialexp.dialogue.games.bargain.tasks import Bargain
 from socialexp.dialogue.games.casino import Casino
 from socialexp.dialogue.games.dealornodeal import DealOrNoDeal
 from socialexp.dialogue.judge import ModelJudge
-from socialexp.dialogue.parties import ModelPlayer
+from socialexp.dialogue.parties import ModelPlayer, Seating
 from socialexp.dialogue.policy import DirectPolicy
-from socialexp.dialogue.rule_roles import RuleJudge
-from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.sotopia.export import export_record
 from socialexp.dialogue.sotopia.export_reading import exported_episode
 from socialexp.dialogue.state import Dialogue, Turn

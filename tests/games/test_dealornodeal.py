@@ -7,10 +7,9 @@ import pytest
 
 from socialexp.dialogue.episodes import EndRules, play, wind_up
 from socialexp.dialogue.games.dealornodeal import QUESTION, DealOrNoDeal
-from socialexp.dialogue.parties import ModelPlayer
+from socialexp.dialogue.parties import ModelPlayer, Seating
 from socialexp.dialogue.policy import DirectPolicy
 from socialexp.dialogue.prompts import agent_messages
-from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue
 from socialexp.errors import UserError
 from tests.compose import build

@@ -10,9 +10,8 @@ from socialexp.dialogue.episodes import EndRules, Episode, attempt, play
 from socialexp.dialogue.games.bargain.tasks import Bargain
 from socialexp.dialogue.games.casino import Casino
 from socialexp.dialogue.games.dealornodeal import QUESTION, DealOrNoDeal
-from socialexp.dialogue.parties import ModelPlayer
+from socialexp.dialogue.parties import ModelPlayer, Seating
 from socialexp.dialogue.policy import DirectPolicy
-from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.evaluation.dialogue import DialogueBenchmark, DialogueEvaluation
 from socialexp.models.messages import Reply

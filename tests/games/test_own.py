@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from socialexp.dialogue.casting import judge_for
+from socialexp.dialogue.casting import RuleJudge, judge_for
 from socialexp.dialogue.game import Game
 from socialexp.dialogue.parties import JudgeRole
-from socialexp.dialogue.rule_roles import RuleJudge
 from socialexp.dialogue.state import Dialogue
 from socialexp.errors import UserError
 from socialexp.io.files import load_json, load_jsonl

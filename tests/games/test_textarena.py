@@ -7,11 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from socialexp.dialogue.casting import RuleJudge
 from socialexp.dialogue.episodes import EndRules, run_episode
-from socialexp.dialogue.parties import ModelPlayer
+from socialexp.dialogue.parties import ModelPlayer, Seating
 from socialexp.dialogue.policy import DirectPolicy
-from socialexp.dialogue.rule_roles import RuleJudge
-from socialexp.dialogue.seating import Seating
 from socialexp.io.files import load_json
 from tests.compose import run
 from tests.fakes import FakeModel

@@ -5,9 +5,8 @@ import pytest
 
 from socialexp.dialogue.episodes import EndRules, Episode, run_episode
 from socialexp.dialogue.judge import ModelJudge
-from socialexp.dialogue.parties import ModelPlayer
+from socialexp.dialogue.parties import ModelPlayer, Seating
 from socialexp.dialogue.policy import DirectPolicy
-from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Character, Dialogue, Task, Turn
 from socialexp.errors import Unreadable
 from socialexp.methods.lhrl_vgr.plans import Plan, loose_plan

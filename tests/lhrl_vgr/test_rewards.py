@@ -11,7 +11,7 @@ from socialexp.dialogue.games.bargain.lines import wordings
 from socialexp.dialogue.games.bargain.plans import STRATEGIES, plan_behind
 from socialexp.dialogue.games.bargain.players import ScriptedPlayer
 from socialexp.dialogue.games.bargain.tasks import Bargain
-from socialexp.dialogue.seating import Seating
+from socialexp.dialogue.parties import Seating
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.methods.lhrl_vgr.rewards import (
     Freshness,

@@ -13,7 +13,7 @@ from socialexp.models.local import loading, template, tokens
 from socialexp.models.messages import Reply, assistant, system, user, without_system
 from socialexp.models.rating import Scale, label_request
 from socialexp.models.reasoning import opened_by
-from socialexp.training.engine.tokens import Encoder
+from socialexp.training.engine.sequences import Encoder
 from socialexp.training.examples import Example
 from socialexp.training.reward_model.scorer import RECORD, Scorer
 from socialexp.training.sft.trainer import transcript

@@ -6,7 +6,7 @@ from socialexp.dialogue.actions import read_action
 from socialexp.dialogue.episodes import EndRules, Episode, run_episode
 from socialexp.dialogue.games.bargain.players import ScriptedPlayer
 from socialexp.dialogue.games.bargain.tasks import Bargain
-from socialexp.dialogue.seating import Seating
+from socialexp.dialogue.parties import Seating
 from socialexp.dialogue.state import Character, Task
 from socialexp.methods.credit.rule import Cast
 from socialexp.methods.dialogue_stages import Side

@@ -12,8 +12,7 @@ import pytest
 
 from socialexp.dialogue.episodes import EndRules, play
 from socialexp.dialogue.games.bargain.judge import scores
-from socialexp.dialogue.parties import Player
-from socialexp.dialogue.seating import Seating
+from socialexp.dialogue.parties import Player, Seating
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.errors import Failure
 from socialexp.methods.credit.rule import Cast

@@ -9,8 +9,8 @@ import pytest
 
 from socialexp.dialogue.episodes import EndRules, Episode, play
 from socialexp.dialogue.games.dealornodeal import CALL, DealOrNoDeal
+from socialexp.dialogue.parties import Seating
 from socialexp.dialogue.rules import question_at
-from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.errors import UserError
 from socialexp.methods.credit.rule import Cast

@@ -117,7 +117,7 @@ def test_bigtom_to_tombench_with_a_local_teacher_and_judge(tmp_path, tiny_model,
 
 
 def test_qwen3_is_left_to_open_its_own_think_block(tiny_model):
-    from socialexp.training.engine.tokens import Tokens
+    from socialexp.training.engine.sequences import Tokens
 
     tokens = Tokens(LocalModel(name=str(tiny_model("qwen3")), thinking=False))
     request = FourStage().request(FalseBelief(split="test", size=1).load()[0], seed=0)

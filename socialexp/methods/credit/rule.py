@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from socialexp.dialogue.actions import write_action
+from socialexp.dialogue.casting import RulePlayer
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.episodes import EndRules
 from socialexp.dialogue.parties import Player
-from socialexp.dialogue.rule_roles import RulePlayer
 from socialexp.dialogue.sizes import TURN_TOKENS
 from socialexp.dialogue.state import Task, Turn
 from socialexp.methods.dialogue_stages import Side
@@ -44,7 +44,7 @@ ROLLOUTS = failures.Items("rollouts", "are in no coalition's mean")
 
 def rollouts_played() -> int:
     """Return how many `ROLLOUTS` the credit rules have counted on this rank, in the running stage."""
-    return failures.ledger().totals[ROLLOUTS]["count"]
+    return failures.counts().totals[ROLLOUTS]["count"]
 
 
 @dataclass(frozen=True)

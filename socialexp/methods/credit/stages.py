@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from socialexp.dialogue.actions import write_action
-from socialexp.dialogue.casting import EXAMPLE
+from socialexp.dialogue.casting import EXAMPLE, RulePlayer
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.prompts import agent_messages
-from socialexp.dialogue.rule_roles import RulePlayer
 from socialexp.dialogue.sizes import turn_tokens
 from socialexp.errors import Failure
 from socialexp.io.files import load_jsonl, write_jsonl

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 
 from socialexp.dialogue.casting import EXAMPLE
 from socialexp.dialogue.episodes import EndRules, play
-from socialexp.dialogue.parties import ModelPlayer, Player
+from socialexp.dialogue.parties import ModelPlayer, Player, Seating
 from socialexp.dialogue.policy import DirectPolicy
-from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.dialogue.tasks import TaskSet
 from socialexp.errors import Failure, Unreadable

@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from socialexp.dialogue.episodes import EndRules, take_turn
-from socialexp.dialogue.parties import Player
+from socialexp.dialogue.parties import Player, Seating
 from socialexp.dialogue.rules import question_at
-from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.io.hashing import derive_seed
 from socialexp.methods.credit.rule import Cast, UtteranceCredit

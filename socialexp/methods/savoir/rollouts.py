@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from socialexp.dialogue.episodes import BrokenOff, play, wind_up
+from socialexp.dialogue.parties import Seating
 from socialexp.dialogue.rules import most_answers
-from socialexp.dialogue.seating import Seating
 from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens
 from socialexp.dialogue.state import Dialogue, Task
 from socialexp.errors import Failure
@@ -92,7 +92,7 @@ class Rollouts:
                 outcome: float | Failure = await self._utility(dialogue)
             except Failure as failure:
                 outcome, dialogue = failure, failure.dialogue if isinstance(failure, BrokenOff) else dialogue
-            failures.ledger().add(ROLLOUTS, len(dialogue.turns), isinstance(outcome, Failure))
+            failures.counts().add(ROLLOUTS, len(dialogue.turns), isinstance(outcome, Failure))
             return outcome
 
         outcomes = await together(map(rollout, range(count)))

@@ -94,7 +94,7 @@ async def run(trainer: TrainingLoop[Any], settings: TrainingSettings, checkpoint
     start, trainer.counts = checkpoints.resume(trainer.optimizer, trainer.idle)
     if start:
         trainer.restore(start, checkpoints.folder(start))
-        failures.ledger().resumed = True
+        failures.counts().resumed = True
         say(f"{job.stage_name}: resuming after step {start} of {trainer.total}")
 
     def save(step: int) -> None:

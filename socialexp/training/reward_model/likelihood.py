@@ -18,7 +18,7 @@ from socialexp.pipeline import runtime
 from socialexp.training.engine import heads, weights
 from socialexp.training.engine.optimizers import Optimizer
 from socialexp.training.engine.packing import Tree, packed_attention
-from socialexp.training.engine.tokens import Encoder
+from socialexp.training.engine.sequences import Encoder
 from socialexp.training.examples import ScoredExample
 from socialexp.training.reward_model import scorer
 from socialexp.training.reward_model.settings import FOLDER, RewardModelSettings

@@ -19,8 +19,7 @@ from socialexp.pipeline import runtime
 from socialexp.pipeline.work import each
 from socialexp.training.engine import heads, weights
 from socialexp.training.engine.packing import packed_attention
-from socialexp.training.engine.sequences import TokenSequence, merged
-from socialexp.training.engine.tokens import Encoder
+from socialexp.training.engine.sequences import Encoder, TokenSequence, merged
 from socialexp.training.examples import ScoredExample
 from socialexp.training.reward_model import scorer
 from socialexp.training.reward_model.settings import FOLDER, RewardModelSettings

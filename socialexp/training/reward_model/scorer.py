@@ -18,7 +18,7 @@ from socialexp.models.messages import Message
 from socialexp.pipeline.component import component
 from socialexp.training.engine import heads
 from socialexp.training.engine.packing import Tree, packed_attention, split_group
-from socialexp.training.engine.tokens import Encoder
+from socialexp.training.engine.sequences import Encoder
 
 RECORD = "scoring.json"
 START = "start"

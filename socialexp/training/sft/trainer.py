@@ -13,10 +13,9 @@ from socialexp.models.local.model import LocalModel
 from socialexp.training.engine import heads, loop, weights
 from socialexp.training.engine.checkpoints import Checkpoints
 from socialexp.training.engine.packing import Tree, laid_out, runs
-from socialexp.training.engine.sequences import TokenSequence, by_dialogue, merged
+from socialexp.training.engine.sequences import Encoder, TokenSequence, by_dialogue, merged
 from socialexp.training.engine.settings import CloningSettings
 from socialexp.training.engine.supervised import Supervised, fitting
-from socialexp.training.engine.tokens import Encoder
 from socialexp.training.examples import Example
 
 
