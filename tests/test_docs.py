@@ -34,6 +34,8 @@ def test_a_command_composes(arguments, monkeypatch):
     for example in ROOT.glob("examples/*/"):
         monkeypatch.syspath_prepend(example)
     given = argument_parser().parse_intermixed_args(arguments)
+    if "textarena" in (given.config_dir or ""):
+        pytest.importorskip("textarena")
     # More seeds only repeat the same configs, and other tests build every row of every experiment.
     overrides = [re.sub(r"^(seed=\d+),.*", r"\1", item) for item in given.overrides]
     if any(item.startswith("experiment=") for item in overrides):

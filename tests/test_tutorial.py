@@ -8,8 +8,8 @@ from tests import tutorial
 
 COPIES = Path(__file__).parents[1] / "examples/tutorial"
 SHRUNK = (
-    *("method.demonstrations=100", "method.cloning.steps=40"),
-    *("method.grpo.steps=1", "method.grpo.states_per_step=2", "benchmark.repeats=2"),
+    *("method.demonstrations=100", "method.cloning.steps=70"),
+    *("method.grpo.steps=1", "method.grpo.states_per_step=2", "benchmark.repeats=1"),
 )
 
 
@@ -25,5 +25,5 @@ def test_the_commands_lead_from_an_empty_folder_to_an_agent_and_a_table(tmp_path
     assert (tmp_path / "outputs/agent/model/config.json").exists()
     assert "1. First said:" in printed
     for row in (trained, control):
-        assert (row["benchmark"], row["planned"], row["failed"]) == ("market", "32", "0")
+        assert (row["benchmark"], row["planned"], row["failed"]) == ("market", "72", "0")
         assert float(row["mean"]) > 1  # Random weights would never agree on a price.

@@ -16,7 +16,7 @@ benchmark:
   name: market
   source: {_target_: market.Market, path: test.csv}
   max_turns: 6
-  repeats: 16  # episodes for each scenario and seat
+  repeats: 4  # episodes for each scenario and seat
 
 model:
   architecture: {layers: 2, width: 64, mlp_width: 128}
@@ -27,7 +27,7 @@ policy:
 method:
   demonstrations: 400  # scripted dialogues to imitate
   cloning: {steps: 100}
-  grpo: {steps: 30, states_per_step: 12, learning_rate: 1.0e-3}
+  grpo: {steps: 60, states_per_step: 12, learning_rate: 1.0e-3}
 
 evaluate_before: true  # also score the model before RL
 
