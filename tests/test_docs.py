@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from socialexp.cli.command import read_command
 from socialexp.cli.compose import search_path
 from socialexp.cli.entry import argument_parser
 from tests import tutorial
+from tests.optional import lacking
 
 ROOT = Path(__file__).parents[1]
 MANUAL = sorted(ROOT.glob("docs/*.md"))
@@ -34,8 +36,8 @@ def test_a_command_composes(arguments, monkeypatch):
     for example in ROOT.glob("examples/*/"):
         monkeypatch.syspath_prepend(example)
     given = argument_parser().parse_intermixed_args(arguments)
-    if "textarena" in (given.config_dir or ""):
-        pytest.importorskip("textarena")
+    if "textarena" in (given.config_dir or "") and not find_spec("textarena"):
+        lacking("This command needs TextArena: pip install textarena")
     # More seeds only repeat the same configs, and other tests build every row of every experiment.
     overrides = [re.sub(r"^(seed=\d+),.*", r"\1", item) for item in given.overrides]
     if any(item.startswith("experiment=") for item in overrides):
