@@ -2,9 +2,10 @@
 
 import functools
 import re
-from typing import get_args
+from collections.abc import Callable
+from typing import Any, get_args
 
-from socialexp.dialogue.state import ActionKind, Turn
+from socialexp.dialogue.state import ActionKind, Dialogue, Turn
 from socialexp.errors import Unreadable
 from socialexp.models.rating import json_objects
 from socialexp.models.reasoning import outside_reasoning
@@ -20,25 +21,57 @@ _KINDS: dict[str, ActionKind] = {name: kind for kind, tag in TAGS.items() for na
 _TAGGED = re.compile(rf"\[({'|'.join(_KINDS)})\]:?(.*)", re.IGNORECASE | re.ASCII | re.DOTALL)
 _LEAVE = re.compile(r"\s*\[leave\]\.?\s*", re.IGNORECASE | re.ASCII)
 _QUOTED = re.compile(r'"([^"]*)"')
-_MARKDOWN = re.compile(r"[*_`\\]|^[ \t>#+-]+", re.MULTILINE)
+_EMOJI = "\u200d\u2190-\u2bff\ufe0f\U0001f000-\U0001faff"
+_DECORATION = re.compile(rf"[*_`\\{_EMOJI}]|^[ \t>#+-]+", re.MULTILINE)
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])(?<!\.[a-z]\.)(?<!\.\.)\s")  # Not after "e.g." or "...".
 _TAG = re.compile(r"(\w ?[\"'“‘(]?)?\[ ?(\w+)[^\[\]]*\](?=(.?))")
+_CONFIRM = "If you make that move yourself, now, send it alone. If you only speak of it, leave it out."
 
 
 @functools.lru_cache(maxsize=8192)  # Every turn of a rollout reads all the turns before it again.
 def sentences(text: str) -> tuple[str, ...]:
-    """Return the text's sentences in lower case, without Markdown. The end of a line ends one too."""
-    parts = _SENTENCE_END.split(_MARKDOWN.sub("", text).lower())
+    """Return the text's sentences in lower case, without Markdown or emoji. A line ends one too."""
+    parts = _SENTENCE_END.split(_DECORATION.sub("", text).lower())
     return tuple(" ".join(part.split()) for part in parts if any(map(str.isalnum, part)))
 
 
 def last_sentence(turn: Turn) -> str:
     """Return the sentence in which a turn makes its move: in lower case, without Markdown or a full stop.
 
-    A turn that was cut off has none. Match the whole of it, so that a move is never guessed from talk.
+    A turn that was cut off or found invalid has none. Match the whole of it, so that a move is never
+    guessed from talk.
     """
-    found = sentences(turn.text)
-    return found[-1].rstrip(".! ") if found and not turn.cut_off else ""
+    return "" if turn.cut_off or turn.invalid else _ending(turn)
+
+
+def _ending(turn: Turn) -> str:
+    return "".join(sentences(turn.text)[-1:]).rstrip('.! "”').lstrip('"“')
+
+
+def doubt(dialogue: Dialogue, turn: Turn, contested: bool = False) -> str:
+    """Return a request to confirm the move that ends this turn, unless it stands by itself or is confirmed.
+
+    After a colon or a question, or in a quotation, it may be a condition, a request or the partner's words.
+    `contested` says that the turn also holds another move.
+    """
+    if dialogue.rejected and _ending(dialogue.rejected[-1]) == _ending(turn):
+        return ""
+    before = sentences(turn.text)[:-1]
+    led_into = before and (before[-1][-1] in ":?," or turn.text.strip().splitlines()[-1].startswith(">"))
+    return _CONFIRM if led_into or contested else ""
+
+
+def near_miss(turn: Turn, *moves: str) -> bool:
+    """Return whether a turn without a move ends with only a move's name, or with only an unknown tag."""
+    letters = re.sub(r"[\W_]", "", _ending(turn))
+    return letters in moves or bool(re.fullmatch(r"[\[<【].*[\]>】]", _ending(turn)))
+
+
+def reminder(dialogue: Dialogue, names: re.Pattern[str], made_move: Callable[[Turn], Any], form: str) -> str:
+    """Return a reminder for the next seat if its last turn named a move, and yet made none."""
+    own = next((turn for turn in reversed(dialogue.turns) if turn.seat == dialogue.next_seat), None)
+    missed = own and names.search(own.text) and not made_move(own)
+    return f"(Your last turn made no move. {form})" if missed else ""
 
 
 def tags_used(text: str) -> set[str]:

@@ -110,7 +110,8 @@ def attempt(dialogue: Dialogue, turn: Turn) -> Dialogue:
         if game.question(dialogue):
             turn = replace(turn, kind="private")
         if complaint := game.complaint(dialogue, turn):
-            turn = replace(turn, invalid=complaint)
+            cause = "It was cut off, so write less. " if turn.cut_off else ""
+            turn = replace(turn, invalid=cause + complaint)
             if len(dialogue.rejected) < game.retries:
                 return replace(dialogue, rejected=(*dialogue.rejected, turn))
     return dialogue.add(replace(turn, rejected=dialogue.rejected) if dialogue.rejected else turn)

@@ -12,6 +12,7 @@ from socialexp.dialogue.games.casino import Casino
 from socialexp.dialogue.games.dealornodeal import QUESTION, DealOrNoDeal
 from socialexp.dialogue.parties import ModelPlayer, Seating
 from socialexp.dialogue.policy import DirectPolicy
+from socialexp.dialogue.prompts import agent_messages
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.evaluation.dialogue import DialogueBenchmark, DialogueEvaluation
 from socialexp.models.messages import Reply
@@ -31,6 +32,8 @@ DRESSES = [
     "**{}**",
     "`{}`",
     "- {}",
+    "👉 {} 🤝",
+    "“{}”",
     "> {}\n",
     "```\n{}\n```",
     "Fine! {}",
@@ -109,6 +112,10 @@ def test_talk_about_a_move_is_talk(before, text):
         (said(CAMP, OFFER), "I could answer, e.g. [accept]", "whole last line"),
         (said(CAMP, OFFER), "My choices:\n- [accept]\n- [reject]\n- [walk away]", "one move"),
         (said(CAMP, OFFER), f"[accept]\n{OFFER}", "one move"),
+        (said(CAMP, OFFER), "Kinder, then.\n**Submit:** food=1 water=1 firewood=1", "whole last line"),
+        (said(CAMP, OFFER), "**Accept**", "whole last line"),
+        (said(CAMP, OFFER), "[accepted]", "whole last line"),
+        (said(DEAL), "<selection>", "whole last line"),
         (said(HAGGLE), "Deal.", "no offer to accept"),
         (said(HAGGLE, "I offer $55."), "I cannot pay $55.", "I offer $N"),
         (said(HAGGLE, "I offer $55."), "I paid $90. How about $45?", "I offer $N"),
@@ -123,9 +130,47 @@ def test_an_invalid_move_is_asked_for_again_and_never_made(before, text, told):
     assert EndRules().ending(stands) is None
 
 
-def test_the_last_of_two_offers_counts():
-    corrected = "[submit] food=3 water=3 firewood=3\nThat is greedy.\n[submit] food=2 water=3 firewood=1"
-    assert figures(Casino, after(after(said(CAMP), corrected), "[accept]"))["points"] == 26
+@pytest.mark.parametrize(
+    ("before", "lead", "move"),
+    [
+        (said(CAMP, OFFER), "If you give me more food, my answer will be:\n", "[accept]"),
+        (said(CAMP, OFFER), "What happens if I say no? ", "[walk away]"),
+        (said(CAMP, OFFER), "You wrote this.\n> ", OFFER),
+        (said(CAMP), "[submit] food=1 water=0 firewood=3\nThat leaves you\n", OFFER),
+        (said(DEAL), "If you agree, reply with:\n\n", "[select]"),
+        (said(DEAL, "[select]"), "So my partner gets:\n", SHARE),
+        (said(HAGGLE, "I offer $55."), "I offer $45. ", "Deal."),
+    ],
+)
+def test_a_move_that_may_be_quoted_or_conditional_is_made_only_once_confirmed(before, lead, move):
+    asked = after(before, lead + move)
+    assert asked.turns == before.turns and "send it alone" in asked.rejected[0].invalid
+    confirmed = after(asked, move).turns[-1]
+    assert (confirmed.text, confirmed.invalid, len(confirmed.rejected)) == (move, "", 1)
+
+
+def test_a_corrected_offer_counts_as_corrected():
+    last = "[submit] food=2 water=3 firewood=1"
+    asked = after(said(CAMP), f"[submit] food=3 water=3 firewood=3\nThat is greedy.\n{last}")
+    assert figures(Casino, after(after(asked, last), "[accept]"))["points"] == 26
+
+
+@pytest.mark.parametrize(
+    ("before", "text", "reminded"),
+    [
+        (said(CAMP, OFFER), "I [accept] your offer!", True),
+        (said(CAMP, OFFER), "I need water.", False),
+        (said(CAMP, OFFER), "[reject]", False),
+        (said(DEAL), "Let's [select]!", True),
+        (said(HAGGLE, "I offer $55."), "You have a deal.", True),
+        (said(HAGGLE, "I offer $55."), "I offer $1.", False),
+    ],
+)
+def test_whoever_names_a_move_inside_a_sentence_is_told_that_none_was_made(before, text, reminded):
+    spoken = after(before, text)
+    later = after(spoken, "Hm.")
+    assert ("made no move" in text_of(agent_messages(later, later.next_seat))) == reminded
+    assert "made no move" not in text_of(agent_messages(spoken, spoken.next_seat))
 
 
 def test_a_turn_that_is_cut_off_makes_no_move():

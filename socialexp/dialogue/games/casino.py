@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
-from socialexp.dialogue.actions import last_sentence, sentences, tags_used
+from socialexp.dialogue.actions import doubt, last_sentence, near_miss, reminder, sentences, tags_used
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.game import Game
 from socialexp.dialogue.games.casino_files import (
@@ -38,8 +38,9 @@ FORM = (
     "Make one move, as your whole last line: [submit] food=N water=N firewood=N (each from 0 to 3), "
     "[accept], [reject] or [walk away]. To talk only, write no tag."
 )
-_COUNTED = re.compile(r"\[submit\] ?\w+ ?= ?\d")
-"""A submission with counts, which is meant as a move even inside a sentence."""
+_COUNT = re.compile(r"(?:food|water|firewood) ?= ?\d")
+"""A count in the form of a submission, which is meant as a move wherever it stands."""
+_NAMES_MOVE = re.compile(r"\[(submit|accept|reject|walk)", re.IGNORECASE)
 _MOVE = re.compile(r"(?:\[reject\] )?\[(submit|walk away)\] ?(.*)|\[(accept|reject)\]")
 
 
@@ -90,7 +91,15 @@ class Casino(Game):
         move, _ = _move(turn)
         if move == "accept" and _standing(dialogue).submitter != 1 - turn.seat:
             return "The other camper has no open [submit] to accept. You can submit the deal yourself."
-        return FORM if move == "invalid" else ""
+        if move == "invalid" or turn.kind == "none" or (turn.kind == "leave" and turn.text):
+            return FORM
+        if not move:
+            return FORM if near_miss(turn, "submit", "accept", "reject", "walkaway") else ""
+        return doubt(dialogue, turn, contested=turn.text.lower().count("[submit]") > 1)
+
+    @classmethod
+    def message(cls, dialogue: Dialogue) -> str:
+        return reminder(dialogue, _NAMES_MOVE, lambda turn: _move(turn)[0] not in ("", "invalid"), FORM)
 
 
 class _Standing(NamedTuple):
@@ -124,7 +133,7 @@ def _move(turn: Turn) -> tuple[str, Counts | None]:
     """Return the turn's move, with the share that it submits. Talk is "", and a failed move "invalid"."""
     tags = tags_used(turn.text) & {"submit", "accept", "reject", "walk"}
     if not (found := _MOVE.fullmatch(last_sentence(turn))):
-        return "invalid" if tags or _COUNTED.search(" ".join(sentences(turn.text))) else "", None
+        return "invalid" if tags or _COUNT.search(" ".join(sentences(turn.text))) else "", None
     if found[1]:  # These two moves reject an open offer anyway.
         tags.discard("reject")
     move, share = found[1] or found[3], read_share(ITEMS, found[2] or "")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from socialexp.dialogue.actions import last_sentence, tags_used
+from socialexp.dialogue.actions import doubt, last_sentence, near_miss, reminder, tags_used
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.game import Game
 from socialexp.dialogue.games.dealornodeal_files import Setting, View, read_views
@@ -32,6 +32,8 @@ RULES = (
 )
 QUESTION = "(The talk is over. Write only your own share, in this form: books=N hats=N balls=N)"
 
+FORM = f"To end the talk, {CALL} must be your whole last line. To talk on, write no tag."
+_NAMES_CALL = re.compile(re.escape(CALL), re.IGNORECASE)
 _ITEM_WORD = re.compile(r"\b(?:basket)?(book|hat|ball)(s?)\b")
 
 
@@ -111,13 +113,20 @@ class DealOrNoDeal(Game):
     @classmethod
     def complaint(cls, dialogue: Dialogue, turn: Turn) -> str:
         if _answers(dialogue) is None:
-            if last_sentence(turn) != CALL and "select" in tags_used(turn.text):
-                return f"To end the talk, {CALL} must be your whole last line. To talk on, leave it out."
-            return ""
+            if last_sentence(turn) == CALL:
+                return doubt(dialogue, turn)
+            other_tag = turn.kind == "none" or (turn.kind == "leave" and turn.text)
+            return FORM if other_tag or "select" in tags_used(turn.text) or near_miss(turn, "select") else ""
         if (share := _share(turn)) is None:
-            return "Give one count for each item, and write nothing else."
+            return "Give one count for each item, and write no other word."
         pool = (dialogue.task.game or {})["pool"]
-        return f"The pool holds only {write_share(PLURALS, pool)}." if min(rest(pool, share)) < 0 else ""
+        if min(rest(pool, share)) < 0:
+            return f"The pool holds only {write_share(PLURALS, pool)}."
+        return doubt(dialogue, turn)
+
+    @classmethod
+    def message(cls, dialogue: Dialogue) -> str:
+        return reminder(dialogue, _NAMES_CALL, lambda _: _answers(dialogue) is not None, FORM)
 
 
 def _share(turn: Turn) -> Counts | None:

@@ -40,6 +40,7 @@ _REACTIONS = {
 _LEADS = "|".join(form.format("").lower() for forms in _OFFERS.values() for form in forms)
 _OFFER = re.compile(rf"(?:{_LEADS}|my last offer is |deal at )\$(\d{{1,6}}(?:\.\d\d?)?)(, because \w.*)?")
 _PRECEDENCE = ("insult", "disclosure", "admission", "reason", "courtesy")
+NAMES_MOVE = re.compile(r"\b(deal|accept|offer)\b", re.IGNORECASE)
 _PRICE = re.compile(r"\$ ?\d")
 
 
@@ -88,6 +89,10 @@ def read(turn: Turn, flaw: str) -> Reading:
     if offer or last == "deal":
         return Reading(float(offer[1]) if offer else None, accepts=not offer, conduct=conduct)
     return Reading(conduct=conduct, invalid="deal" in said or any(map(_PRICE.search, said)))
+
+
+def makes_move(turn: Turn) -> bool:
+    return last_sentence(turn) == "deal" or bool(_OFFER.fullmatch(last_sentence(turn)))
 
 
 @functools.cache

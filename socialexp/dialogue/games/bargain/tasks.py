@@ -7,10 +7,11 @@ from typing import Annotated, ClassVar, Literal, TypeVar
 
 import pydantic
 
+from socialexp.dialogue.actions import doubt, reminder
 from socialexp.dialogue.game import Game
 from socialexp.dialogue.games.bargain.game import FAVOURITE, Terms, replay
 from socialexp.dialogue.games.bargain.judge import scores
-from socialexp.dialogue.games.bargain.lines import BRIEFED_FLAWS, RULES
+from socialexp.dialogue.games.bargain.lines import BRIEFED_FLAWS, NAMES_MOVE, RULES, makes_move
 from socialexp.dialogue.games.bargain.players import ScriptedPlayer
 from socialexp.dialogue.parties import Scores
 from socialexp.dialogue.state import Character, Dialogue, Task, Turn
@@ -77,7 +78,13 @@ class Bargain(Game):
         reading = position.reading(turn)
         if reading.accepts and position.conduct[1 - turn.seat].standing is None:
             return "There is no offer to accept yet."
+        if reading.accepts or reading.price is not None:
+            return doubt(dialogue, turn, contested=reading.accepts and "$" in turn.text)
         return f"{RULES} To talk only, name no price." if reading.invalid else ""
+
+    @classmethod
+    def message(cls, dialogue: Dialogue) -> str:
+        return reminder(dialogue, NAMES_MOVE, makes_move, RULES)
 
     @classmethod
     def scores(cls, dialogue: Dialogue, seat: int) -> Scores:
