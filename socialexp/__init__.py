@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from socialexp.dialogue.actions import last_sentence
-    from socialexp.dialogue.casting import against_clone
-    from socialexp.dialogue.episodes import Episode
+    from socialexp.dialogue.casting import against_clone, live_partner
+    from socialexp.dialogue.episodes import EndRules, Episode, play
     from socialexp.dialogue.game import Game
     from socialexp.dialogue.parties import DialoguePolicy, JudgeRole, ModelPlayer, Player, Scores, Seating
     from socialexp.dialogue.policy import DirectPolicy
     from socialexp.dialogue.rules import rules_of
     from socialexp.dialogue.state import Dialogue, Task, Turn
+    from socialexp.dialogue.tasks import TaskSet
     from socialexp.errors import Failure, Stopped, UserError
     from socialexp.evaluation.benchmark import Benchmark
     from socialexp.io.hashing import derive_seed
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from socialexp.methods.dialogue_stages import Demonstrations, Dialogues, Episodes, Side
     from socialexp.methods.lhrl_vgr.routers import Router
     from socialexp.methods.method import Method, Training
-    from socialexp.methods.reinforcement import RlMethod
+    from socialexp.methods.reinforcement import GroupSize, RlMethod
     from socialexp.methods.reward import Reward, Setup
     from socialexp.methods.utility import JudgedEpisodes, Utility
     from socialexp.methods.validation import DialogueValidation
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from socialexp.models.local.model import LocalModel
     from socialexp.models.messages import Reply, Request
     from socialexp.models.rating import Rating, Scale
+    from socialexp.models.roles import Role
     from socialexp.pipeline.component import (
         Count,
         NonNegative,
@@ -49,6 +51,7 @@ if TYPE_CHECKING:
     )
     from socialexp.pipeline.stages import Stage
     from socialexp.pipeline.usage import Calls
+    from socialexp.pipeline.work import together
     from socialexp.python.agent import Agent
     from socialexp.python.commands import load, plan, reward, run
     from socialexp.python.environments import Environment, Observation, environment
@@ -63,6 +66,7 @@ if TYPE_CHECKING:
     from socialexp.training.reward_model.settings import RewardModelSettings
     from socialexp.training.reward_model.stage import PairwiseRewardModel, RegressionRewardModel
     from socialexp.training.rl.advantages import AdvantageRule
+    from socialexp.training.rl.live import LiveModel
     from socialexp.training.rl.loss import Loss, SampledTokens
     from socialexp.training.rl.objective import Experience, Group, Objective, Sampler, Step
     from socialexp.training.rl.settings import GrpoSettings

@@ -1,5 +1,5 @@
 # @package _global_
-# What every method's RL shares. Each method's own file gives learning_rate, kl and steps.
+# What every method's RL shares. Each method's file, or _dialogue_rl, gives learning_rate, kl and steps.
 defaults:
   - _self_
   - /advantage: null

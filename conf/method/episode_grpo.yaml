@@ -1,11 +1,9 @@
 # @package _global_
 # [ours] A baseline: GRPO on the utility of whole episodes, with no credit for single utterances and no reward model.
 defaults:
-  - cloning
-  - _grpo
+  - _dialogue_rl
   - /credit: _episode
   - _self_
-  - override /preset_method: episode_grpo
 
 method:
   _target_: socialexp.methods.episode_grpo.recipe.EpisodeGrpo
@@ -13,8 +11,3 @@ method:
   policy: ${policy.dialogue}
   group_size: 8  # [ours] episodes of each task and seat
   malformed_penalty: 0.1  # [ours] how far an episode with a malformed turn falls below its group's worst utility
-
-  grpo:  # [ours] all
-    learning_rate: 5.0e-6
-    kl: 0.04
-    steps: 200

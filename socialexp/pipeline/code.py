@@ -26,10 +26,6 @@ from socialexp.pipeline.syntax import PACKAGE, Source, is_ours
 ROOT = Path(__file__).parents[1]
 RELEASE = ROOT / "stored/code.json"
 
-SCIENCE = ("dialogue", "evaluation", "methods", "models", "questions", "training")
-PLUMBING = ("models.api", "models.cache")
-"""Our packages that compute results, and the parts of them that only carry and store replies."""
-
 _IMPORTS_BY_NAME = re.compile(r"importlib\b(?!\.metadata|\.resources)|pkgutil\b|runpy\b")
 
 
@@ -144,10 +140,9 @@ def _our_modules(name: str) -> list[str]:
 
 @functools.cache
 def _keyed_modules() -> dict[str, Path]:
-    files = (path for package in SCIENCE for path in (ROOT / package).rglob("*.py"))
-    named = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in files}
-    keyed = {name: path for name, path in named.items() if not name.startswith(PLUMBING)}
-    return {f"{PACKAGE}.{name}".removesuffix(".__init__"): path for name, path in keyed.items()}
+    files = (path for package in reads.SCIENCE for path in (ROOT / package).rglob("*.py"))
+    named = {".".join((PACKAGE, *path.relative_to(ROOT).with_suffix("").parts)): path for path in files}
+    return {name.removesuffix(".__init__"): path for name, path in named.items() if reads.is_keyed(name)}
 
 
 @functools.cache

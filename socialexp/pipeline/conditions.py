@@ -1,8 +1,8 @@
 """What a stage's result rests on besides its key, and must therefore still hold when it is used again.
 
-These are the things that no key can cover: whatever the user's code turned out to read, and the defaults,
-which keys leave out so that a new field changes none. A stage that was built under other conditions is kept,
-and the new result gets a folder beside it.
+These are the things that no key can cover: whatever a user's code or an edited file turned out to read, and
+the defaults, which keys leave out so that a new field changes none. A stage that was built under other
+conditions is kept, and the new result gets a folder beside it.
 """
 
 import os
@@ -73,7 +73,7 @@ def variables_read(reach: code.Reach) -> dict[str, str | None]:
 
 
 def _modules(reach: code.Reach) -> set[str]:
-    return reach.theirs | {cls.__module__ for cls in reach.typed}
+    return reach.theirs | reach.edits().keys() | {cls.__module__ for cls in reach.typed}
 
 
 def _portable(module: str, path: str) -> str:

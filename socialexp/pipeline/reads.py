@@ -5,6 +5,7 @@ No reading of a user's source can tell this, since its code may work out the nam
 
 import functools
 import os
+import re
 import sys
 import threading
 from collections import defaultdict
@@ -23,6 +24,8 @@ written: dict[str, set[str]] = defaultdict(set)
 imported: dict[str, Stamp] = {}
 """Each source file that has been run as a module, as it then was."""
 
+SCIENCE = ("dialogue", "evaluation", "methods", "models", "questions", "training")
+_KEYED = re.compile(rf"socialexp\.(?!models\.(api|cache)\b)({'|'.join(SCIENCE)})\b")
 _WATCHED = frozenset({"open", "os.listdir", "os.scandir", "exec"})
 
 
@@ -45,6 +48,11 @@ def watch() -> None:
                 variables[module][name] = value
 
     environment.__getitem__ = noted
+
+
+def is_keyed(module: str) -> bool:
+    """Return whether this is a module of ours that computes results. The others only carry and store them."""
+    return bool(_KEYED.match(module))
 
 
 def stamp(path: str | os.PathLike[str]) -> Stamp:
@@ -88,7 +96,7 @@ def _readers(frame: FrameType | None) -> set[str]:
             if isinstance(owner, type) and "__pydantic_config__" in vars(owner):
                 of_component |= modules
         elif not module.startswith("socialexp.io."):
-            return modules
+            return modules | {module} if is_keyed(module) else modules
         frame = frame.f_back
     return of_component if threading.current_thread() is threading.main_thread() else modules
 

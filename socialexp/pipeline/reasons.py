@@ -33,28 +33,31 @@ def why_pending(stage: Stage, pending: Collection[str], force: Collection[str]) 
     stored = [load_json(path)["inputs"] for path in stage.folder.parent.glob(f"{stage.name}-*/{RECORD}")]
     if not stored:
         return "never built in this cache"
-    changes = min((_changes(inputs, stage) for inputs in stored), key=lambda found: (len(found), found))
+    same_code = [inputs for inputs in stored if inputs.get("_code") == stage.inputs["_code"]]
+    changes = min(sorted(_changes(inputs, stage) for inputs in same_code or stored), key=len)
     more = [f"and {len(changes) - SHOWN} more"] if len(changes) > SHOWN else []
     return "; ".join(changes[:SHOWN] + more) or "a setting that is kept secret differs"
 
 
 def _changes(stored: Mapping[str, Any], stage: Stage) -> list[str]:
     """Return how the stage differs from a stored one of the same name."""
-    own = stage.inputs
-    before, now = stored.get("_code", {}), own["_code"]
-    edited = sorted({name for name, _ in before.items() ^ now.items()})
-    changes = _differences({**stored, "_code": None}, without_secrets({**own, "_code": None}), ())
+    edited = sorted({name for name, _ in stored.get("_code", {}).items() ^ stage.inputs["_code"].items()})
+    now = without_secrets({**stage.inputs, "_code": None})
+    changes = _differences({**stored, "_code": None}, now, stage.settings_given(), ())
     # A class that was swapped brings its own code along, which says nothing more.
     return changes or [f"code of {name}" for name in edited]
 
 
-def _differences(before: Any, now: Any, path: tuple[str, ...]) -> list[str]:
+def _differences(before: Any, now: Any, given: Any, path: tuple[str, ...]) -> list[str]:
+    """`given` is `now` without its defaults. A field that is new since `before` counts only if given."""
     if before == now:
         return []
     if isinstance(before, Mapping) and isinstance(now, Mapping) and before.get("_class") == now.get("_class"):
-        # A field that only one of them has was added or dropped between them, and says nothing.
-        keys = [key for key in {**now, **before} if "_class" not in now or (key in now and key in before)]
-        return [found for key in keys for found in _differences(before.get(key), now.get(key), (*path, key))]
+        given = given or {}
+        known = [key for key in now if key in before or key in given]
+        keys = known if "_class" in now else list({**now, **before})
+        found = (_differences(before.get(k), now.get(k), given.get(k), (*path, k)) for k in keys)
+        return [difference for differences in found for difference in differences]
     if all(re.fullmatch("[0-9a-f]{64}", str(value)) for value in (before, now)):
         return [f"the content of {'.'.join(path)}"]
     owner = ".".join(path[:-1]) or "the stage"

@@ -66,8 +66,10 @@ class Stage(ABC):
     @functools.cached_property
     def key(self) -> str:
         """A digest of the inputs, without the fields that have their default: a new one changes no key."""
-        fields = _describe_fields(self, defaults=False)
-        return digest([FORMAT, fields, self.inputs["_code"]])[:KEY_LENGTH]
+        return digest([FORMAT, self.settings_given(), self.inputs["_code"]])[:KEY_LENGTH]
+
+    def settings_given(self) -> dict[str, Any]:
+        return _describe_fields(self, defaults=False)
 
     @functools.cached_property
     def classes(self) -> frozenset[type]:

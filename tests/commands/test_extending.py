@@ -90,3 +90,7 @@ def test_a_method_from_outside_clones_with_the_models_preset(monkeypatch):
         command(f"method={m}", *game, config_dir=f"{own}/conf").tasks for m in ("filtered", "cloning")
     )
     assert theirs.training.start.trained.key == ours.training.trained.trained.key
+    (theirs,), (ours,) = (
+        command(f"method={m}", *game, config_dir=f"{own}/conf").tasks for m in ("openings", "episode_grpo")
+    )
+    assert theirs.method.grpo == ours.method.grpo and ours.method.grpo.learning_rate == 3e-4

@@ -1,9 +1,12 @@
 """Which stages an edit of one of socialexp's own files reaches."""
 
+from collections import defaultdict
+
 import pytest
 
-from socialexp.pipeline import code
+from socialexp.pipeline import code, reads
 from socialexp.pipeline.stages import in_order
+from socialexp.training.rl import loss
 from tests.compose import build
 
 AFTER_CREDIT = ["rescale", "reward_model", "rl", "evaluation"]
@@ -29,3 +32,17 @@ def test_an_edit_reaches_the_stages_that_use_the_file_and_those_after_them(reach
         "pipeline.work",
     ):
         assert reaching(module) == []
+
+
+def test_what_an_edited_file_of_ours_reads_is_a_condition_too(monkeypatch, tmp_path):
+    for name in ("_touched", "edited_modules"):
+        monkeypatch.setattr(code, name, lambda: frozenset({loss.__name__}))
+    stages = in_order(build("method=episode_grpo", "scale=laptop", "model=nano").stages)
+    rl = next(stage for stage in stages if stage.name == "rl")
+    monkeypatch.setattr(reads, "variables", defaultdict(dict))
+    monkeypatch.setenv("FLOOR", "0")
+    exec("import os\nos.environ['FLOOR']", {"__name__": loss.__name__})
+    rl.write_conditions(tmp_path)
+    assert rl.broken_condition(tmp_path) is None
+    monkeypatch.setenv("FLOOR", "-9")
+    assert rl.broken_condition(tmp_path) == "the variable FLOOR"
