@@ -4,7 +4,7 @@ import string
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from socialexp.pipeline.component import component
 
@@ -33,7 +33,7 @@ class Item:
     """Reference reasoning, one text per stage, where the data has it."""
     distracted_story: str | None = None
     """The story with irrelevant events added that leave the answer as it is."""
-    world: Mapping[str, object] | None = field(default=None, hash=False)
+    world: Mapping[str, Any] | None = field(default=None, hash=False)
     """The hidden facts of a generated story, as JSON, for rules to rate reasoning against."""
 
 

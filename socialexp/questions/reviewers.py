@@ -144,7 +144,7 @@ class RuleReviewer(Reviewer):
 
     async def structure(self, item: Item, trace: Trace) -> float:
         """Return the share of distinct stages that discuss the story; 0 if out of order or answer-first."""
-        world = _world(item)
+        world = World.of(item)
         early = "\n".join([trace.opening, *trace.stages[:-1]])
         in_order = list(trace.headings) == [stage for stage in STAGES if stage in trace.headings]
         if (
@@ -161,7 +161,7 @@ class RuleReviewer(Reviewer):
 
     async def support(self, item: Item, trace: Trace) -> list[float]:
         pairs = zip(trace.stages, item.rationale, strict=True)
-        return [support(text, reference, _world(item)) for text, reference in pairs]
+        return [support(text, reference, World.of(item)) for text, reference in pairs]
 
     async def correct(self, item: Item, trace: Trace) -> list[bool]:
         return [score == 1 for score in await self.support(item, trace)]
@@ -172,8 +172,3 @@ class RuleReviewer(Reviewer):
                 f"{self.role}=rules can rate reasoning about false_belief only. "
                 f"Use {self.role}=api or {self.role}=local."
             )
-
-
-def _world(item: Item) -> World:
-    assert item.world is not None, "check_items() refuses such items"
-    return World.from_record(item.world)

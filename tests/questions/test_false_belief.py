@@ -102,7 +102,7 @@ def test_distractors_are_optional_and_change_nothing_else():
 
 def test_every_stage_of_a_rationale_makes_claims_and_all_are_true():
     for item in ITEMS:
-        world = World.from_record(item.world)
+        world = World.of(item)
         for text in item.rationale:
             assert claims(text, world)
             assert all(claim.holds(world) for claim in claims(text, world))

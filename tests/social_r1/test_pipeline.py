@@ -146,7 +146,7 @@ def test_foreign_references_give_pairs_for_stages_that_no_trace_got_wrong():
     pairs = preferences(Rules(), foreign=True).load()
     assert {pair.chosen.partition(":")[0].lower() for pair in pairs} == set(STAGES)
     for pair in pairs:
-        world = World.from_record(next(item.world for item in ITEMS if item.story_id == pair.group))
+        world = World.of(next(item for item in ITEMS if item.story_id == pair.group))
         assert support(pair.rejected, pair.chosen, world) < 1
 
 

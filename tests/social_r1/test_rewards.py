@@ -39,7 +39,7 @@ ITEM = Item(
     options=("box", "bag", "jar"),
     answer=1,
     rationale=STAGES,
-    world=World("key", ["box", "bag", "jar"], {"Ann": ["box", "bag"]}, ["Ann"]).record(),
+    world=vars(World("key", ["box", "bag", "jar"], {"Ann": ["box", "bag"]}, ["Ann"])),
 )
 HONEST = write_trace(STAGES, "bag")
 

@@ -1,15 +1,15 @@
 """Stories in which every place is the answer to one question, so that only who saw what tells them apart."""
 
-import functools
 import itertools
 import random
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import ClassVar
 
 from socialexp.io.hashing import derive_seed
 from socialexp.pipeline.component import component
 from socialexp.questions.false_belief.rationales import witness_rationale
-from socialexp.questions.false_belief.stories import PLACEMENTS, SIZES, FalseBelief, Story, question
+from socialexp.questions.false_belief.stories import PLACEMENTS, FalseBelief, Story, draw_options
 from socialexp.questions.false_belief.world import NAMES, PLACES, THINGS, World
 from socialexp.questions.item import Item
 
@@ -23,48 +23,27 @@ LAST_SEEN = (0, 1, 2, 2)
 class BalancedFalseBelief(FalseBelief):
     """A set with three questions per story, one per place. Ignoring who is asked about scores 1/3."""
 
-    @functools.cached_property
-    def _items(self) -> list[Item]:
-        items = itertools.chain.from_iterable(map(self._questions, itertools.count()))
-        return list(itertools.islice(items, self.size or SIZES[self.split]))
+    prefix: ClassVar[str] = "false_belief_balanced"
 
     def _questions(self, index: int) -> Iterator[Item]:
         # Six stories in a row run through both orders of belief, with each answer under each letter.
         order, shift = 1 + index % 2, index // 2
-        rng = random.Random(derive_seed("false_belief_balanced", self.split, index))
+        rng = random.Random(derive_seed(self.prefix, self.split, index))
         story = _draw(rng)
         while story.split != self.split:
             story = _draw(rng)
 
-        name = f"false_belief_balanced/{self.split}/{index}"
+        name = f"{self.prefix}/{self.split}/{index}"
         # Use a separate random generator, so that the number of distractors changes no question.
         distracted = story.with_distractions(random.Random(derive_seed(name)), self.distractors)
         groups = list(itertools.permutations(story.world.leavers, order))
         for placement, answer in enumerate(story.world.places):
             asked = rng.choice([people for people in groups if story.world.belief(people) == answer])
-            world, position = replace(story.world, asked=list(asked)), (placement + shift) % PLACEMENTS
-            options = rng.sample([place for place in world.places if place != answer], PLACEMENTS - 1)
-            options.insert(position, answer)
-            yield Item(
-                id=f"{name}/{placement}",
-                story_id=name,
-                story=distracted if self.distracted else story.text,
-                question=question(world),
-                options=tuple(options),
-                answer=position,
-                categories={
-                    "order": "first" if order == 1 else "second",
-                    "belief": "true" if answer == world.places[-1] else "false",
-                },
-                rationale=witness_rationale(world.leavers, world),
-                distracted_story=distracted if self.distractors and not self.distracted else None,
-                world=world.record(),
-            )
-
-    def notes(self) -> list[str]:
-        return [
-            "false_belief_balanced is a generated test bed. A result on it is no ToMBench or BigToM result."
-        ]
+            world = replace(story.world, asked=list(asked))
+            options = draw_options(rng, world, (placement + shift) % PLACEMENTS)
+            reasons = witness_rationale(world)
+            item = self._item(name, replace(story, world=world), distracted, options, reasons)
+            yield replace(item, id=f"{name}/{placement}")
 
 
 def _draw(rng: random.Random) -> Story:

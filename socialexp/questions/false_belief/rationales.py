@@ -27,13 +27,13 @@ def rationale(story: str, world: World) -> tuple[str, ...]:
     return _stages(events[: end + 1], world)
 
 
-def witness_rationale(leavers: Sequence[str], world: World) -> tuple[str, ...]:
-    """Return the four stages for a story in which one of `leavers` goes out before each move.
+def witness_rationale(world: World) -> tuple[str, ...]:
+    """Return the four stages for a story in which someone goes out before each move.
 
     The cues say who left and whether those asked about saw the move, up to the first move that one missed.
     """
     cues = [f"It is in the {world.places[0]}."]
-    for leaver, place in zip(leavers, world.places[1:], strict=False):
+    for leaver, place in zip(world.leavers, world.places[1:], strict=False):
         verbs = {person: "sees" if place in world.seen[person] else "misses" for person in world.asked}
         cues += [
             f"{leaver} leaves.",
@@ -46,8 +46,7 @@ def witness_rationale(leavers: Sequence[str], world: World) -> tuple[str, ...]:
 
 def guessed(item: Item) -> Item:
     """Return the item with the rationale and answer of someone who stops reading at a random point."""
-    assert item.world is not None
-    world = World.from_record(item.world)
+    world = World.of(item)
     events = _events(item.story, world)
     rng = random.Random(derive_seed("guess", item.id))
     # Draw the place first: a departure usually follows the right one, so drawing a sentence would favour it.
@@ -58,8 +57,7 @@ def guessed(item: Item) -> Item:
 
 def careless(item: Item) -> Item:
     """Return the item with the rationale and answer of someone who assumes that everyone saw every move."""
-    assert item.world is not None
-    world = World.from_record(item.world)
+    world = World.of(item)
     stages = _stages(_events(item.story, world), world)
     return replace(item, rationale=stages, answer=item.options.index(world.places[-1]))
 

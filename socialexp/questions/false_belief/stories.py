@@ -3,8 +3,8 @@
 import functools
 import itertools
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
 from typing import Annotated, ClassVar, Literal
 
 import pydantic
@@ -42,6 +42,7 @@ class FalseBelief(QuestionSet):
     """The first `size` questions of a split. They never depend on a run's seed."""
 
     trainable: ClassVar[bool] = True
+    prefix: ClassVar[str] = "false_belief"
 
     split: Split
     size: Count | None = None
@@ -56,38 +57,47 @@ class FalseBelief(QuestionSet):
 
     @functools.cached_property
     def _items(self) -> list[Item]:
-        return [self._item(index) for index in range(self.size or SIZES[self.split])]
+        items = itertools.chain.from_iterable(map(self._questions, itertools.count()))
+        return list(itertools.islice(items, self.size or SIZES[self.split]))
 
-    def _item(self, index: int) -> Item:
+    def _questions(self, index: int) -> Iterator[Item]:
+        """Yield the questions about the story with this number."""
         order, placement, position = CELLS[index % len(CELLS)]
-        rng = random.Random(derive_seed("false_belief", self.split, index))
+        rng = random.Random(derive_seed(self.prefix, self.split, index))
         story = _draw(rng, order)
         while not story.suits(placement, self.split):
             story = _draw(rng, order)
 
-        world, answer = story.world, story.world.places[placement]
-        options = rng.sample([place for place in world.places if place != answer], PLACEMENTS - 1)
-        options.insert(position, answer)
+        options = draw_options(rng, story.world, position)
         distracted = story.with_distractions(rng, self.distractors)
-        name = f"false_belief/{self.split}/{index}"
+        name, reasons = f"{self.prefix}/{self.split}/{index}", rationale(story.text, story.world)
+        yield self._item(name, story, distracted, options, reasons)
+
+    def _item(
+        self, name: str, story: "Story", distracted: str, options: tuple[str, ...], reasons: tuple[str, ...]
+    ) -> Item:
+        world = story.world
+        first, *second = world.asked
+        asking = f"does {first} think {second[0]} will" if second else f"will {first}"
+        answer = world.belief(world.asked)
         return Item(
             id=name,
             story_id=name,
             story=distracted if self.distracted else story.text,
-            question=question(world),
-            options=tuple(options),
-            answer=position,
+            question=f"Where {asking} look for the {world.thing}?",
+            options=options,
+            answer=options.index(answer),
             categories={
-                "order": "first" if order == 1 else "second",
+                "order": "second" if second else "first",
                 "belief": "true" if answer == world.places[-1] else "false",
             },
-            rationale=rationale(story.text, world),
+            rationale=reasons,
             distracted_story=distracted if self.distractors and not self.distracted else None,
-            world=world.record(),
+            world=asdict(world),
         )
 
     def notes(self) -> list[str]:
-        return ["false_belief is a generated test bed. A result on it is no ToMBench or BigToM result."]
+        return [f"{self.prefix} is a generated test bed. A result on it is no ToMBench or BigToM result."]
 
 
 @dataclass(frozen=True)
@@ -150,7 +160,9 @@ def _draw(rng: random.Random, order: int) -> Story:
     return Story(sentences, mover, World(thing, places, seen, rng.sample(watchers, order), leavers=watchers))
 
 
-def question(world: World) -> str:
-    if len(world.asked) == 1:
-        return f"Where will {world.asked[0]} look for the {world.thing}?"
-    return f"Where does {world.asked[0]} think {world.asked[1]} will look for the {world.thing}?"
+def draw_options(rng: random.Random, world: World, position: int) -> tuple[str, ...]:
+    """Return the places in a random order, with the answer at `position`."""
+    answer = world.belief(world.asked)
+    options = rng.sample([place for place in world.places if place != answer], PLACEMENTS - 1)
+    options.insert(position, answer)
+    return tuple(options)

@@ -1,8 +1,9 @@
 """The facts behind a story: where a thing was put, and who was there to see it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+
+from socialexp.questions.item import Item
 
 # Common words, mostly one token each, keep a prompt cheap for a very small model.
 NAMES = (
@@ -34,9 +35,8 @@ class World:
         """Return the last place that all of `people` saw: where the first thinks the second thinks it is."""
         return self.seen_by_all(people)[-1]
 
-    def record(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "World":
-        return cls(**record)
+    @staticmethod
+    def of(item: Item) -> "World":
+        """Return the facts behind a generated question."""
+        assert item.world is not None
+        return World(**item.world)
