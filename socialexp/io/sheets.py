@@ -27,9 +27,14 @@ _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 
 
+def folded(text: str) -> str:
+    """Normalise a text's case, its spacing, the width of its letters and how its accents are coded."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
 def column_name(header: str) -> str:
     """Normalise a heading, so that "Option A", " option-a " and "OPTION_A" all give "option_a"."""
-    return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", header).casefold()))
+    return "_".join(re.findall(r"[^\W_]+", folded(header)))
 
 
 def read_table(path: Path | str, /, **columns: type[str | int | float]) -> list[dict[str, Any]]:

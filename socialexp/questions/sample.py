@@ -1,11 +1,11 @@
 """Choosing part of a set, and telling whether two sets share questions."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from socialexp.errors import UserError
 from socialexp.io.hashing import derive_seed, seeded_sample
+from socialexp.io.sheets import folded
 from socialexp.pipeline.component import Count, component
 from socialexp.questions.item import Item, QuestionSet
 
@@ -36,7 +36,7 @@ def by_question(items: Iterable[Item]) -> dict[str, list[Item]]:
 
 def wording(item: Item) -> str:
     """Return a key for detecting duplicate questions that ignores case, spacing, punctuation and options."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", item.story + item.question).casefold()))
+    return "".join(filter(str.isalnum, folded(item.story + item.question)))
 
 
 def refuse_shared(training: Sequence[Item], test: Sequence[Item], benchmark: str) -> None:

@@ -140,7 +140,7 @@ def test_a_bad_record_is_named(tmp_path, change, message):
 
 
 @quick
-@given(st.dictionaries(st.sampled_from([*RECORD, "parsed_conversation"]), json_values, max_size=2), texts)
+@given(st.dictionaries(st.sampled_from(list(RECORD)), json_values, max_size=2), texts)
 def test_any_record_is_an_episode_or_a_clear_error(change, transcript):
     for record in (RECORD | change, RECORD | {"raw_messages": None, "social_interactions": transcript}):
         with suppress(UserError):

@@ -1,4 +1,4 @@
-"""Reading SOTOPIA's episode exports: with raw messages, with a transcript alone, or as shown to raters."""
+"""Reading SOTOPIA's episode exports: with raw messages, or with a transcript alone."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -54,29 +54,13 @@ class _Export(BaseModel, defer_build=True):
     forfeit: str | None = None
 
 
-class _Utterance(BaseModel, defer_build=True):
-    speaker: str
-    dialogue: str
-
-
-class _Shown(BaseModel, defer_build=True):
-    """The `data` column of SOTOPIA-pi's human ratings."""
-
-    episode_id: str = ""
-    scenario: str
-    names: tuple[str, str]
-    personal_info: dict[str, dict[str, str]]
-    social_goal: dict[str, str]
-    parsed_conversation: list[_Utterance]
-
-
 Exported = tuple[Episode, list[str]]
 """An episode, and the names of the models in its seats if the file has them."""
 
 
-def read_export(path: Path) -> Iterator[Exported]:
-    """Yield each episode of a file. Episodes or tasks share an id only if they are the same."""
-    yield from told_apart(list(as_exported(path)))
+def read_export(path: Path) -> list[Exported]:
+    """Return a file's episodes. Episodes or tasks share an id only if they are the same."""
+    return told_apart(list(as_exported(path)))
 
 
 def told_apart(exported: Sequence[Exported]) -> list[Exported]:
@@ -97,14 +81,14 @@ def _with_own_ids(things: Sequence[Named]) -> list[Named]:
 
 def as_exported(path: Path) -> Iterator[Exported]:
     """Yield each episode of a file under the ids that its own record gives it."""
-    for place, record in _records(path):
+    for place, record in episode_records(path):
         if "format" in record:
             check_format(record, path)
         episode = exported_episode(record, place)
         yield episode, (record.get("experiment_model_name_pairs") or [])[1:]  # The first is the judge.
 
 
-def _records(path: Path) -> list[tuple[str, Any]]:
+def episode_records(path: Path) -> list[tuple[str, Any]]:
     """Return the records of a file that has one a line, or all in one JSON list, each with its place."""
     if not (text := read_text(path)).lstrip().startswith("["):
         return [(f"{path}, line {number}", record) for number, record in numbered_jsonl(path)]
@@ -115,11 +99,8 @@ def _records(path: Path) -> list[tuple[str, Any]]:
 
 
 def exported_episode(record: Mapping[str, Any], place: str) -> Episode:
-    """Parse a record in any of the export formats. `place` is its location, for error messages."""
-    if "parsed_conversation" in record:
-        export = _as_export(checked(_Shown, record, place))
-    else:
-        export = checked(_Export, record, place)
+    """Parse one record of an export. `place` is its location, for error messages."""
+    export = checked(_Export, record, place)
     names = _by_seat(export)
     if set(names) != set(export.social_goals):
         raise UserError(f"{place}: social_goals must name the same two agents as agents_background.")
@@ -147,25 +128,6 @@ def exported_episode(record: Mapping[str, Any], place: str) -> Episode:
     )
     name = export.episode_id or digest(record)[:16]
     return Episode(name, task, tuple(turns), scores, error, forfeit=export.forfeit)
-
-
-def _as_export(shown: _Shown) -> _Export:
-    def background(name: str) -> str:
-        info = shown.personal_info.get(name, {})
-        public = "; ".join(info[k] for k in ("age", "profession", "pronouns", "interests") if info.get(k))
-        return f"{public} {PERSONALITY} {info.get('personality', '')} One{SECRETS} {info.get('secrets', '')}"
-
-    return _Export.model_construct(
-        episode_id=shown.episode_id,
-        scenario=shown.scenario,
-        agents_background={name: background(name) for name in shown.names},
-        social_goals=shown.social_goal,
-        social_interactions="",
-        raw_messages=[
-            [(said.speaker, ENVIRONMENT, said.dialogue.strip().removeprefix(f"{said.speaker} "))]
-            for said in shown.parsed_conversation
-        ],
-    )
 
 
 def _by_seat(export: _Export) -> list[str]:

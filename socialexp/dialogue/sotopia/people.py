@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from socialexp.dialogue.dimensions import DIMENSIONS, Dimension
 from socialexp.dialogue.episodes import Episode
-from socialexp.dialogue.sotopia.export import LEFT
+from socialexp.dialogue.sotopia.export import ENVIRONMENT, LEFT, PERSONALITY, SECRETS
 from socialexp.dialogue.sotopia.export_reading import exported_episode, read_export
 from socialexp.dialogue.sotopia.records import checked
 from socialexp.dialogue.state import Turn
@@ -61,13 +62,12 @@ def read_rated_episodes(paths: list[Path]) -> list[RatedEpisode]:
         )
         for line, row in rows:
             place = f"{path}, line {line}"
-            shown = _json_object(row["data"], place)
-            if not shown.get("parsed_conversation"):
+            if not (export := _as_export(row["data"], place)):
                 continue
             if not row["pk"]:
                 raise UserError(f"{place}: pk, the episode's id, is empty. Restore the file.")
             if row["pk"] not in rated:
-                episode = exported_episode(shown | {"episode_id": row["pk"]}, place)
+                episode = exported_episode(export | {"episode_id": row["pk"]}, place)
                 rated[row["pk"]] = RatedEpisode(episode, defaultdict(list))
             for column, key in COLUMNS.items():
                 rated[row["pk"]].ratings[key].append(_score(row[column], key[1], f"{place}, {column}"))
@@ -76,22 +76,34 @@ def read_rated_episodes(paths: list[Path]) -> list[RatedEpisode]:
     return list(rated.values())
 
 
-def _json_object(cell: str, place: str) -> dict[str, Any]:
+def _as_export(cell: str, place: str) -> dict[str, Any] | None:
+    """Return what a rater was shown as the record of an export, or None if it has no transcript."""
     try:
-        if isinstance(found := json.loads(cell), dict):
-            return found
-    except (ValueError, RecursionError):
-        pass
-    raise UserError(f"{place}: the data column does not hold an episode as JSON. Restore the file.")
+        if not (said := (shown := json.loads(cell)).get("parsed_conversation")):
+            return None
+        return {
+            "scenario": shown["scenario"],
+            "agents_background": {name: _background(shown["personal_info"][name]) for name in shown["names"]},
+            "social_goals": shown["social_goal"],
+            "raw_messages": [
+                [(one["speaker"], ENVIRONMENT, one["dialogue"].strip().removeprefix(f"{one['speaker']} "))]
+                for one in said
+            ],
+        }
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise UserError(f"{place}: the data column holds no episode as JSON. Restore the file.") from None
+
+
+def _background(info: dict[str, str]) -> str:
+    public = "; ".join(info[key] for key in ("age", "profession", "pronouns", "interests") if info.get(key))
+    return f"{public} {PERSONALITY} {info.get('personality', '')} One{SECRETS} {info.get('secrets', '')}"
 
 
 def _score(cell: str, dimension: Dimension, place: str) -> float:
     scale = DIMENSIONS[dimension]
-    try:
+    with suppress(ValueError):
         if scale.low <= float(cell) <= scale.high:
             return float(cell)
-    except ValueError:
-        pass
     raise UserError(f"{place}: {cell!r} is not a score from {scale.low} to {scale.high}. Restore the file.")
 
 

@@ -1,6 +1,5 @@
 """Reading one episode from a file: as a run stored it, as SOTOPIA exports it, or as a user typed it."""
 
-import unicodedata
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,13 +9,14 @@ import pydantic
 
 from socialexp.dialogue.actions import read_action
 from socialexp.dialogue.episodes import Episode
-from socialexp.dialogue.sotopia.export_reading import exported_episode
+from socialexp.dialogue.sotopia.export_reading import episode_records, exported_episode
 from socialexp.dialogue.sotopia.records import Person, Scenario, checked
 from socialexp.dialogue.sotopia.scenarios import cast_tasks
 from socialexp.dialogue.state import Task, Turn
 from socialexp.errors import Unreadable, UserError
-from socialexp.io.entries import placed_records
-from socialexp.io.files import check_format, numbered_jsonl, read_json
+from socialexp.io.entries import RECORD_SUFFIXES, placed_records
+from socialexp.io.files import check_format, read_json
+from socialexp.io.sheets import folded
 
 
 class Typed(Scenario):
@@ -47,25 +47,22 @@ def read_transcript(path: Path, episode: int | str = 1) -> Episode:
 
 
 def _entries(path: Path) -> list[tuple[str, Any]]:
-    suffix = path.suffix.lower()
     if path.is_dir():
-        return _entries(path / "episodes.jsonl")
-    if suffix in (".jsonl", ".ndjson"):
-        return [(f"{path}, line {number}", record) for number, record in numbered_jsonl(path)]
+        path /= "episodes.jsonl"
+    if (suffix := path.suffix.lower()) not in RECORD_SUFFIXES:
+        raise UserError(f"{path} is not a run's folder, nor a .yaml, .json or .jsonl file. Check the path.")
     if suffix in (".yaml", ".yml"):
         return placed_records(path) or [(str(path), None)]
-    if suffix != ".json":
-        raise UserError(f"{path} is not a run's folder, nor a .yaml, .json or .jsonl file. Check the path.")
-    content = read_json(path)  # Parse real JSON types: an export's scores must stay numbers.
-    if isinstance(content, list):
-        return [(f"{path}, entry {number}", record) for number, record in enumerate(content, 1)]
-    return [(str(path), content)]
+    # JSON is not read as typed: a stored episode's numbers must stay numbers.
+    if suffix == ".json" and not isinstance(content := read_json(path), list):
+        return [(str(path), content)]
+    return episode_records(path)
 
 
 def _episode(record: Mapping[str, Any], path: Path, place: str) -> Episode:
     if "format" in record:
         check_format(record, path)
-    if "agents_background" in record or "parsed_conversation" in record:
+    if "agents_background" in record:
         return exported_episode(record, place)
     if "task" in record:
         stored = checked(Stored, record, place)
@@ -75,7 +72,7 @@ def _episode(record: Mapping[str, Any], path: Path, place: str) -> Episode:
 
 def _typed_episode(typed: Typed, name: str, place: str) -> Episode:
     (task,) = cast_tasks({typed.id or name: typed}, {})
-    names = [_folded(character.name) for character in task.characters]
+    names = [folded(character.name) for character in task.characters]
     turns: list[Turn] = []
     for number, line in enumerate(typed.turns, 1):
         if not isinstance(line, dict) or [type(text) for text in line.values()] != [str]:
@@ -83,21 +80,16 @@ def _typed_episode(typed: Typed, name: str, place: str) -> Episode:
                 f"{place}, turn {number}: write a name, a colon, and the words in quotation marks."
             )
         ((speaker, text),) = line.items()
-        if _folded(speaker) not in names:
+        if folded(speaker) not in names:
             known = " and ".join(character.name for character in task.characters)
             raise UserError(f"{place}, turn {number}: {speaker!r} speaks, but the characters are {known}.")
         if turns and turns[-1].kind == "leave":
             raise UserError(f"{place}, turn {number}: it follows a [leave]. Remove one of the two.")
         try:
-            turns.append(read_action(text, names.index(_folded(speaker))))
+            turns.append(read_action(text, names.index(folded(speaker))))
         except Unreadable as problem:
             raise UserError(f'{place}, turn {number}: {problem}. For silence, write "[pass]".') from None
     if turns[0].seat == 1:  # Seat 0 opens every dialogue, and so every rollout from an empty history.
         task = replace(task, characters=task.characters[::-1], goals=task.goals[::-1])
         turns = [replace(turn, seat=1 - turn.seat) for turn in turns]
     return Episode(task.id, task, tuple(turns))
-
-
-def _folded(name: str) -> str:
-    """Return a name without what a reader cannot tell apart: its case, its spacing, how accents are coded."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

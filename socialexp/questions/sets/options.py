@@ -2,10 +2,10 @@
 
 import random
 import re
-import unicodedata
 from collections.abc import Sequence
 
 from socialexp.io.hashing import derive_seed, digest
+from socialexp.io.sheets import folded
 from socialexp.questions.item import LETTERS
 
 _MARK = r"[(（]?{}\s?[.)）:：、．]\s*"
@@ -39,10 +39,10 @@ def answer_index(answer: str, options: Sequence[str]) -> int:
     """Return the option that a letter, a text or both name. Raises `ValueError` unless exactly one fits."""
     answer = answer.strip()
     found = {i for i, option in enumerate(options) if option == answer}
-    found = found or {i for i, option in enumerate(options) if _folded(option) == _folded(answer)}
+    found = found or {i for i, option in enumerate(options) if folded(option) == folded(answer)}
     for index, (letter, option) in enumerate(zip(LETTERS, options, strict=False)):
-        mark = re.match(rf"\(?{letter}(?:\s?[.):、。]\s*|$)", _folded(answer), re.I)
-        if mark and mark.string[mark.end() :] in ("", _folded(option)):
+        mark = re.match(rf"\(?{letter}(?:\s?[.):、。]\s*|$)", folded(answer), re.I)
+        if mark and mark.string[mark.end() :] in ("", folded(option)):
             found.add(index)
     if len(found) > 1:
         letters = " or ".join(LETTERS[index] for index in sorted(found))
@@ -55,11 +55,6 @@ def answer_index(answer: str, options: Sequence[str]) -> int:
             f"the answer {answer[:60]!r} is neither a letter from A to {last} nor an option's text"
         )
     return found.pop()
-
-
-def _folded(text: str) -> str:
-    """Normalise the text's case, its spacing, and the width of its letters and punctuation."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def placed(options: Sequence[str], key: str) -> tuple[str, ...]:
