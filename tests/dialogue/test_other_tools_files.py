@@ -10,8 +10,10 @@ from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.sotopia.export import export_record
 from socialexp.dialogue.sotopia.export_reading import exported_episode, read_export
 from socialexp.dialogue.sotopia.scenarios import Scenarios
-from socialexp.dialogue.sotopia.tasks import FILES, Sotopia, SotopiaPi, _from_hub
+from socialexp.dialogue.sotopia.tasks import FILES, PI_FILE, Sotopia, SotopiaPi
 from socialexp.dialogue.sotopia.transcripts import read_transcript
+from socialexp.errors import UserError
+from socialexp.io.downloads import hub_snapshot
 from tests.dialogue.samples import TASK, dialogue_of, read_lines, write_lines
 
 MODELS = "experiment_model_name_pairs"
@@ -66,9 +68,16 @@ def test_sotopias_tasks_read_alike_from_objects_keyed_by_id(real_data, tmp_path)
     assert Scenarios(path=tmp_path).tasks() == Sotopia().tasks()
 
 
-def test_sotopia_pi_is_fetched_at_one_commit(monkeypatch):
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, revision="main", **__: revision)
-    assert _from_hub.__wrapped__().name == "e583406958ff132f6749ca87a2f9aa31ae3c0fa1"
+def test_sotopia_pi_is_fetched_at_one_commit(monkeypatch, tmp_path):
+    monkeypatch.delenv("SOCIALEXP_DATA", raising=False)
+    monkeypatch.setattr("huggingface_hub.repo_info", lambda *_, **__: None)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, revision, **__: tmp_path / revision)
+    monkeypatch.setattr("socialexp.dialogue.sotopia.tasks.hub_snapshot", hub_snapshot.__wrapped__)
+    with pytest.raises(UserError, match=r"Cannot download.*set data\.path"):
+        SotopiaPi().contents()
+    (folder := tmp_path / "e583406958ff132f6749ca87a2f9aa31ae3c0fa1").mkdir()
+    (folder / PI_FILE).touch()
+    assert SotopiaPi().contents() == folder / PI_FILE
 
 
 def test_an_export_reads_alike_as_one_list_with_curled_marks_and_scores_as_text(real_data, tmp_path):

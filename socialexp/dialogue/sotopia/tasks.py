@@ -12,7 +12,7 @@ from socialexp.dialogue.sotopia.scenarios import PROFILES, cast_tasks, read_cast
 from socialexp.dialogue.state import Task
 from socialexp.dialogue.tasks import TaskSet
 from socialexp.errors import UserError, warn
-from socialexp.io.downloads import data_file
+from socialexp.io.downloads import data_file, hub_snapshot
 from socialexp.pipeline.component import component
 
 HARD_SEATS = {
@@ -36,6 +36,10 @@ HARD_SEATS = {
 FILES = ("environment_profiles.jsonl", "env_agent_combo_storages.jsonl", PROFILES)
 PI_REPOSITORY, PI_FILE = "cmu-lti/sotopia-pi", "sotopia_pi_episodes.jsonl"
 PI_REVISION = "e583406958ff132f6749ca87a2f9aa31ae3c0fa1"
+_PI_REMEDY = (
+    f"The file is {PI_FILE} in the Hugging Face data set {PI_REPOSITORY}: set data.path to a copy, "
+    "or train on data=scenarios or data=bargain."
+)
 
 
 @component
@@ -115,12 +119,15 @@ class SotopiaPi(TaskSet):
     def contents(self) -> Path:
         if self.path:
             return self.path
-        if not os.environ.get("SOCIALEXP_DATA"):
-            return _from_hub()
-        try:
-            return data_file(f"sotopia_pi/{PI_FILE}")
-        except UserError as error:
-            raise UserError(f"{error} {_PI_REMEDY}") from None
+        if os.environ.get("SOCIALEXP_DATA"):
+            try:
+                return data_file(f"sotopia_pi/{PI_FILE}")
+            except UserError as error:
+                raise UserError(f"{error} {_PI_REMEDY}") from None
+        folder = hub_snapshot(PI_REPOSITORY, "dataset", PI_REVISION, (PI_FILE,))
+        if not folder or not (folder / PI_FILE).is_file():
+            raise UserError(f"Cannot download SOTOPIA-pi. {_PI_REMEDY}")
+        return folder / PI_FILE
 
     @functools.cached_property
     def _as_exported(self) -> list[Exported]:
@@ -142,21 +149,3 @@ class SotopiaPi(TaskSet):
                 f"{self.contents()} holds no episode outside SOTOPIA's test scenarios to train on."
             )
         return kept
-
-
-_PI_REMEDY = (
-    f"The file is {PI_FILE} in the Hugging Face data set {PI_REPOSITORY}: set data.path to a copy, "
-    "or train on data=scenarios or data=bargain."
-)
-
-
-@functools.cache
-def _from_hub() -> Path:
-    import huggingface_hub
-
-    try:
-        return Path(
-            huggingface_hub.hf_hub_download(PI_REPOSITORY, PI_FILE, repo_type="dataset", revision=PI_REVISION)
-        )
-    except OSError as error:
-        raise UserError(f"Cannot download SOTOPIA-pi ({type(error).__name__}). {_PI_REMEDY}") from None
