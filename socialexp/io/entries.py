@@ -12,7 +12,7 @@ import yaml
 from socialexp.errors import UserError
 from socialexp.io.files import numbered_jsonl, parse_json, read_text
 from socialexp.io.strict_yaml import MAX_YAML_BYTES, parse_yaml
-from socialexp.io.unquoted import check_whole
+from socialexp.io.unquoted import cuts
 
 RECORD_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
 _BEFORE_VALUE = re.compile(r"\s*[\[{,:]\s*")
@@ -65,7 +65,8 @@ def _json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
 def _numbered_yaml(path: Path) -> list[Entry]:
     text = read_text(path, MAX_YAML_BYTES)
     root, whole = parse_yaml(text, path, empty_nulls=True)
-    check_whole(text, path)
+    if cut := next(cuts(text), None):
+        raise UserError(cut.message(path))
     if isinstance(root, yaml.SequenceNode):
         return [(node.start_mark.line + 1, None, one) for node, one in zip(root.value, whole, strict=True)]
     if root and _holds_entries(whole):

@@ -65,10 +65,6 @@ def numbered_jsonl(path: Path, decoder: json.JSONDecoder = _JSON) -> Iterator[tu
             yield number, record
 
 
-def read_jsonl(path: Path) -> list[dict[str, Any]]:
-    return [record for _, record in numbered_jsonl(path)]
-
-
 def read_yaml(path: Path) -> Any:
     """Read YAML with every scalar as text, so that `no` or `1.10` stays as it was typed."""
     return parse_yaml(read_text(path, MAX_YAML_BYTES), path)[1]
@@ -103,17 +99,19 @@ def write_text(path: Path, text: str) -> None:
         file.write(text)
 
 
+def _stamped(record: Mapping[str, Any], indent: int | None = None) -> str:
+    return json.dumps({"format": FORMAT, **record}, ensure_ascii=False, allow_nan=False, indent=indent) + "\n"
+
+
 def write_json(path: Path, record: Mapping[str, Any]) -> None:
     """Store one record, stamped with the format version."""
-    stamped = {"format": FORMAT, **record}
-    write_text(path, json.dumps(stamped, ensure_ascii=False, allow_nan=False, indent=1) + "\n")
+    write_text(path, _stamped(record, indent=1))
 
 
 def write_jsonl(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
     """Store one record per line, each stamped with the format version."""
     with atomic(path) as file:
-        for record in records:
-            file.write(json.dumps({"format": FORMAT, **record}, ensure_ascii=False, allow_nan=False) + "\n")
+        file.writelines(map(_stamped, records))
 
 
 def load_json(path: Path) -> dict[str, Any]:
@@ -123,15 +121,14 @@ def load_json(path: Path) -> dict[str, Any]:
 
 def load_jsonl(path: Path) -> list[dict[str, Any]]:
     """Read the records that `write_jsonl` stored, checking and removing their format version."""
-    return [_unstamp(record, path) for record in read_jsonl(path)]
+    return [_unstamp(record, path) for _, record in numbered_jsonl(path)]
 
 
 def append_json(path: Path, record: Mapping[str, Any]) -> int:
     """Add a stamped line to a file that no other process writes, and return its offset for `load_json_at`."""
-    line = json.dumps({"format": FORMAT, **record}, ensure_ascii=False, allow_nan=False) + "\n"
     with path.open("ab") as file:
         offset = file.tell()
-        file.write(line.encode(errors="backslashreplace"))
+        file.write(_stamped(record).encode(errors="backslashreplace"))
     return offset
 
 

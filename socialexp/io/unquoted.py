@@ -2,21 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeGuard
+from typing import NamedTuple, TypeGuard
 
 import yaml
-
-from socialexp.errors import UserError
 
 _COMMENT = re.compile(r"([ \t]+|[ \t]*\n[ \t]+(?=#\d))#([^\n]*)")
 _THOUSANDS = re.compile(r"(?<=\d),\d{3}(?!\d)")
 _QUOTE = "Put the whole text in quotation marks."
 
 
-@dataclass(frozen=True)
-class Cut:
+class Cut(NamedTuple):
     """A place where YAML drops or splits off what may be part of a text."""
 
     line: int
@@ -26,12 +22,6 @@ class Cut:
 
     def message(self, path: Path | str) -> str:
         return f"{path}, line {self.line}: {self.problem}"
-
-
-def check_whole(text: str, path: Path) -> None:
-    """Raise `UserError` wherever valid YAML may cut a text short."""
-    if cut := next(cuts(text), None):
-        raise UserError(cut.message(path))
 
 
 def cuts(text: str) -> Iterator[Cut]:

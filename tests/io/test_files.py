@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from socialexp.errors import UserError
 from socialexp.io import downloads
-from socialexp.io.files import load_jsonl, read_jsonl, read_yaml, write_jsonl, write_text
+from socialexp.io.files import load_jsonl, numbered_jsonl, read_yaml, write_jsonl, write_text
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
@@ -22,7 +22,7 @@ def test_any_text_survives_storing(tmp_path_factory, texts):
 
 def test_a_file_saved_on_windows_reads_like_a_clean_one(tmp_path):
     (tmp_path / "f").write_bytes('\ufeff{"a": "é"}\r\n\r\n{"a": "好"}\r\n'.encode())
-    assert read_jsonl(tmp_path / "f") == [{"a": "é"}, {"a": "好"}]
+    assert list(numbered_jsonl(tmp_path / "f")) == [(1, {"a": "é"}), (3, {"a": "好"})]
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_a_file_saved_on_windows_reads_like_a_clean_one(tmp_path):
 def test_a_bad_line_is_named(tmp_path, content, message):
     (tmp_path / "f").write_bytes(content)
     with pytest.raises(UserError, match=message):
-        read_jsonl(tmp_path / "f")
+        list(numbered_jsonl(tmp_path / "f"))
 
 
 def test_typed_yaml_stays_text(tmp_path):
