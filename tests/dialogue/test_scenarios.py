@@ -15,8 +15,7 @@ from socialexp.dialogue.data import TrainingTasks
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.prompts import briefing
 from socialexp.dialogue.sotopia.export import export_record
-from socialexp.dialogue.sotopia.markup import marked_up_task
-from socialexp.dialogue.sotopia.records import Scenario, checked
+from socialexp.dialogue.sotopia.records import Scenario, checked, marked_up_task
 from socialexp.dialogue.sotopia.scenarios import Scenarios
 from socialexp.dialogue.sotopia.tasks import Sotopia, SotopiaPi
 from socialexp.dialogue.state import Character, Task

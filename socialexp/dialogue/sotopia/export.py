@@ -7,7 +7,6 @@ from socialexp.dialogue.dimensions import with_overall
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.parties import Scores
 from socialexp.dialogue.prompts import briefing
-from socialexp.dialogue.sotopia.markup import marked_up_scenario
 from socialexp.dialogue.state import Character, Turn
 
 ENVIRONMENT = "Environment"
@@ -23,11 +22,12 @@ def export_record(episode: Episode, models: Sequence[str]) -> dict[str, Any]:
     """
     task, names = episode.task, [character.name for character in episode.task.characters]
     rewards = [_rewards(seat) for seat in episode.scores] if episode.scores else None
+    hidden = f' <p viewer="environment">{task.judge_notes}</p>' if task.judge_notes else ""
     return {
         "episode_id": episode.id,
         "environment_id": task.scenario_id,
         "experiment_model_name_pairs": list(models),
-        "scenario": marked_up_scenario(task),
+        "scenario": task.scenario + hidden,
         "agents_background": {character.name: _background(character) for character in task.characters},
         "social_goals": dict(zip(names, task.goals, strict=True)),
         "raw_messages": _rounds(episode, names),

@@ -12,8 +12,7 @@ from socialexp.dialogue.dimensions import DIMENSIONS
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.parties import Scores
 from socialexp.dialogue.sotopia.export import ENVIRONMENT, LEFT, PASSED, PERSONALITY, SECRETS
-from socialexp.dialogue.sotopia.markup import marked_up_task
-from socialexp.dialogue.sotopia.records import checked
+from socialexp.dialogue.sotopia.records import checked, marked_up_task
 from socialexp.dialogue.state import ActionKind, Character, Task, Turn
 from socialexp.errors import UserError
 from socialexp.io.files import check_format, numbered_jsonl, parse_json, read_text

@@ -4,8 +4,7 @@ import functools
 from collections import defaultdict
 from pathlib import Path
 
-from socialexp.dialogue.sotopia.markup import marked_up_task
-from socialexp.dialogue.sotopia.records import Combo, Profile, Scenario, read_records
+from socialexp.dialogue.sotopia.records import Combo, Profile, Scenario, marked_up_task, read_records
 from socialexp.dialogue.state import Character, Task
 from socialexp.dialogue.tasks import TaskSet
 from socialexp.errors import UserError

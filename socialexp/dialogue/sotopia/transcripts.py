@@ -15,7 +15,7 @@ from socialexp.dialogue.sotopia.scenarios import cast_tasks
 from socialexp.dialogue.state import Task, Turn
 from socialexp.errors import Unreadable, UserError
 from socialexp.io.entries import RECORD_SUFFIXES, placed_records
-from socialexp.io.files import check_format, read_json
+from socialexp.io.files import check_format, read_json, read_text
 from socialexp.io.sheets import folded
 
 
@@ -54,8 +54,8 @@ def _entries(path: Path) -> list[tuple[str, Any]]:
     if suffix in (".yaml", ".yml"):
         return placed_records(path) or [(str(path), None)]
     # JSON is not read as typed: a stored episode's numbers must stay numbers.
-    if suffix == ".json" and not isinstance(content := read_json(path), list):
-        return [(str(path), content)]
+    if suffix == ".json" and not read_text(path).lstrip().startswith("["):
+        return [(str(path), read_json(path))]
     return episode_records(path)
 
 

@@ -55,6 +55,7 @@ def _draw(rng: random.Random) -> Story:
     *others, final = rng.sample(watchers, len(watchers))
     sentences = [f"{', '.join(others)} and {final} watch {mover} hide the {thing} in the {places[0]}."]
     for placement, place in enumerate(places):
-        sentences += [f"{mover} moves it to the {place}."] if placement else []
+        if placement:
+            sentences.append(f"{mover} moves it to the {place}.")
         sentences += [f"{person} leaves." for person in watchers if last_seen[person] == placement]
     return Story(sentences, mover, World(thing, places, seen, asked=(), leavers=watchers))
