@@ -81,9 +81,10 @@ def _as_export(cell: str, place: str) -> dict[str, Any] | None:
     try:
         if not (said := (shown := json.loads(cell)).get("parsed_conversation")):
             return None
+        people = shown["personal_info"]
         return {
             "scenario": shown["scenario"],
-            "agents_background": {name: _background(shown["personal_info"][name]) for name in shown["names"]},
+            "agents_background": {name: _background(people.get(name, {})) for name in shown["names"]},
             "social_goals": shown["social_goal"],
             "raw_messages": [
                 [(one["speaker"], ENVIRONMENT, one["dialogue"].strip().removeprefix(f"{one['speaker']} "))]
