@@ -69,14 +69,16 @@ def test_it_behaves_like_a_dict(crowded, tmp_path, request):
 def test_files_memory_and_reads_do_not_grow_with_the_entries(tmp_path, monkeypatch):
     monkeypatch.setattr(log_store, "SHARDS", 1)  # So these are as many as each shard holds of a million.
     store, open_files = LogStore(tmp_path), len(os.listdir("/dev/fd"))  # noqa: PTH208
+    for number in range(6000):  # Tracing is slow, so it covers only the last entries.
+        store.put(str(number), number)
     tracemalloc.start()
     try:
-        for number in range(8000):
+        for number in range(6000, 8000):
             store.put(str(number), number)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert peak < 100_000  # A dict of the keys would take 600,000.
+    assert peak < 25_000  # A dict of the traced keys would take 150,000.
     assert (len(list(tmp_path.iterdir())), len(os.listdir("/dev/fd"))) == (3, open_files)  # noqa: PTH208
 
     reads, pread = [], os.pread
