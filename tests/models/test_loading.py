@@ -1,6 +1,7 @@
 """Weights are loaded whole or refused, from a folder or the hub's cache, and merged whole."""
 
 import http.server
+import json
 import os
 import shutil
 import socket
@@ -141,6 +142,15 @@ def test_training_on_from_an_adapter_never_ignores_the_settings(tiny_model, tmp_
     for lora in (Lora(rank=4, alpha=8), None):
         (model := local(tmp_path, lora=lora)).check_trainable()
         torch.testing.assert_close(loading.load_trainable(model, 0)(input_ids=IDS).logits, expected)
+
+
+def test_no_layer_is_replaced_with_code_from_the_hub(tiny_model, tmp_path):
+    folder = shutil.copytree(tiny_model("qwen3_moe"), tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"experts_implementation": "sonicmoe"}))
+    network, usual = loading.load_base(local(folder)), loading.load_base(local(tiny_model("qwen3_moe")))
+    assert not network.train().use_kernels
+    assert network.config._experts_implementation == usual.config._experts_implementation
 
 
 @contextmanager

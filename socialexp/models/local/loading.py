@@ -58,8 +58,9 @@ def load_base(
         str(downloaded(weights.base)),  # Given a hub id, transformers would ask the hub about a cached model.
         dtype=getattr(torch, model.dtype),
         use_safetensors=True,
-        # It is always named, or config.json could name a kernel to download and run.
+        # Both are always given, or config.json could name a kernel to download and run.
         attn_implementation=support(weights.config()).attention,
+        experts_implementation=None,
         **options,
     )
     network.name_or_path = network.config.name_or_path = weights.base.name  # An adapter records this name.
@@ -74,6 +75,7 @@ def _whole_base(weights: Weights, kind: Any, folder: str | None, **options: Any)
             network, report = kind.from_pretrained(
                 folder,
                 trust_remote_code=False,
+                use_kernels=False,  # On a GPU it would replace layers with code from the hub.
                 output_loading_info=True,
                 ignore_mismatched_sizes=True,
                 **options,
@@ -172,7 +174,7 @@ def check_tensors(model: LocalSettings) -> None:
         tensors = {name: torch.empty(shape, device="meta") for name, shape in shapes.items()}
         given = {"config": network.config, "state_dict": tensors, "attn_implementation": "eager"}
         with unsharded(), torch.random.fork_rng(devices=[]):
-            _whole_base(start, type(network), None, device_map="meta", use_kernels=False, **given)
+            _whole_base(start, type(network), None, device_map="meta", **given)
     if start.adapter:
         _adapter_alone(start)
 
