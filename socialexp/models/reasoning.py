@@ -3,7 +3,6 @@
 A reply is stored as the model wrote it, and is split here each time that it is read.
 """
 
-import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -75,6 +74,9 @@ _FRAME = (
 # A tag is only mentioned if it stands alone between quotation marks, or inside a JSON object's string.
 _QUOTED = r"""(?<![^\s(])[`"'“‘][<\[◁][^\s<>\[\]▷]{1,30}[>\]▷][`"'”’](?!\w)"""
 _JSON_STRING = r'[{,]\s*"[^"\n]{1,80}"\s*:\s*"(?:[^"\\\n]|\\.)*+(?:"|\Z)'
+_OPENS = "|".join(f"(?P<opens_{index}>{markup.opens})" for index, markup in enumerate(MARKUPS))
+_CLOSES = "|".join(markup.closes for markup in MARKUPS if markup.by_template)
+_MARKERS = f"{_QUOTED}|{_JSON_STRING}|{_OPENS}|(?P<closes>{_CLOSES})|(?P<frame>{_FRAME})"
 LONGEST_MARKER = 40
 _FLAGS = re.IGNORECASE | re.MULTILINE
 _THINK_BLOCK = re.compile(r"\s*(?:<think>|</think>)", re.IGNORECASE)
@@ -142,7 +144,7 @@ def think_block(reasoning: str) -> str:
 
 def opened_by(prompt: str) -> str:
     """Return the marker with which a rendered chat template ends, if that opens the reply's reasoning."""
-    found = _last_opening().search(prompt.rstrip()[-LONGEST_MARKER:])
+    found = re.search(rf"(?:{_OPENS})\Z", prompt.rstrip()[-LONGEST_MARKER:], _FLAGS)
     return found[0] if found else ""
 
 
@@ -162,12 +164,12 @@ def closing(prompt: str) -> str:
 def opens_other_markup(template: str) -> bool:
     """Return whether a chat template may open a reply's reasoning with a marker other than <think>."""
     _, opens_reply, ending = template.replace("<think>", "").rpartition("add_generation_prompt")
-    return bool(opens_reply) and any(re.search(markup.opens, ending, _FLAGS) for markup in MARKUPS)
+    return bool(opens_reply and re.search(_OPENS, ending, _FLAGS))
 
 
 def _blocks(text: str, cut_off: bool) -> Iterator[_Block]:
-    position = 0
-    while found := _markers().search(text, position):
+    markers, position = re.compile(_MARKERS, _FLAGS), 0
+    while found := markers.search(text, position):
         kind, _, index = str(found.lastgroup).partition("_")
         position = found.end()
         if kind == "frame":
@@ -190,28 +192,13 @@ def _close(markup: Markup, text: str, position: int, cut_off: bool) -> re.Match[
     Reasoning may draft a block of its own. If that one's close is taken, the real one follows alone,
     and hides the rest. A reply that was cut off may lack the real one, so there the markers must pair up.
     """
+    markers = re.compile(f"{_QUOTED}|(?P<closes>{markup.closes})|(?P<opens>{markup.opens})", _FLAGS)
     depth = 1
-    for found in _markers_of(markup).finditer(text, position):
-        depth += {"opens": cut_off, "closes": -1}.get(str(found.lastgroup), 0)
+    for found in markers.finditer(text, position):
+        if found.lastgroup == "closes":
+            depth -= 1
+        elif found.lastgroup == "opens" and cut_off:
+            depth += 1
         if not depth:
             return found
     return None
-
-
-@functools.cache
-def _markers() -> re.Pattern[str]:
-    opening = [f"(?P<opens_{index}>{markup.opens})" for index, markup in enumerate(MARKUPS)]
-    closing = "|".join(markup.closes for markup in MARKUPS if markup.by_template)
-    return re.compile(
-        "|".join([_QUOTED, _JSON_STRING, *opening, f"(?P<closes>{closing})", f"(?P<frame>{_FRAME})"]), _FLAGS
-    )
-
-
-@functools.cache
-def _last_opening() -> re.Pattern[str]:
-    return re.compile(f"(?:{'|'.join(markup.opens for markup in MARKUPS)})\\Z", _FLAGS)
-
-
-@functools.cache
-def _markers_of(markup: Markup) -> re.Pattern[str]:
-    return re.compile(f"{_QUOTED}|(?P<closes>{markup.closes})|(?P<opens>{markup.opens})", _FLAGS)
