@@ -407,8 +407,7 @@ def test_a_network_in_training_is_left_as_it_was_and_its_updates_are_seen(load):
 
     network(torch.tensor([first.prompt_ids])).logits.square().mean().backward()
     torch.optim.Adam([p for p in network.parameters() if p.requires_grad], lr=0.1).step()
-    decoder.clear()
-    [[second]] = sample(decoder, [request])
+    [[second]] = sample(Decoder(network, tokenizer), [request])
     assert first.token_ids != second.token_ids == generated(network.eval(), tokenizer, request)
 
 

@@ -31,7 +31,7 @@ def test_log_probabilities_and_gradients_are_those_of_an_unpacked_pass(tiny_mode
     folder = tiny_model(architecture)
     model = local(folder, lora=False)
     assert model.support().packs == model.support().decodes == (architecture in PACKED)
-    assert model.adaptations() == ["packing"] * (architecture in PADDED)
+    assert model.adaptations() == (["packing"] if architecture in PADDED else [])
 
     plain = transformers.AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
     expected = torch.cat([plain_log_probs(plain, t.trunk, list(b)) for t in TREES for b in t.branches])

@@ -1,6 +1,5 @@
 """LoRA layers that add their update in place. peft's make three more tensors of the output's size."""
 
-import functools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -18,7 +17,7 @@ def fused_adapters(network: Any) -> AbstractContextManager[None]:
     """Return a context in which the network's plain LoRA layers are fused. Gradients flow as usual."""
     # ZeRO-3 gathers a weight only when its own module is called.
     layers = [] if runtime.current().trainer.zero_stage == 3 else filter(can_fuse, network.modules())
-    return forwards_replaced({layer: fused(layer, _base(layer.base_layer)) for layer in layers})
+    return forwards_replaced({layer: fused(layer, layer.base_layer.forward) for layer in layers})
 
 
 def can_fuse(layer: Any) -> bool:
@@ -49,10 +48,6 @@ def fused(layer: Any, base: Forward) -> Forward:
         return outputs.view(*inputs.shape[:-1], outputs.shape[1])
 
     return forward
-
-
-def _base(layer: nn.Linear) -> Forward:
-    return functools.partial(linear, weight=layer.weight, bias=layer.bias)
 
 
 @contextmanager

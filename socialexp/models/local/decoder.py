@@ -4,7 +4,6 @@ import asyncio
 import copy
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 from socialexp.io.hashing import derive_seed
@@ -19,7 +18,7 @@ from socialexp.models.messages import Reply, Request, Sampling
 class Decoder:
     """The learner's `Sampler`, and the engine of `LocalModel`. Concurrent calls are batched.
 
-    Call `clear` whenever the network's weights change, and leave the network alone while a call is under way.
+    Make a new one when the network's weights change, and leave the network alone while a call is under way.
     """
 
     def __init__(
@@ -44,10 +43,6 @@ class Decoder:
         other.thinking, other.context = thinking, context
         return other
 
-    def clear(self) -> None:
-        """Empty the prefix cache, and free its memory."""
-        self.batcher.prefixes.clear()
-
     async def sample(self, request: Request, count: int) -> list[Reply]:
         """Sample `count` replies.
 
@@ -64,11 +59,8 @@ class Decoder:
         limit = min(request.max_tokens, room)
         noises = [Noise(derive_seed(request.seed, index), limit) for index in range(count)]
         sampling = Sampling(request.temperature, request.top_p, request.top_k)
+        reply = functools.partial(prompter.reply, text, prompt)
         loop = asyncio.get_running_loop()
-
-        def reply(sample: list[int], logprobs: list[float]) -> Reply:
-            found = prompter.reply(text, prompt, tuple(sample))
-            return replace(found, logprobs=tuple(logprobs)) if logprobs else found
 
         def ended(index: int, sample: list[int], logprobs: list[float]) -> None:
             if deliver:  # The program runs on the thread of the forward passes.

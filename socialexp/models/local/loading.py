@@ -180,10 +180,9 @@ def check_tensors(model: LocalSettings) -> None:
 
 
 def check_trainable(model: LocalSettings) -> None:
-    """Raise `UserError` if the model has an adapter, and training could not go on from it as `lora` says."""
-    if (start := model.start()).adapter:
-        sharded = runtime.current().trainer.zero_stage == 3
-        _check_training_on(model, _adapter_alone(start), sharded)
+    """Raise `UserError` unless training can go on from the model's adapter as `lora` says."""
+    sharded = runtime.current().trainer.zero_stage == 3
+    _check_training_on(model, _adapter_alone(model.start()), sharded)
 
 
 def _check_training_on(model: LocalSettings, network: Any, sharded: bool) -> None:

@@ -87,10 +87,3 @@ class PrefixCache:
         siblings = self._by_use.pop(block)
         del siblings[_place(siblings, block.tokens)]
         self.size -= len(block.tokens)
-
-    def clear(self) -> None:
-        for block in self._by_use:
-            block.following.clear()
-        self._first.clear()
-        self._by_use.clear()
-        self.size = 0

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from socialexp.models.local.kv_cache import Layout
 from socialexp.models.local.switches import quietly, unsharded
 
 IMPLEMENTATION = "socialexp_probe"
@@ -96,13 +97,12 @@ class Probe:
 
     def has_uniform_cache(self) -> bool:
         """Return whether `packs` saw one attention call per layer, each of the shape in the config."""
-        heads = self._text.num_attention_heads
         try:
-            kv_heads = getattr(self._text, "num_key_value_heads", None) or heads
-            size = getattr(self._text, "head_dim", None) or self._text.hidden_size // heads
+            layout = Layout(self._network)
         except Exception:  # A config whose layers differ refuses to give one value for all.
             return False
-        return self._calls == [(heads, kv_heads, size, size)] * self._text.num_hidden_layers
+        shape = (self._text.num_attention_heads, layout.kv_heads, layout.head_size, layout.head_size)
+        return self._calls == [shape] * layout.layers
 
     def _trial(self, draw: int) -> _Trial:
         if draw not in self._trials:

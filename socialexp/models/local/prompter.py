@@ -41,7 +41,9 @@ class Prompter:
             raise TooLong(f"a prompt of {len(prompt)} tokens leaves no room in the context for a rating")
         return prompt, spelled
 
-    def reply(self, shown: str, prompt: TokenIds, sample: TokenIds) -> Reply:
+    def reply(
+        self, shown: str, prompt: TokenIds, sample: Sequence[int], logprobs: Sequence[float] = ()
+    ) -> Reply:
         """Build a `Reply` from sampled ids. `shown` is the prompt's text, which may open the reasoning."""
         ended = sample[-1] in self.stop_ids
         # Special tokens are kept, since many models mark their reasoning with them.
@@ -52,7 +54,8 @@ class Prompter:
             prompt_tokens=len(prompt),
             completion_tokens=len(sample),
             prompt_ids=prompt,
-            token_ids=sample,
+            token_ids=tuple(sample),
+            logprobs=tuple(logprobs),
         )
 
 

@@ -89,7 +89,7 @@ class Client:
 
     async def wait_until_up(self, timeout: float, running: Callable[[], bool] = lambda: True) -> None:
         deadline = time.monotonic() + timeout
-        while not await self._is_healthy():
+        while not await self.is_healthy():
             runtime.current().check_stop()
             if not running():
                 raise self.error("ended as it started")
@@ -142,7 +142,7 @@ class Client:
             f"Its log is {self._log}, which ends:\n{_tail(self._log)}"
         )
 
-    async def _is_healthy(self) -> bool:
+    async def is_healthy(self) -> bool:
         try:
             async with asyncio.timeout(10):
                 return (await self._send("/health", None))[0] == 200
@@ -157,7 +157,7 @@ class Client:
             raise self.error(f"answered {path} with no JSON: {text[:80]!r}") from None
 
     async def _call(self, path: str, body: Mapping[str, Any] | None, stoppable: bool = False) -> str:
-        started, patience = time.monotonic(), self._patience * stoppable
+        started, patience = time.monotonic(), self._patience if stoppable else 0.0
         call = asyncio.create_task(self._send_until_answered(path, body, patience))
         try:
             while (await asyncio.wait([call], timeout=4 * POLL_SECONDS))[1]:

@@ -20,7 +20,8 @@ from socialexp.models.local.settings import LocalSettings
 from socialexp.models.local.weights import ADAPTER_CONFIG
 from socialexp.pipeline import runtime
 
-HIGHEST_RANK = 512
+ADAPTER_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+"""The values that --max-lora-rank takes."""
 NOT_PLAIN_LORA: tuple[str, ...] = (
     *("use_dora", "modules_to_save", "lora_bias", "rank_pattern", "alpha_pattern"),
     *("trainable_token_indices", "layer_replication", "alora_invocation_tokens", "embeddings"),
@@ -131,8 +132,8 @@ def _specs(stages: Sequence[Sequence[Use]]) -> dict[str, ServerSpec]:
 
 
 def _check_spec(spec: ServerSpec, model: LocalSettings, all_weights: int) -> None:
-    if spec.rank > HIGHEST_RANK:
-        raise UserError(f"vLLM serves adapters up to rank {HIGHEST_RANK}. Lower {model.role}.lora.rank.")
+    if spec.rank > (highest := max(ADAPTER_RANKS)):
+        raise UserError(f"vLLM serves adapters up to rank {highest}. Lower {model.role}.lora.rank.")
     if runtime.current().submitting or not (gpus := spec.engine.devices()):
         return
     if spec.rank and spec.dtype == "float32":

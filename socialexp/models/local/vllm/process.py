@@ -13,14 +13,12 @@ from pathlib import Path
 
 from socialexp.models.local.engine import Vllm
 from socialexp.models.local.vllm import watchdog, worker
-from socialexp.models.local.vllm.plan import ServerSpec
+from socialexp.models.local.vllm.plan import ADAPTER_RANKS, ServerSpec
 
 BASE = "base"
 """The name under which a server that we start offers its base weights."""
 ADAPTERS_AT_ONCE = 4
 """How many adapters one batch can mix: the clone, the policy, and its versions that are still in use."""
-ADAPTER_RANKS: tuple[int, ...] = (8, 16, 32, 64, 128, 256, 320, 512)
-"""The values that --max-lora-rank takes."""
 
 NOT_INHERITED: tuple[str, ...] = (
     *("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_", "ROLE_", "MASTER_", "TORCHELASTIC_"),

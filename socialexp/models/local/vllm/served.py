@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from socialexp.io.hashing import derive_seed, digest
@@ -44,10 +43,7 @@ class ServedModel:
             stop_token_ids=sorted(self.prompter.stop_ids),
         )
         return [
-            replace(
-                self.prompter.reply(text, prompt, tuple(choice["token_ids"])),
-                logprobs=tuple(choice["logprobs"]["token_logprobs"]),
-            )
+            self.prompter.reply(text, prompt, choice["token_ids"], choice["logprobs"]["token_logprobs"])
             for choice in choices
         ]
 

@@ -73,16 +73,14 @@ async def route_to(use: plan.Use, base: Source, version: str) -> Route:
     return Route(server.client(), process.BASE, version)
 
 
-async def given_server(url: str, timeout: float, base: Source | None) -> Route:
-    """Wait for a server that the user started, and check its settings and, unless None, its `base`."""
-    client, shown = Client(url, patience=timeout), without_credentials(url)
-    try:
-        await client.wait_until_up(0)
-    except UserError:
-        say(f"Waiting up to {timeout:g} seconds for the vLLM server at {shown}")
+async def given_server(url: str, timeout: float, base: Source) -> Route:
+    """Wait for a server that the user started, and check its settings and that it serves `base`."""
+    client = Client(url, patience=timeout)
+    if not await client.is_healthy():
+        say(f"Waiting up to {timeout:g} seconds for the vLLM server at {without_credentials(url)}")
         await client.wait_until_up(timeout)
     card = (await client.models())[0]
-    if base and not _is_served(base, card):
+    if not _is_served(base, card):
         raise client.error(f"serves {card.get('root')}. This job needs one that serves {base.name}")
     # After top-k of 1, the token that is left has all the probability.
     probe = {"model": card["id"], "prompt": [1], "max_tokens": 1, "temperature": 1, "top_k": 1, "logprobs": 0}
@@ -93,7 +91,7 @@ async def given_server(url: str, timeout: float, base: Source | None) -> Route:
             "Restart it with --logprobs-mode processed_logprobs"
         )
     runtime.current().lasting((_Guest, url), lambda: _Guest(url))
-    return Route(client, card["id"], base.identity() if base else "")
+    return Route(client, card["id"], base.identity())
 
 
 def _is_served(base: Source, card: dict[str, str]) -> bool:
