@@ -247,7 +247,7 @@ def test_the_engine_keys_what_it_generates_and_nothing_else(tiny_model):
 def test_slurm_is_asked_for_the_servers_gpus(overrides, asked):
     given = ("method=none", "model=api", "hydra/launcher=slurm", "trainer.processes=3", *overrides.split())
     submitted = command(*given)
-    assert submitted.request.gpus == hardware.gpus_used(*submitted.jobs) == asked
+    assert submitted.allocation.gpus == hardware.gpus_used(*submitted.jobs) == asked
 
 
 def test_servers_get_the_gpus_after_the_ranks_and_divide_their_memory(fake, job, gpus, tmp_path):
