@@ -19,43 +19,34 @@ class ReplyCache:
     def __init__(self, cache_dir: Path) -> None:
         self._cache_dir = cache_dir
         self._prepared = False
-        with self._explained():
-            self._store = LogStore(cache_dir / STORE)
+        with self.explained():
+            self.store = LogStore(cache_dir / STORE)
 
-    def _explained(self) -> AbstractContextManager[None]:
+    def explained(self) -> AbstractContextManager[None]:
         return explained(self._cache_dir, "cache_dir")
-
-    def load(self, key: str) -> Any | None:
-        """Return the key's reply, or None. A damaged entry counts as missing, and so costs one call."""
-        with self._explained():
-            return self._store.get(key[:KEY_LENGTH])
-
-    def save(self, key: str, reply: Any) -> None:
-        with self._explained():
-            self._store.put(key[:KEY_LENGTH], reply)
 
     def check(self) -> None:
         """Raise `UserError` if the disk would take no reply. It changes nothing."""
-        check_writable(self._store.folder, "cache_dir")
+        check_writable(self.store.folder, "cache_dir")
 
     def prepare(self) -> None:
         """Make the store ready for replies, or raise `UserError`. Only the first call does any work."""
         if not self._prepared:
             self.check()
-            with self._explained():
-                self._store.create()
+            with self.explained():
+                self.store.create()
             self._prepared = True
 
     def sync(self) -> None:
         """Force the saved replies onto the disk, before deleting the only other way to get them."""
         self.prepare()
-        with self._explained():
-            self._store.sync()
+        with self.explained():
+            self.store.sync()
 
     def size(self) -> Size:
         """Return the store's replies, files and bytes."""
-        with self._explained():
-            return self._store.size()
+        with self.explained():
+            return self.store.size()
 
 
 def current() -> ReplyCache:
@@ -64,9 +55,12 @@ def current() -> ReplyCache:
 
 
 def load(key: str) -> Any | None:
-    return current().load(key)
+    """Return the key's reply, or None. A damaged entry counts as missing, and so costs one call."""
+    with (replies := current()).explained():
+        return replies.store.get(key[:KEY_LENGTH])
 
 
 def save(key: str, reply: Any) -> None:
     """Store a reply. Once this returns, a kill of the process does not lose it. Any thread may call it."""
-    current().save(key, reply)
+    with (replies := current()).explained():
+        replies.store.put(key[:KEY_LENGTH], reply)

@@ -152,13 +152,12 @@ class ChatModel(Role, ABC):
     def tallied(self, request: Request) -> Iterator[None]:
         """Enter the block's outcome in the stage's counts, so that no failure can be dropped unseen."""
         items = failures.Items(f"requests to {self.role}", "gave no result", "prompts", "characters")
-        length = sum(len(message["content"]) for message in request.messages)
         try:
             yield
         except Failure as failure:
-            failures.counts().add(items, length, failed=not self._is_performance(failure))
+            failures.counts().add(items, request.characters, failed=not self._is_performance(failure))
             raise
-        failures.counts().add(items, length, failed=False)
+        failures.counts().add(items, request.characters, failed=False)
 
     async def rate(self, messages: Sequence[Message], scales: Mapping[str, Scale]) -> dict[str, Rating]:
         """Rate what `messages` shows on every scale. Raises `Failure` unless every score is in range."""

@@ -66,6 +66,10 @@ class Request:
     top_k: int | None = None
     """Samples only from this many likeliest tokens. It applies after the temperature and before `top_p`."""
 
+    @property
+    def characters(self) -> int:
+        return sum(len(message["content"]) for message in self.messages)
+
     def keyed(self) -> dict[str, Any]:
         """Return the fields for a cache key. Unset truncation is left out, as stored keys lack it."""
         fields = vars(self).items()

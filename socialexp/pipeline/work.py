@@ -105,15 +105,15 @@ async def _wait_for(backlog: Backlog) -> None:
             await asyncio.sleep(min(max((time.monotonic() - started) / 10, SHORTEST_PAUSE), LONGEST_PAUSE))
         return answered
 
-    while not all(runtime.current().ranks.gather(await _on_every_rank(_unless_stopped(poll())))):
+    while not all(runtime.current().ranks.gather(await _on_every_rank(unless_stopped(poll())))):
         pass
 
 
-async def _unless_stopped(work: Awaitable[R]) -> R:
-    """Await the work, but cancel it and raise `Stopped` if the job is told to stop."""
+async def unless_stopped(work: Awaitable[R], within: float = 0.25) -> R:
+    """Await the work. If the job is told to stop, cancel it `within` so many seconds, and raise `Stopped`."""
     async with under_way([work]) as tasks:
         while not (reason := runtime.current().stop_reason):
-            if (await asyncio.wait(tasks, timeout=0.25))[0]:
+            if (await asyncio.wait(tasks, timeout=within))[0]:
                 return tasks[0].result()
         raise Stopped(reason)
 

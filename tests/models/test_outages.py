@@ -195,7 +195,7 @@ def test_a_stop_ends_any_wait(server, job, monkeypatch, fault):
             await asyncio.sleep(0.01)
         job.stop_reason = "Preempted."
 
-    monkeypatch.setattr("socialexp.models.api.client.GRACE_SECONDS", 0.05)
+    monkeypatch.setattr(connection, "GRACE_SECONDS", 0.05)
     server.script, server.retry_after = [fault], 1000
     with pytest.raises(Stopped, match="Preempted"):
         run(judge().complete(hello()), stop_meanwhile())

@@ -4,71 +4,22 @@ import asyncio
 import json
 import math
 import string
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any
 
-from socialexp.errors import Stopped
+from socialexp.models.api.completion import count_at
 from socialexp.models.api.endpoint import Endpoint
 from socialexp.models.messages import Reply, Request
 from socialexp.pipeline import runtime
 from socialexp.pipeline.spending.account import POLL_SECONDS, account
 
-CHARACTERS_PER_TOKEN = 4
-"""The ratio used to estimate token counts when a server reports no usage."""
-MOST_TOKENS = 10**9
-"""A greater count in a server's usage is no count."""
 TOKENS_PER_MESSAGE = 8
 """An allowance for what a chat template puts around a message."""
 SLOW_START = 3
 """Under a budget a model's first call goes alone, and each reply lets so many more be in flight."""
 
 _PLAIN: bytes = (string.ascii_lowercase + " ").encode()
-_CACHED: tuple[str, ...] = (
-    "prompt_tokens_details.cached_tokens",  # OpenAI, and most others
-    "prompt_cache_hit_tokens",  # DeepSeek
-    "cached_tokens",  # Cohere
-    "num_cached_tokens",  # Mistral
-    "cache_read_input_tokens",  # gateways to Anthropic's models
-)
-_CACHE_WRITTEN: tuple[str, ...] = (
-    "prompt_tokens_details.cache_write_tokens",
-    "cache_creation_input_tokens",
-)
-
-
-def billed_tokens(usage: dict[str, Any], request: Request, text: str) -> dict[str, Any]:
-    """Return a `Reply`'s token counts from a completion's usage. Hidden thinking counts as completion."""
-    prompt, completion = _count(usage, "prompt_tokens"), _count(usage, "completion_tokens")
-    cached, written = _count(usage, *_CACHED), _count(usage, *_CACHE_WRITTEN)
-    thinking = _count(usage, "completion_tokens_details.reasoning_tokens", "reasoning_tokens")
-    # Some servers count these beside the prompt or the completion, and others within it.
-    if cached + written > prompt:
-        prompt += cached + written
-    if thinking > completion:
-        completion += thinking
-    prompt = prompt or sum(len(sent["content"]) for sent in request.messages) // CHARACTERS_PER_TOKEN
-    completion = max(completion, _count(usage, "total_tokens") - prompt)
-    return {
-        "prompt_tokens": prompt,
-        "completion_tokens": completion or len(text) // CHARACTERS_PER_TOKEN,
-        "cached_tokens": cached,
-        "cache_written_tokens": written,
-    }
-
-
-def _count(usage: Any, *paths: str) -> int:
-    """Return the first count at any of these dotted paths, or 0. A value that is no count is passed over."""
-    for path in paths:
-        value = usage
-        for key in path.split("."):
-            value = value.get(key) if isinstance(value, Mapping) else None
-        if isinstance(value, str) and value.isdecimal() and len(value) < 10:
-            value = int(value)
-        if isinstance(value, int | float) and 1 <= value <= MOST_TOKENS:
-            return int(value)
-    return 0
 
 
 def most_tokens(text: str) -> int:
@@ -90,9 +41,6 @@ class _Experience:
     extra_prompt: int = 0
     extra_completion: int = 0
 
-    def has_room(self, job: runtime.Runtime) -> bool:
-        return not job.has_budget or self.in_flight <= SLOW_START * self.replies
-
     def learn(self, reply: Reply, prompt: int, completion: int) -> None:
         """Allow in future for twice the most by which a reply has passed its request's limits."""
         self.replies += 1
@@ -110,8 +58,8 @@ def _limits(model: Endpoint, request: Request) -> tuple[int, int]:
     prompt = sum(most_tokens(sent["content"]) + TOKENS_PER_MESSAGE for sent in request.messages)
     if "response_format" in body:
         prompt += len(json.dumps(body["response_format"])) // 3
-    completion = max(_count(body, "max_tokens"), _count(body, "max_completion_tokens")) or request.max_tokens
-    return prompt, completion * (_count(body, "n") or 1)
+    completion = max(count_at(body, "max_tokens"), count_at(body, "max_completion_tokens"))
+    return prompt, (completion or request.max_tokens) * (count_at(body, "n") or 1)
 
 
 def greatest_cost(model: Endpoint, request: Request, batched: bool = False) -> float:
@@ -132,15 +80,12 @@ class Bill:
 
     reply: Reply | None = None
     waived: bool = False
+    """Whether the server surely billed nothing, as after an error status or a refused connection."""
 
     def settle(self, reply: Reply) -> None:
         """Say that the server answered. A reply too garbled to have token counts settles nothing."""
         if reply.prompt_tokens or reply.completion_tokens:
             self.reply = reply
-
-    def waive(self) -> None:
-        """Say that the server surely billed nothing, as after an error status or a refused connection."""
-        self.waived = True
 
 
 @asynccontextmanager
@@ -151,23 +96,18 @@ async def billed(model: Endpoint, request: Request) -> AsyncIterator[Bill]:
     `OverBudget` if a budget cannot pay. `model.count` still has to add a reply to the role's tally.
     """
     job, shown, bill = runtime.current(), _experience(model), Bill()
+    while job.has_budget and shown.in_flight > SLOW_START * shown.replies:
+        job.check_stop()
+        await asyncio.sleep(POLL_SECONDS)
     limits = _limits(model, request)
     if not (reserved := _dearest(model, *limits)):
         yield bill
         return
-    if not shown.has_room(job):
-        while not shown.has_room(job):
-            job.check_stop()
-            await asyncio.sleep(POLL_SECONDS)
-        reserved = _dearest(model, *limits)
     money = account()
     shown.in_flight += 1
     try:
         await money.reserve(reserved)
         try:
-            if job.stop_reason:  # It came while this call waited.
-                bill.waive()
-                raise Stopped(job.stop_reason)
             yield bill
         finally:
             if bill.reply:

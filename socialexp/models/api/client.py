@@ -1,6 +1,5 @@
 """Single HTTP attempts through the openai package, with a server's secrets kept out of what comes back."""
 
-import asyncio
 import base64
 import json
 from collections.abc import Mapping
@@ -11,14 +10,11 @@ import aiohttp
 import httpx2
 import openai
 
-from socialexp.errors import Stopped, UserError
+from socialexp.errors import UserError
 from socialexp.io.secrets import HIDDEN, LONGER_THAN_A_WORD, SHORTEST_KEY
 from socialexp.models.api.endpoint import Endpoint
-from socialexp.pipeline import runtime
 
 CONNECT_SECONDS = 10
-GRACE_SECONDS = 60
-"""The most seconds for which a call may hold up a job that was told to stop."""
 _UNCONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
 
@@ -64,18 +60,6 @@ class Client:
     async def close(self) -> None:
         await self.sdk.close()
 
-    async def complete(self, body: Mapping[str, Any], timeout: float) -> Response | Silence:
-        """Send one request for a chat completion."""
-        call = asyncio.create_task(self._post(body, timeout))
-        try:
-            # A slow reply can outlast SLURM's warning.
-            while (await asyncio.wait([call], timeout=GRACE_SECONDS))[1]:
-                if reason := runtime.current().stop_reason:
-                    raise Stopped(reason)
-            return call.result()
-        finally:
-            call.cancel()
-
     def hidden(self, text: str, shortest: int = SHORTEST_KEY) -> str:
         """Return the text with the secrets redacted, since some servers echo them."""
         for secret in self._secrets:
@@ -83,7 +67,8 @@ class Client:
                 text = text.replace(secret, "[key]")
         return text
 
-    async def _post(self, body: Mapping[str, Any], timeout: float) -> Response | Silence:
+    async def complete(self, body: Mapping[str, Any], timeout: float) -> Response | Silence:
+        """Send one request for a chat completion."""
         try:
             # Send raw bytes: the typed call spends milliseconds on every request, and trusts any reply.
             response = await self.sdk.post(

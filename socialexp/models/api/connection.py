@@ -16,15 +16,16 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from socialexp.errors import Failure, Stopped, TooLong, UserError
-from socialexp.models.api.billing import CHARACTERS_PER_TOKEN, billed
+from socialexp.models.api.billing import billed
 from socialexp.models.api.client import Client, Response, Silence
-from socialexp.models.api.completion import cut_off_unseen, read_completion
+from socialexp.models.api.completion import CHARACTERS_PER_TOKEN, cut_off_unseen, read_completion
 from socialexp.models.api.diagnosis import Diagnosis, Kind, diagnose, greeting, ran_out_of_tokens, who
 from socialexp.models.api.endpoint import Endpoint
 from socialexp.models.api.pacing import POLL_SECONDS, Pacer, Permit, asked_pause, slot
 from socialexp.models.messages import Reply, Request
 from socialexp.pipeline import runtime
 from socialexp.pipeline.progress import say
+from socialexp.pipeline.work import unless_stopped
 
 FIRST_PAUSE = 0.5
 """The seconds before a first retry, unless the server names a time. They double up to `RETRY_PAUSE`."""
@@ -37,8 +38,13 @@ REJECTIONS = 3
 """How often a request is sent that is rejected for no reason that we know."""
 BAD_LUCK = 1e-6
 """On a server that fails at random, a request is blamed only after a run of faults that is this unlikely."""
+GRACE_SECONDS = 60
+"""The most seconds for which a slow reply may hold up a job that was told to stop, as by SLURM's warning."""
 NOTICE_SECONDS: tuple[int, int] = (10, 300)
 """After how long the user is told of a wait, and how often."""
+
+_VLLM_FIELD = re.compile(r'[{,]\s*"prompt_logprobs"\s*:')
+"""The field that vLLM adds to each chat completion, and OpenAI's format lacks."""
 
 Form = tuple[str, float, int, bool]
 """What a request has in common with its controls: the role, temperature, token limit, and use of a schema."""
@@ -105,7 +111,8 @@ class Connection:
                     self._bear(call, outage)
                     streak, vouched = 0, False
                 elif vouched and streak >= tries:
-                    raise Failure(_lasting(call, diagnosis, streak))
+                    failed = f"failed {streak} times on this: {diagnosis.said}"
+                    raise Failure(f"{who(model)} answers other requests, but {failed}")
                 else:
                     vouched = True
             self._faults_per_reply += (min(faults, 4) - self._faults_per_reply) / 16
@@ -170,10 +177,12 @@ class Connection:
 
     async def _try(self, call: _Call) -> Reply | Diagnosis:
         """Try once. Rate limits do not count, and neither does learning the form that the server takes."""
-        limited_since, refusals = math.inf, 0
+        limited_since, refusals, request = math.inf, 0, call.request
+        # A token limit counts the prompt, and the longest reply that the request allows.
+        tokens = request.characters / CHARACTERS_PER_TOKEN + request.max_tokens + call.model.reasoning_tokens
         while True:
             sent = self._adapted(call.model)
-            permit = await self._pacer.admit(call.place, _limited_tokens(call), self._check)
+            permit = await self._pacer.admit(call.place, tokens, self._check)
             try:
                 outcome = await self._attempt(call, sent, permit)
             finally:
@@ -212,15 +221,17 @@ class Connection:
     async def _attempt(self, call: _Call, model: Endpoint, permit: Permit) -> Reply | Diagnosis:
         """Make one HTTP request, and settle its bill."""
         async with billed(model, call.request) as bill:
-            if self._ending:  # It may have waited for the budget.
-                bill.waive()
-                raise self._ending
-            response = await self.client.complete(model.body(call.request), call.timeout)
+            reason = runtime.current().stop_reason
+            if self._ending or reason:  # It came while this call waited for the budget.
+                bill.waived = True
+                raise self._ending or Stopped(reason)
+            body = model.body(call.request)
+            response = await unless_stopped(self.client.complete(body, call.timeout), GRACE_SECONDS)
             outcome = self._outcome(call, model, permit, response)
             if isinstance(outcome, Reply):
                 bill.settle(outcome)
             elif not outcome.may_be_billed:
-                bill.waive()
+                bill.waived = True
             elif isinstance(response, Response):  # A reply that was broken off may state its usage.
                 bill.settle(part := read_completion(response.text, call.request))
                 if bill.reply:
@@ -233,7 +244,7 @@ class Connection:
         """Read a response, and note what it shows about the server."""
         if not isinstance(response, Response):
             call.pause = None
-            return self._timed_out(call, permit) if response == "timeout" else _unreached(model, response)
+            return self._unanswered(call, permit, response)
         self._pacer.read(permit, response.headers)
         if call.form in self._answered and ran_out_of_tokens(response.status, response.text):
             return cut_off_unseen(call.request, model.reasoning_tokens)  # Others fit, so this is a result.
@@ -247,11 +258,15 @@ class Connection:
         self._pacer.widen(permit)
         self._answered[call.form] = max(permit.time, self._answered.get(call.form, -math.inf))
         self._last_reply = time.monotonic()
-        self._is_vllm = self._is_vllm or (model.dialect == "auto" and _is_from_vllm(response.text))
+        if model.dialect == "auto" and _VLLM_FIELD.search(response.text):
+            self._is_vllm = True
         model.note_answer()
         return reply
 
-    def _timed_out(self, call: _Call, permit: Permit) -> Diagnosis:
+    def _unanswered(self, call: _Call, permit: Permit, how: Silence) -> Diagnosis:
+        if how != "timeout":
+            remedy = f"Cannot reach {who(call.model)}. Start the server, or mend {call.model.role}.base_url."
+            return Diagnosis(Kind.FAULT, how, remedy, may_be_billed=how != "no connection")
         waited, usual = call.timeout, call.model.timeout
         if waited == usual:  # The server may be queueing more than it can finish in time.
             self._pacer.narrow(permit)
@@ -273,9 +288,8 @@ class Connection:
             say(f"  Waiting for {who(model)}, up to {limit}: {diagnosis.said}")
 
     def _give_up(self, call: _Call, diagnosis: Diagnosis, what: str) -> NoReturn:
-        model = call.model
-        advice = f"To wait longer, raise {model.role}.patience."
-        self._end(Stopped(f"{who(model)} {what} ({diagnosis.said}). {advice}"))
+        advice = f"To wait longer, raise {call.model.role}.patience."
+        self._end(Stopped(f"{who(call.model)} {what} ({diagnosis.said}). {advice}"))
 
     def _end(self, error: UserError | Stopped) -> NoReturn:
         """End this call and all others."""
@@ -286,23 +300,3 @@ class Connection:
         if self._ending:
             raise self._ending
         runtime.current().check_stop()
-
-
-def _limited_tokens(call: _Call) -> float:
-    """Estimate what a request counts for in a token limit: its prompt, and the longest reply it allows."""
-    prompt = sum(len(message["content"]) for message in call.request.messages) / CHARACTERS_PER_TOKEN
-    return prompt + call.request.max_tokens + call.model.reasoning_tokens
-
-
-def _unreached(model: Endpoint, how: str) -> Diagnosis:
-    remedy = f"Cannot reach {who(model)}. Start the server, or mend {model.role}.base_url."
-    return Diagnosis(Kind.FAULT, how, remedy, may_be_billed=how != "no connection")
-
-
-def _lasting(call: _Call, diagnosis: Diagnosis, tries: int) -> str:
-    return f"{who(call.model)} answers other requests, but failed {tries} times on this: {diagnosis.said}"
-
-
-def _is_from_vllm(content: str) -> bool:
-    """Return whether a chat completion has the field that vLLM adds to each, and OpenAI's format lacks."""
-    return bool(re.search(r'[{,]\s*"prompt_logprobs"\s*:', content))

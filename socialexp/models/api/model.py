@@ -17,7 +17,7 @@ from socialexp.models.api.diagnosis import greeting, plain_form
 from socialexp.models.api.endpoint import Endpoint
 from socialexp.models.api.pacing import keeping_slots
 from socialexp.models.api.prices import Tariff, priced, tariff_of
-from socialexp.models.api.retirement import Shutdown, refuse_retired
+from socialexp.models.api.retirement import Shutdown, retirement
 from socialexp.models.chat import T
 from socialexp.models.messages import QWEN3_THINKING, Reply, Request, Sampling
 from socialexp.pipeline import deferral, runtime
@@ -91,7 +91,8 @@ class ApiModel(Endpoint):
         self.key()
         if self.batch and not self.judges:
             raise UserError(f"Only judging can wait for a batch. Set {self.role}.batch=false.")
-        refuse_retired(self.role, self.name, self.url, self.shutdown)
+        if (found := retirement(self.name, self.url, self.shutdown)) and found.has_happened:
+            raise UserError(found.message([self.role]))
         self._check_price()
 
     def _check_price(self) -> None:

@@ -12,8 +12,6 @@ from urllib.parse import urlsplit
 
 import pydantic
 
-from socialexp.errors import UserError
-
 
 def _day_or_word(value: str) -> str:
     try:
@@ -63,6 +61,10 @@ class Retirement:
     certain: bool
     """False on Azure, where the name is a deployment's, and another model may now stand behind it."""
 
+    @property
+    def has_happened(self) -> bool:
+        return self.certain and self.day <= today()
+
     def message(self, roles: list[str]) -> str:
         """Return what happens to these roles, with the remedy."""
         when = "has been shut down" if self.day == GONE else f"was shut down on {self.day}"
@@ -81,7 +83,7 @@ def today() -> date:
     return datetime.now(UTC).date()
 
 
-def retirement(name: str, url: str, shutdown: Shutdown = "auto") -> Retirement | None:
+def retirement(name: str, url: str, shutdown: Shutdown) -> Retirement | None:
     """Return the model's shutdown on this server, if that is past or at most `NOTICE` away."""
     if shutdown == "never":
         return None
@@ -90,12 +92,6 @@ def retirement(name: str, url: str, shutdown: Shutdown = "auto") -> Retirement |
     else:
         found = Retirement(name, date.fromisoformat(shutdown), certain=True)
     return found if found and found.day - today() <= NOTICE else None
-
-
-def refuse_retired(role: str, name: str, url: str, shutdown: Shutdown) -> None:
-    """Raise `UserError` if this server has surely shut the model down."""
-    if (found := retirement(name, url, shutdown)) and found.certain and found.day <= today():
-        raise UserError(found.message([role]))
 
 
 def _listed(name: str, host: str) -> Retirement | None:

@@ -14,11 +14,12 @@ from typing import NoReturn
 
 from socialexp.errors import Stopped, UserError
 from socialexp.models import cache
-from socialexp.models.api import billing
 from socialexp.models.api.batch.client import Batch, Refused, Unanswered
 from socialexp.models.api.batch.pending import PendingBatches, Spool
 from socialexp.models.api.batch.records import Record, Records
 from socialexp.models.api.batch.results import Results, mark_rejected
+from socialexp.models.api.billing import greatest_cost
+from socialexp.models.api.completion import CHARACTERS_PER_TOKEN
 from socialexp.models.api.diagnosis import Diagnosis, Kind, who
 from socialexp.models.api.endpoint import Endpoint
 from socialexp.models.messages import Request
@@ -60,8 +61,8 @@ class BatchQueue:
     def takes(self, key: str, request: Request) -> bool:
         """Queue the request, unless it has been left over for a direct call."""
         if key not in self._direct and key not in self._spool.lines:
-            tokens = sum(len(sent["content"]) for sent in request.messages) // billing.CHARACTERS_PER_TOKEN
-            dollars = billing.greatest_cost(self._model, request, batched=True)
+            tokens = request.characters // CHARACTERS_PER_TOKEN
+            dollars = greatest_cost(self._model, request, batched=True)
             self._spool.add(key, self._model.body(request), tokens, dollars)
             self._queued += 1
         return key not in self._direct
