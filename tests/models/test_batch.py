@@ -34,7 +34,7 @@ from socialexp.models.rating import Scale
 from socialexp.pipeline import deferral, runtime, store, work
 from socialexp.pipeline.ranks import Ranks
 from socialexp.pipeline.runtime import Runtime
-from socialexp.pipeline.spending.account import Hold
+from socialexp.pipeline.spending.account import Account
 from socialexp.pipeline.spending.ledger import balance_of
 from socialexp.pipeline.usage import Price
 from socialexp.pipeline.work import each, together
@@ -385,7 +385,7 @@ class Killed(BaseException):
 
 STEPS = [
     (Records, "save", 1),
-    (Hold, "take", 1),
+    (Account, "hold", 1),
     (BatchClient, "upload", 1),
     (Records, "save", 2),
     (BatchClient, "create", 1),
@@ -393,7 +393,7 @@ STEPS = [
     (BatchClient, "download", 1),
     (queue.cache, "save", 9),
     (queue.cache, "save", 24),
-    (Hold, "settle", 1),
+    (Account, "settle_hold", 1),
     (Records, "delete", 1),
     (PendingBatches, "collect", 1),
     (queue.cache, "save", 24 + 9),
@@ -408,7 +408,7 @@ def test_a_kill_after_any_step_loses_nothing_and_pays_nothing_twice(server, cach
         calls.append(step)
         if len(calls) >= call:
             patch.setattr(Records, "delete", lambda *_: die(None))  # The dead tidy nothing up.
-            patch.setattr(Hold, "settle", lambda *_: die(None))
+            patch.setattr(Account, "settle_hold", lambda *_: die(None))
             raise Killed
         return result
 

@@ -10,7 +10,7 @@ import signal
 
 from socialexp.errors import OverBudget
 from socialexp.pipeline.runtime import Runtime
-from socialexp.pipeline.spending.account import Hold, account
+from socialexp.pipeline.spending.account import account
 
 COST, GREATEST, AT_ONCE = 0.01, 0.03, 8
 
@@ -42,7 +42,7 @@ def spend(folder, total_budget, killed_at=None):
 
 def hold_and_die(folder, total_budget, name, costs):
     with Runtime(folder, total_budget=total_budget, command_dir=folder).active():
-        Hold.named(name).take(costs)
+        account().hold(name, costs)
         os.kill(os.getpid(), signal.SIGKILL)
 
 

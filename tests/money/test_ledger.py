@@ -10,7 +10,7 @@ import pytest
 from socialexp.errors import OverBudget, Stopped, UserError
 from socialexp.pipeline.runtime import Runtime
 from socialexp.pipeline.spending import lease
-from socialexp.pipeline.spending.account import Hold, account
+from socialexp.pipeline.spending.account import account
 from socialexp.pipeline.spending.ledger import LEDGER, balance_of, used_up
 from tests.money.spender import AT_ONCE, COST, GREATEST, hold_and_die, paid, spend, start
 
@@ -100,40 +100,37 @@ def test_a_hold_outlives_its_process_and_is_settled_once_by_any_command(tmp_path
     assert used_up(ours, 10) is None
 
     for folder, dollars in ((theirs, 5), (ours, 7)):
-        with job_in(folder):
-            Hold("batch", str(ours)).settle(dollars)
+        with job_in(folder) as money:
+            money.settle_hold("batch", dollars, str(ours))
     assert (balance_of(ours).held, balance_of(ours).spent, balance_of(theirs).spent) == (0, 5, 0)
 
 
 def test_a_hold_that_is_watched_is_waited_for(tmp_path):
     ended(start(hold_and_die, tmp_path, 10, "first", [9]))
-    with job_in(tmp_path, 10):
-        first, second = Hold.named("first"), Hold.named("second")
+    with job_in(tmp_path, 10) as money:
         with pytest.raises(OverBudget):
-            second.take([2, 2])
-        first.watch()
-        assert second.take([2, 2]) == 0
-        first.settle(7)
-        assert second.take([2, 2]) == 1
+            money.hold("second", [2, 2])
+        money.watch("first")
+        assert money.hold("second", [2, 2]) == 0
+        money.settle_hold("first", 7, str(tmp_path))
+        assert money.hold("second", [2, 2]) == 1
 
 
 def test_a_jobs_own_budget_counts_its_holds(tmp_path):
     with job_in(tmp_path, budget=10) as money:
-        hold = Hold.named("batch")
-        assert hold.take([4, 4, 4]) == 2
-        assert Hold.named("next").take([4]) == 0
-        hold.settle(7)
+        assert money.hold("batch", [4, 4, 4]) == 2
+        assert money.hold("next", [4]) == 0
+        money.settle_hold("batch", 7, str(tmp_path))
         with pytest.raises(OverBudget, match=r"\$7.00 is spent"):
             asyncio.run(money.reserve(4))
 
 
 def test_a_jobs_own_budget_is_freed_when_another_job_collects_its_work(tmp_path):
-    with job_in(tmp_path, budget=1):
-        hold = Hold.named("first")
-        assert hold.take([1.0]) == 1
-        with job_in(tmp_path, name="other"):
-            hold.settle(0.1)
-        assert Hold.named("second").take([0.3] * 4) == 3
+    with job_in(tmp_path, budget=1) as money:
+        assert money.hold("first", [1.0]) == 1
+        with job_in(tmp_path, name="other") as other:
+            other.settle_hold("first", 0.1, str(tmp_path))
+        assert money.hold("second", [0.3] * 4) == 3
 
 
 def test_a_line_that_a_kill_cut_short_is_passed_over(tmp_path):

@@ -3,13 +3,12 @@
 import asyncio
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from socialexp.errors import OverBudget
 from socialexp.pipeline import runtime
 from socialexp.pipeline.spending.lease import Lease, how_many
-from socialexp.pipeline.spending.ledger import ROUNDING, Ledger, in_dollars
+from socialexp.pipeline.spending.ledger import ROUNDING, HoldEntry, Ledger, in_dollars
 
 POLL_SECONDS = 0.01
 
@@ -47,7 +46,7 @@ class Account:
             with self._ledger.locked() as ledger:
                 for name in list(self._held):
                     if (entry := ledger.holds.get(name)) and entry.settled:
-                        self.release(name, entry.dollars)
+                        self._release(name, entry.dollars)
         return sum(self._held.values())
 
     def _has_room(self, dollars: float) -> bool:
@@ -89,6 +88,12 @@ class Account:
             self._job.overdrawn = str(refusal)
 
     def hold(self, name: str, costs: Sequence[float]) -> int:
+        """Set aside the greatest `costs` of as many of a batch's first requests as fit, and return how many.
+
+        A hold outlives its process, so first store its new `name` and our `folder` with the batch. It never
+        waits: it returns 0 while other work holds the rest of a budget, and raises `OverBudget` if a budget
+        can never pay for the first request.
+        """
         self._held.pop(name, None)
         held = self._still_held()
         count = how_many(costs, self._left(costs[0]) - self._reserved - held)
@@ -98,10 +103,23 @@ class Account:
         return count
 
     def watch(self, name: str) -> None:
+        """Say that this process will settle a hold that another took, so that it is worth waiting for."""
         if self._lease:
             self._lease.watch(name)
 
-    def release(self, name: str, dollars: float) -> None:
+    def settle_hold(self, name: str, dollars: float, folder: str | None) -> None:
+        """Replace a hold in `folder` by what its batch cost. Only the first call counts, in any process."""
+        self._release(name, dollars)
+        # The command's folder may have been moved since, with its ledger.
+        for ledger in (Ledger(Path(place)) for place in (self.folder, folder) if place):
+            if ledger.path.exists():
+                with ledger.locked():
+                    if hold := ledger.holds.get(name):
+                        if not hold.settled:
+                            ledger.write(HoldEntry(name, dollars, settled=True))
+                        return
+
+    def _release(self, name: str, dollars: float) -> None:
         if self._held.pop(name, None) is not None:
             self._spent += dollars
 
@@ -113,44 +131,3 @@ class Account:
 def account() -> Account:
     job = runtime.current()
     return job.lasting("account", lambda: Account(job))
-
-
-@dataclass(frozen=True)
-class Hold:
-    """Money for work that goes on at the provider, such as a batch. It outlives the process that took it.
-
-    Store its two fields with the work before calling `take`. Then whoever finds the work, in this command or
-    in another, can settle it in the ledger of the command that ordered it.
-    """
-
-    name: str
-    """A name that no other hold has had."""
-    folder: str | None
-
-    @classmethod
-    def named(cls, name: str) -> "Hold":
-        """Return a hold of nothing yet, in the running command's ledger."""
-        return cls(name, str(folder) if (folder := account().folder) else None)
-
-    def take(self, costs: Sequence[float]) -> int:
-        """Set aside the greatest `costs` of as many of the first requests as fit, and return how many.
-
-        It never waits. It returns 0 while other work holds the rest of a budget, so call it again later. It
-        raises `OverBudget` if a budget can never pay for the first request.
-        """
-        return account().hold(self.name, costs) if costs else 0
-
-    def watch(self) -> None:
-        """Say that this process will settle a hold that another took, so that it is worth waiting for."""
-        account().watch(self.name)
-
-    def settle(self, dollars: float) -> None:
-        """Replace the hold by what the work cost. Only the first call counts, in whichever process."""
-        account().release(self.name, dollars)
-        # The command's folder may have been moved since, with its ledger.
-        for ledger in (Ledger(Path(folder)) for folder in (account().folder, self.folder) if folder):
-            if ledger.path.exists():
-                with ledger.locked():
-                    if self.name in ledger.holds:
-                        ledger.settle(self.name, dollars)
-                        return

@@ -33,7 +33,7 @@ Answer = Future[Exception | None]
 class Lease:
     """The dollars that this process may spend without asking. The ledger never shows less than it owes."""
 
-    def __init__(self, folder: Path, total_budget: float | None, job: str = "") -> None:
+    def __init__(self, folder: Path, total_budget: float | None, job: str) -> None:
         self._total = math.inf if total_budget is None else total_budget
         self._job, self._ledger = job, Ledger(folder)
         self._entry = ProcessEntry(uuid.uuid4().hex[:12])
@@ -105,9 +105,7 @@ class Lease:
     def hold(self, name: str, costs: Sequence[float]) -> int:
         """Set aside the first of these costs, as many as the budget allows now, and return how many."""
         with self._writing, self._ledger.locked() as ledger:
-            if (earlier := ledger.holds.get(name)) and earlier.settled:
-                raise ValueError(f"The hold {name} has been settled. A new one needs a new name.")
-            replaced = earlier.dollars if earlier else 0.0
+            replaced = ledger.holds[name].dollars if name in ledger.holds else 0.0
             with self._state:
                 ours = max(self._ceiling, self._used)
             free = self._total - ledger.committed(self._entry.process) - ours + replaced

@@ -6,6 +6,7 @@ file is opened and closed under the lock, which is what makes NFS show each node
 
 import dataclasses
 import json
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -99,7 +100,7 @@ class Ledger:
     def _forget(self) -> None:
         self.processes: dict[str, ProcessEntry] = {}
         self.holds: dict[str, HoldEntry] = {}
-        self.used_up: float | None = None
+        self.used_up = -math.inf
         """The greatest `total_budget` that has turned out too small."""
         self._dead: set[str] = set()
         self._read_to = 0
@@ -153,17 +154,8 @@ class Ledger:
         self._append(dataclasses.asdict(entry))
 
     def mark_used_up(self, total_budget: float) -> None:
-        if not self.is_used_up(total_budget):
+        if total_budget > self.used_up:
             self._append({"used_up": total_budget})
-
-    def is_used_up(self, total_budget: float) -> bool:
-        """Return whether a call has been refused under this budget or a greater one."""
-        return self.used_up is not None and total_budget <= self.used_up
-
-    def settle(self, hold: str, dollars: float) -> None:
-        """Replace a hold by what its work cost, unless that has been done."""
-        if not (hold in self.holds and self.holds[hold].settled):
-            self.write(HoldEntry(hold, dollars, settled=True))
 
     def open_holds(self) -> list[HoldEntry]:
         return [hold for hold in self.holds.values() if not hold.settled]
@@ -228,6 +220,6 @@ def used_up(folder: Path, total_budget: float | None) -> str | None:
     if total_budget is None or not (folder / LEDGER).exists():
         return None
     with Ledger(folder).locked() as ledger:
-        if ledger.is_used_up(total_budget) and not ledger.open_holds():
+        if total_budget <= ledger.used_up and not ledger.open_holds():
             return f"The total_budget of ${total_budget:g} is spent. Raise it to go on."
     return None

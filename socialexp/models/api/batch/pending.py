@@ -21,7 +21,7 @@ from socialexp.models.api.batch.client import ENDPOINT, Batch, BatchClient, Refu
 from socialexp.models.api.batch.records import Record, Records
 from socialexp.models.api.batch.results import Results, store_results
 from socialexp.models.api.endpoint import Endpoint
-from socialexp.pipeline.spending.account import Hold
+from socialexp.pipeline.spending.account import account
 
 SMALLEST_PART = 1 / 8
 """The least share of a file that is sent if the budget cannot hold it all. Each part may take a day."""
@@ -85,11 +85,11 @@ class PendingBatches:
 
         Return None if other work holds the budget for now. Raise `OverBudget` if waiting would not help.
         """
-        hold = Hold.named(uuid.uuid4().hex[:16])
-        record = Record(hold.name, hold.folder, keys=[], tokens=0, enqueued=enqueued)
+        ledger = str(folder) if (folder := account().folder) else None
+        record = Record(uuid.uuid4().hex[:16], ledger, keys=[], tokens=0, enqueued=enqueued)
         self._records.save(record)
         try:
-            record.keys = keys[: self._afford(hold, [spool.lines[key].dollars for key in keys], enqueued)]
+            record.keys = keys[: self._afford(record, [spool.lines[key].dollars for key in keys])]
         finally:
             if not record.keys:
                 await self._close(record, dollars=0.0)
@@ -111,13 +111,13 @@ class PendingBatches:
         self._records.save(record)
         return record
 
-    def _afford(self, hold: Hold, costs: list[float], enqueued: int) -> int:
+    def _afford(self, record: Record, costs: list[float]) -> int:
         """Hold the greatest costs of the first requests, and return of how many."""
-        if (count := hold.take(costs)) in (0, len(costs)):
+        if (count := account().hold(record.name, costs)) in (0, len(costs)):
             return count
         if count >= SMALLEST_PART * len(costs):
-            return hold.take(costs[: math.ceil((1 - LEFT_FREE) * count)])
-        if enqueued:  # Those batches will cost less than they hold.
+            return account().hold(record.name, costs[: math.ceil((1 - LEFT_FREE) * count)])
+        if record.enqueued:  # Those batches will cost less than they hold.
             return 0
         raise OverBudget(
             f"The budget can hold only {count:,} of the next {len(costs):,} requests to {self._model.role}. "
@@ -149,7 +149,7 @@ class PendingBatches:
         return results
 
     async def _close(self, record: Record, dollars: float) -> None:
-        record.hold.settle(dollars)
+        account().settle_hold(record.name, dollars, record.ledger)
         self._records.delete(record)
         if record.file_id:
             with suppress(Refused, Unanswered):  # The server deletes it anyway, after 30 days.

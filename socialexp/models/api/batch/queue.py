@@ -25,6 +25,7 @@ from socialexp.models.api.endpoint import Endpoint
 from socialexp.models.messages import Request
 from socialexp.pipeline import runtime
 from socialexp.pipeline.progress import say
+from socialexp.pipeline.spending.account import account
 
 MOST_REQUESTS = 50_000
 MOST_BYTES = 200_000_000
@@ -132,7 +133,7 @@ class BatchQueue:
     def _watch(self, record: Record, wanted: bool = True) -> None:
         if wanted and record.name not in self._watched:
             self._watched.add(record.name)
-            record.hold.watch()
+            account().watch(record.name)
             role, count = self._model.role, len(record.keys)
             say(f"  {role}: waiting for {record.batch_id}, of {count:,} requests. It can take 24 hours.")
             if not self._model.batch:

@@ -15,7 +15,6 @@ from socialexp.io.files import load_json, write_json
 from socialexp.io.hashing import digest
 from socialexp.models.api.endpoint import Endpoint
 from socialexp.pipeline import runtime
-from socialexp.pipeline.spending.account import Hold
 
 LOCK_POLL_SECONDS = 0.05
 LIMIT_SECONDS = 24 * 3600
@@ -39,10 +38,6 @@ class Record:
     asked_at: float | None = None
     """When the server was asked to create it. If this is None, the batch surely does not exist."""
     batch_id: str | None = None
-
-    @property
-    def hold(self) -> Hold:
-        return Hold(self.name, self.ledger)
 
 
 class Records:
