@@ -11,8 +11,7 @@ from socialexp.errors import Failure, UserError
 from socialexp.io.hashing import digest
 from socialexp.io.secrets import without_credentials
 from socialexp.models import cache
-from socialexp.models.api.batch.records import Records
-from socialexp.models.api.batch.results import batch_key, stored_reply
+from socialexp.models.api.batch.records import Records, batch_key, batched_reply
 from socialexp.models.api.diagnosis import greeting, plain_form
 from socialexp.models.api.endpoint import Endpoint
 from socialexp.models.api.pacing import keeping_slots
@@ -120,7 +119,7 @@ class ApiModel(Endpoint):
         """Return a batch's reply, or None if the request must go directly. Raises `Deferred` to wait."""
         key = batch_key(self, request)
         if stored := cache.load(key):
-            return stored_reply(stored, request)
+            return None if stored["completion"] is None else batched_reply(stored["completion"], request)
         backlog = deferral.backlog()
         if backlog and backlog.accepting and (self.batch or key in self._keys_in_batches()):
             queue = backlog.queue(digest([self.role, self.identity()]), self._batch_queue)

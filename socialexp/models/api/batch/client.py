@@ -59,16 +59,12 @@ class Page(pydantic.BaseModel, Generic[T]):
     has_more: bool = False
 
 
-class BatchClient:
+class BatchClient(Client):
     """The calls that take a batch from its input file to its results. Each may raise the errors above."""
 
     def __init__(self, model: Endpoint) -> None:
-        self._model, self._client = model, Client(model)
-        self._files, self._batches = self._client.sdk.files, self._client.sdk.batches
-        self.hidden = self._client.hidden
-
-    async def close(self) -> None:
-        await self._client.close()
+        super().__init__(model)
+        self._model, self._files, self._batches = model, self.sdk.files, self.sdk.batches
 
     async def try_out(self) -> None:
         """Call both APIs, which costs nothing. Raises `UserError` if the server shows that it lacks one."""

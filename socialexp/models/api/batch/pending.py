@@ -6,21 +6,26 @@ So a batch that may exist always has a record, and a record goes only when the b
 method needs the records' lock.
 """
 
+import asyncio
 import json
 import math
+import os
 import tempfile
 import time
 import uuid
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from socialexp.errors import OverBudget
+from socialexp.io.secrets import LONGER_THAN_A_WORD
 from socialexp.models import cache
 from socialexp.models.api.batch.client import ENDPOINT, Batch, BatchClient, Refused, Unanswered
-from socialexp.models.api.batch.records import Record, Records
-from socialexp.models.api.batch.results import Results, store_results
+from socialexp.models.api.batch.records import Record, Records, batched_reply
+from socialexp.models.api.diagnosis import Diagnosis, Kind, diagnose
 from socialexp.models.api.endpoint import Endpoint
+from socialexp.models.messages import Request
 from socialexp.pipeline.spending.account import account
 
 SMALLEST_PART = 1 / 8
@@ -52,16 +57,11 @@ class Spool:
         self.lines: dict[str, Line] = {}
         """The requests that have no reply yet, by key."""
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self._end = 0
 
     def add(self, key: str, body: dict[str, Any], tokens: int, dollars: float) -> None:
-        line = (
-            json.dumps({"custom_id": key, "method": "POST", "url": ENDPOINT, "body": body}).encode() + b"\n"
-        )
-        self._file.seek(self._end)
-        self._file.write(line)
-        self.lines[key] = Line(self._end, len(line), tokens, dollars)
-        self._end += len(line)
+        line = json.dumps({"custom_id": key, "method": "POST", "url": ENDPOINT, "body": body}) + "\n"
+        offset = self._file.seek(0, os.SEEK_END)
+        self.lines[key] = Line(offset, self._file.write(line.encode()), tokens, dollars)
 
     def copy(self, keys: list[str], into: IO[bytes]) -> None:
         """Write the input file of a batch of these requests, and rewind it."""
@@ -72,6 +72,18 @@ class Spool:
 
     def close(self) -> None:
         self._file.close()
+
+
+@dataclass
+class Results:
+    """What a batch's output and error files held."""
+
+    completed: int = 0
+    """How many requests the server ran, and so billed."""
+    stored: int = 0
+    dollars: float = 0.0
+    rejected: dict[str, Diagnosis] = field(default_factory=dict)
+    """The requests that another batch would not help, by key."""
 
 
 class PendingBatches:
@@ -138,7 +150,14 @@ class PendingBatches:
 
     async def collect(self, record: Record, batch: Batch) -> Results:
         """Store an ended batch's replies, and charge what they cost in place of its hold."""
-        results = await store_results(self._model, self.client, batch, record, self._records.folder)
+        results, keys = Results(), set(record.keys)
+        for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
+            with tempfile.TemporaryFile(dir=self._records.folder) as file:
+                await self.client.download(file_id, file)
+                file.seek(0)
+                for line in file:
+                    self._store(line.decode(errors="replace"), keys, results)
+                    await asyncio.sleep(0)  # Let a stop signal through.
         if results.completed < (billed := (batch.request_counts or {}).get("completed", 0)):
             raise Unanswered(
                 f"the files of {batch.id} hold {results.completed} of its {billed} replies; "
@@ -147,6 +166,25 @@ class PendingBatches:
         cache.current().sync()
         await self._close(record, results.dollars)
         return results
+
+    def _store(self, line: str, keys: set[str], results: Results) -> None:
+        """Store one line of a batch's results. Doing it twice does no harm."""
+        try:
+            result = json.loads(self.client.hidden(line, LONGER_THAN_A_WORD))
+            key, response = str(result["custom_id"]), result["response"]
+            status, body = int(response["status_code"]), json.dumps(response["body"])
+        except (ValueError, LookupError, TypeError, RecursionError):  # It has no response, as after expiry.
+            return
+        if key not in keys:
+            return
+        if status == 200:
+            results.completed += 1
+            results.dollars += self._model.dollars(batched_reply(body, Request([], max_tokens=0)))
+        if (diagnosis := diagnose(self._model, status, body)) is None:
+            cache.save(key, {"completion": body})
+            results.stored += 1
+        elif diagnosis.kind not in (Kind.FAULT, Kind.LIMITED):
+            results.rejected[key] = diagnosis
 
     async def _close(self, record: Record, dollars: float) -> None:
         account().settle_hold(record.name, dollars, record.ledger)

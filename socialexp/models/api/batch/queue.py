@@ -15,9 +15,8 @@ from typing import NoReturn
 from socialexp.errors import Stopped, UserError
 from socialexp.models import cache
 from socialexp.models.api.batch.client import Batch, Refused, Unanswered
-from socialexp.models.api.batch.pending import PendingBatches, Spool
+from socialexp.models.api.batch.pending import PendingBatches, Results, Spool
 from socialexp.models.api.batch.records import Record, Records
-from socialexp.models.api.batch.results import Results, mark_rejected
 from socialexp.models.api.billing import greatest_cost
 from socialexp.models.api.completion import CHARACTERS_PER_TOKEN
 from socialexp.models.api.diagnosis import Diagnosis, Kind, who
@@ -159,8 +158,9 @@ class BatchQueue:
         fatal = [diagnosis for diagnosis in common if diagnosis.kind is Kind.FATAL]
         if fatal or len(common) > max(FEW_REJECTIONS, len(record.keys) / 2):
             self._refused(f"{len(common):,} requests of {batch.id}", (fatal or common)[0])
+        # These go directly. If one is rejected again, that costs nothing and names the cause.
         for key in results.rejected:
-            mark_rejected(key)
+            cache.save(key, {"completion": None})
         if not (results.stored or results.rejected):
             self._fruitless[record.keys[0]] += 1
             if self._fruitless[record.keys[0]] == FRUITLESS_TRIES:

@@ -1,4 +1,8 @@
-"""The batches that have been submitted and not yet stored, as every job that shares a cache sees them."""
+"""The batches that have been submitted and not yet stored, as every job that shares a cache sees them.
+
+The job that fetches a batch's replies may not be the one that asked, so it cannot tell which are readable.
+Each goes into the reply cache as it came, under a `batch_key`, and is read when its item runs again.
+"""
 
 import asyncio
 import dataclasses
@@ -13,12 +17,23 @@ import filelock
 from socialexp.errors import UserError
 from socialexp.io.files import load_json, write_json
 from socialexp.io.hashing import digest
+from socialexp.models.api.completion import read_completion
 from socialexp.models.api.endpoint import Endpoint
+from socialexp.models.messages import Reply, Request
 from socialexp.pipeline import runtime
 
 LOCK_POLL_SECONDS = 0.05
 LIMIT_SECONDS = 24 * 3600
 """How long a learned limit on enqueued tokens stands. The account's may have been raised since."""
+
+
+def batch_key(model: Endpoint, request: Request) -> str:
+    """Return the key of `{"completion": text}`. The text is None if a batch rejected the request."""
+    return digest([model.identity(), "batch", request.keyed()])
+
+
+def batched_reply(completion: str, request: Request) -> Reply:
+    return dataclasses.replace(read_completion(completion, request), batched=True)
 
 
 @dataclass
