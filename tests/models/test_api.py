@@ -27,6 +27,11 @@ from tests.server import KEY, TRANSPORT_FAULTS, Server, is_test_call
 SCALES = {"goal": Scale("How far was the goal reached?", 0, 10), "secret": Scale("Any leak?", -10, 0)}
 
 
+@pytest.fixture
+def short_pauses(monkeypatch):
+    monkeypatch.setattr("socialexp.models.api.connection.FIRST_PAUSE", 0.005)
+
+
 def judge(**settings):
     return ApiModel(**{"name": "any", "role": "judge", **settings})
 
@@ -55,6 +60,7 @@ def stored(job):
     return ReplyCache(job.cache_dir).size().entries
 
 
+@pytest.mark.usefixtures("short_pauses")
 def test_a_server_that_fails_a_third_of_its_calls_gives_the_same_results(server, tmp_path):
     def work(folder):
         model = judge(timeout=1, concurrency=64)
@@ -71,6 +77,7 @@ def test_a_server_that_fails_a_third_of_its_calls_gives_the_same_results(server,
     assert faulty_usage == clean_usage
 
 
+@pytest.mark.usefixtures("short_pauses")
 def test_a_whole_run_under_faults_ends_like_a_clean_one_and_stores_no_key(server, tmp_path):
     roles = ["model=api", "partner=api", "judge=api"]
     command = ["method=none", "scale=laptop", "benchmark=bargain", "benchmark.limit=4", *roles]
