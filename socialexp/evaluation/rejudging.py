@@ -18,7 +18,7 @@ from socialexp.errors import UserError
 from socialexp.io.files import check_format, load_jsonl, numbered_jsonl, write_jsonl
 from socialexp.models.rating import Rating
 from socialexp.models.roles import Role, Rules
-from socialexp.pipeline import runtime
+from socialexp.pipeline import code, runtime
 from socialexp.pipeline.component import component
 from socialexp.pipeline.stages import Stage
 from socialexp.pipeline.usage import Calls
@@ -94,12 +94,16 @@ class Rejudging(Stage):
     stored: StoredEpisodes
     judge: Role
 
+    def contents(self) -> dict[str, Any]:
+        """Return the version and code of each game whose rules give the scores, since no field holds it."""
+        games = {rules_of(e.task) for e in self.stored.whole()} if isinstance(self.judge, Rules) else ()
+        return {g.__qualname__: [getattr(g, "results_version", 1), code.digests([g])] for g in games}
+
     def check(self) -> None:
         judge_for(self.judge)
-        if not (whole := self.stored.whole()):
+        if not self.stored.whole():
             raise UserError(f"{self.stored.files[0]} holds no episode that was played to its end.")
-        for episode in whole if isinstance(self.judge, Rules) else ():
-            rules_of(episode.task)
+        self.contents()  # It refuses rules as the judge of a task that is no game.
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
         judge = judge_for(self.judge)
