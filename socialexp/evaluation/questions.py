@@ -111,7 +111,7 @@ class QuestionEvaluation(Stage):
             "headline": "accuracy",
             "protocol": self._protocol(items),
             "notes": self.questions.notes() + _lost_notes(asked) + caveats,
-            "breakdowns": _breakdowns(rows),
+            "breakdowns": breakdowns(rows),
         }
         return figures | {"analyses": found} if found else figures
 
@@ -203,11 +203,11 @@ def count_rows(rows: Sequence[Mapping[str, Any]]) -> dict[str, int]:
     }
 
 
-def _breakdowns(rows: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, dict[str, Estimate]]]:
+def breakdowns(rows: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, dict[str, Estimate]]]:
     """Return the accuracy for each value of each category, as {"ability": {"belief": {"accuracy": ...}}}."""
     groups: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
-        for category, value in row["categories"].items() if row["error"] is None else ():
+        for category, value in row["categories"].items() if row["metrics"] else ():
             groups[category][value].append(row)
     return {
         category: {value: {"accuracy": summarise(values[value])["accuracy"]} for value in sorted(values)}

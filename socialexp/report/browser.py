@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from socialexp.io.hashing import derive_seed, digest, seeded_sample
-from socialexp.report.items import Item, categories, evaluation_item, labelled, scored_by, training_item
+from socialexp.report.items import Item, evaluation_item, graded, labelled, training_item
 from socialexp.report.names import flat
 from socialexp.report.runs import Run
 from socialexp.report.table import Column, Table
@@ -115,12 +115,11 @@ def _shared_ids(peers: Sequence[_Source], limit: int) -> set[str]:
     place = {name: derive_seed("page", name) for name in every}
     misses: dict[tuple[Any, ...], list[str]] = defaultdict(list)
     for source in peers:
-        for row in sorted(source.scores, key=lambda row: place[str(row["id"])]):
-            if not row["metrics"]:
-                misses[source.name, None].append(str(row["id"]))
-            elif "categories" in row and row["metrics"].get(scored_by(source.run, row), 1) < 1:
-                for category in categories(source.run, row).items():
-                    misses[source.name, category].append(str(row["id"]))
+        rows = sorted(source.scores, key=lambda row: place[str(row["id"])])
+        misses[source.name, None] = [str(row["id"]) for row in rows if not row["metrics"]]
+        for row in graded(source.run.results["protocol"], rows):
+            for category in row["categories"].items() if row["metrics"]["accuracy"] < 1 else ():
+                misses[source.name, category].append(str(row["id"]))
     in_turn = (name for name in chain.from_iterable(zip_longest(*misses.values())) if name is not None)
     reserved = islice(dict.fromkeys(in_turn), limit // 2)
     return set(islice(dict.fromkeys([*reserved, *sorted(every, key=lambda n: (place[n], n))]), limit))

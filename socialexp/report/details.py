@@ -2,12 +2,13 @@
 
 import itertools
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
+from socialexp.evaluation.questions import breakdowns
 from socialexp.report import browser, costs, grid, items, names
 from socialexp.report.grid import Entry, Panel, heading, interval
 from socialexp.report.runs import Run
@@ -104,8 +105,9 @@ def _by_category(table: Table, column: Column) -> Iterator[Panel]:
     means: dict[tuple[str, str], list[float]] = defaultdict(list)
     metric = "accuracy" if any("sets" in run.results["protocol"] for run in column.runs) else column.headline
     for name, run in table.named_runs(column):
-        wrong = _wrong_answers(run)
-        for category, values in _breakdowns(run).items():
+        graded = items.graded(run.results["protocol"], run.scores)
+        wrong = Counter(c for q in graded if q["metrics"]["accuracy"] < 1 for c in q["categories"].items())
+        for category, values in (breakdowns(graded) or run.results.get("breakdowns", {})).items():
             for value, estimates in values.items():
                 if not (found := estimates.get(metric)):
                     continue
@@ -124,23 +126,6 @@ def _by_category(table: Table, column: Column) -> Iterator[Panel]:
         ordered = {value: blank | rows[value] for value in weakest_first}
         title = f"{column.name}: {metric} by {category.replace('_', ' ')}"
         yield Panel(title, ordered, "The weakest comes first. n is the number of items that were scored.")
-
-
-def _breakdowns(run: Run) -> dict[str, Any]:
-    """Return the run's breakdowns. A suite's first one is by set, whose accuracies are among its metrics."""
-    sets, found = run.results["protocol"].get("sets", ()), run.results["metrics"]
-    by_set = {name: {"accuracy": found[name]} for name in sets if name in found}
-    return {"set": by_set} | run.results.get("breakdowns", {})
-
-
-def _wrong_answers(run: Run) -> dict[tuple[str, str], int]:
-    """Return how many of each category's questions were not wholly right."""
-    counts: dict[tuple[str, str], int] = defaultdict(int)
-    for row in run.scores if "votes" in run.results["protocol"] or "sets" in run.results["protocol"] else ():
-        if row["metrics"].get(items.scored_by(run, row), 1) < 1:
-            for category in items.categories(run, row).items():
-                counts[category] += 1
-    return counts
 
 
 def reward_models(table: Table) -> Panel:

@@ -23,14 +23,16 @@ def training_item(row: Row) -> Item:
 
 
 def evaluation_item(run: Run, row: Row) -> Item:
-    score = row["metrics"].get(scored_by(run, row))
+    protocol = run.results["protocol"]
+    its_set = _set_of(protocol, row)
+    score = row["metrics"].get(its_set or run.results["headline"])
     if "turns" in row:
         item = _episode(row, score, "tested")
     elif "parts" in row:
-        item = _question(row, score, _set_protocol(run, row))
+        item = _question(row, score, protocol["sets"].get(its_set, {}) if its_set else protocol)
     else:  # A benchmark from outside the package promises no more than these keys.
         item = _item(row, score, str(row["id"]), [(name, f"{v:g}") for name, v in row["metrics"].items()])
-    return item | {"categories": categories(run, row)}
+    return item | {"categories": _categories(row, its_set)}
 
 
 def labelled(items: Sequence[Item]) -> list[Item]:
@@ -46,26 +48,27 @@ def labelled(items: Sequence[Item]) -> list[Item]:
     return found
 
 
-def scored_by(run: Run, row: Row) -> str:
-    """Return the metric that scores this item. In a suite, the headline is only a share of the mean."""
-    return _set_of(run, row) or run.results["headline"]
-
-
-def categories(run: Run, row: Row) -> dict[str, str]:
-    """Return an item's categories, under the names that the run's `breakdowns` give them."""
-    found = {name: str(value) for name, value in row.get("categories", {}).items()}
-    if its_set := _set_of(run, row):
-        return {name if name == "set" else f"{its_set} {name}": value for name, value in found.items()}
+def graded(protocol: Row, rows: Sequence[Row]) -> list[Row]:
+    """Return the scored questions among these rows, each with its accuracy and its categories."""
+    found: list[Row] = []
+    for row in rows if "votes" in protocol or "sets" in protocol else ():
+        its_set = _set_of(protocol, row)
+        if (score := row["metrics"].get(its_set or "accuracy")) is not None:
+            found.append({**row, "metrics": {"accuracy": score}, "categories": _categories(row, its_set)})
     return found
 
 
-def _set_of(run: Run, row: Row) -> str | None:
-    return row.get("categories", {}).get("set") if "sets" in run.results["protocol"] else None
+def _set_of(protocol: Row, row: Row) -> str | None:
+    """Return the set of a suite's item, which names its score. The headline is only a share of the mean."""
+    return row.get("categories", {}).get("set") if "sets" in protocol else None
 
 
-def _set_protocol(run: Run, row: Row) -> Row:
-    protocol = run.results["protocol"]
-    return protocol["sets"].get(name, {}) if (name := _set_of(run, row)) else protocol
+def _categories(row: Row, its_set: str | None) -> dict[str, str]:
+    """Return an item's categories, under the names that the run's `breakdowns` give them."""
+    return {
+        f"{its_set} {name}" if its_set and name != "set" else name: str(value)
+        for name, value in row.get("categories", {}).items()
+    }
 
 
 def _item(row: Row, score: float | None, title: str, context: list[Any]) -> Item:

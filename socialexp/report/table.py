@@ -74,7 +74,7 @@ class Lead:
         """Whether the best row leads.
 
         It was chosen by its score, so beating the second is not enough. If it must beat every other row, a
-        row that is not truly best passes at most 5% of the time (Hung and Fithian, 2019; Sood, 2025).
+        row that is not truly best passes at most 5% of the time, for normal means (Sood, arXiv:2503.01065).
         """
         return not self.rivals
 
@@ -113,7 +113,8 @@ class Column:
     @property
     def people(self) -> dict[str, Estimate]:
         """The human players' scores on the same split. They are not a row, and so never the baseline."""
-        return next((run.results["people"] for run in self.runs if run.results.get("people")), {})
+        found = (run.results["people"] for run in self.runs if run.results.get("people"))
+        return max(found, key=lambda people: any(e["low"] is not None for e in people.values()), default={})
 
     @property
     def jobs(self) -> list[Run]:

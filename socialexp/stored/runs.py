@@ -58,6 +58,10 @@ def upgraded_results(results: Record, config: Mapping[str, Any]) -> Record:
     stages = [_upgraded_stage(stage) for stage in results.get("stages", ())]
     lacking = {"code": "", "scales": _scales(results), "judges": _judges(results, config)}
     notes = [_NO_LEAN.sub("", note) for note in results.get("notes", ()) if not _is_harmless(note)]
+    if "people" in results and "scales" not in results:
+        # Their intervals were too narrow, and the folder lacks the people's scores to give others.
+        people = {name: found | {"low": None, "high": None} for name, found in results["people"].items()}
+        results = results | {"people": people}
     return upgraded_job(lacking | results | {"stages": stages, "notes": notes})
 
 

@@ -10,7 +10,7 @@ from socialexp.dialogue.parties import DialoguePolicy
 from socialexp.evaluation.benchmark import Benchmark
 from socialexp.evaluation.calibration import calibration_of
 from socialexp.evaluation.dialogue import DialogueBenchmark
-from socialexp.evaluation.questions import QuestionBenchmark
+from socialexp.evaluation.questions import QuestionBenchmark, breakdowns
 from socialexp.evaluation.scales import as_record
 from socialexp.evaluation.statistics import summarise
 from socialexp.io.files import load_json, load_jsonl, write_json, write_jsonl
@@ -27,6 +27,7 @@ from socialexp.pipeline.stages import Stage, describe, in_order
 from socialexp.pipeline.usage import Usage
 from socialexp.questions.data import QuestionData
 from socialexp.questions.policy import QuestionPolicy
+from socialexp.report.items import graded
 from socialexp.report.runs import read_items
 from socialexp.report.write import Report
 from socialexp.tasks import outputs
@@ -63,7 +64,7 @@ class Outcome:
     def _results(self, chain: list[Stage], run_dir: Path) -> dict[str, Any]:
         records = {stage.key: store.record(stage) for stage in chain}
         results = dict(records[self.evaluation.key]["figures"])
-        results |= {"metrics": self._metrics(results, run_dir), "scales": as_record(self.benchmark.scales())}
+        results |= self._estimates(results, run_dir) | {"scales": as_record(self.benchmark.scales())}
         if rules := self._rules():
             results["protocol"] = results["protocol"] | {"rules": rules}
         policies = [p for p in self.evaluation.components() if isinstance(p, DialoguePolicy | QuestionPolicy)]
@@ -72,12 +73,12 @@ class Outcome:
         results["judges"] = _judges(chain)
         if self.evaluation_before:
             before = records[self.evaluation_before.key]["figures"]
-            results["before"] = {
-                "counts": before["counts"],
-                "metrics": self._metrics(before, run_dir / "before"),
-            }
+            metrics = self._estimates(before, run_dir / "before")["metrics"]
+            results["before"] = {"counts": before["counts"], "metrics": metrics}
         if isinstance(self.benchmark, DialogueBenchmark):
             results["calibration"] = calibration_of(self.benchmark.judge)
+            if "people" in results:
+                results["people"] = self.benchmark.people()
         if (run_dir / JOB).exists():
             results |= {k: v for k, v in load_json(run_dir / JOB).items() if k not in ("status", "error")}
         results["stages"] = [
@@ -86,10 +87,18 @@ class Outcome:
         results["versions"] = {name: version(name) for name in LIBRARIES}
         return results
 
-    def _metrics(self, figures: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-        """Return an evaluation's metrics, with intervals on the benchmark's scales as tables give them."""
-        found = summarise(read_items(folder), self.benchmark.scales())
-        return {name: found.get(name, stored) for name, stored in figures["metrics"].items()}
+    def _estimates(self, figures: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+        """Return an evaluation's metrics and breakdowns, with the intervals that tables give its items."""
+        rows = read_items(folder)
+        found: dict[str, Mapping[str, Any]] = {
+            "metrics": summarise(rows, self.benchmark.scales()),
+            "breakdowns": breakdowns(graded(figures["protocol"], rows)),
+        }
+        return {
+            kind: {name: fresh.get(name, stored) for name, stored in figures[kind].items()}
+            for kind, fresh in found.items()
+            if kind in figures
+        }
 
     def _rules(self) -> str:
         """Return a digest of how the benchmark plays and scores, or nothing if that is as first shipped."""

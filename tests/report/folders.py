@@ -6,7 +6,7 @@ import yaml
 
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.state import Character, Task, Turn
-from socialexp.evaluation.questions import _breakdowns, count_rows
+from socialexp.evaluation.questions import breakdowns, count_rows
 from socialexp.evaluation.statistics import summarise
 from socialexp.io.files import write_json, write_jsonl
 from socialexp.models.rating import Rating
@@ -82,6 +82,6 @@ def answer(index, ability, choices, story="Sam hid the key."):
 
 
 def question_run(folder, rows, **run):
-    results = {"headline": "accuracy", "breakdowns": _breakdowns(rows), "counts": count_rows(rows)}
+    results = {"headline": "accuracy", "breakdowns": breakdowns(rows), "counts": count_rows(rows)}
     protocol = {"votes": len(rows[0]["parts"][0]["askings"]), "scoring": "majority"}
     return make_run(folder, rows=rows, benchmark="tombench", results=results, protocol=protocol, **run)
