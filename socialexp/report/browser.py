@@ -81,7 +81,7 @@ def address(title: str, **filters: str) -> str:
 def _sources(table: Table) -> Iterator[_Source]:
     trained = set()
     for column in table.columns:
-        for name, run in table.named_runs(column):
+        for name, run in column.named_runs():
             title = table.title(name, column)
             # Runs on several benchmarks share one training.
             if (run.folder / CREDIT).exists() and (name, run.seed) not in trained:

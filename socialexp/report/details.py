@@ -43,7 +43,7 @@ def metrics(table: Table) -> list[Panel]:
     """Return each benchmark's panels: all metrics, the rows' differences, before RL, and by category."""
     panels = []
     for column in table.columns:
-        panels += [_all_metrics(table, column), _between_rows(column), _before_rl(table, column)]
+        panels += [_all_metrics(column), _between_rows(column), _before_rl(column)]
         panels += _by_category(table, column)
     return [panel for panel in panels if panel.rows]
 
@@ -53,10 +53,10 @@ def _metric_name(metric: str) -> str:
     return "Unparsed replies" if metric == "unparsed" else heading(metric)
 
 
-def _all_metrics(table: Table, column: Column) -> Panel:
+def _all_metrics(column: Column) -> Panel:
     rows: Rows = defaultdict(dict)
-    for row in filter(column.cells.__contains__, table.rows):
-        for metric, estimate in column.cells[row].estimates.items():
+    for row, cell in column.cells.items():
+        for metric, estimate in cell.estimates.items():
             rows[_metric_name(metric)][row] = interval(estimate, metric)
     for metric, estimate in column.people.items():
         rows[_metric_name(metric)][grid.PEOPLE] = interval(estimate, metric)
@@ -74,8 +74,8 @@ def _between_rows(column: Column) -> Panel:
     return Panel(f"{column.name}: differences between rows", rows, caption)
 
 
-def _before_rl(table: Table, column: Column) -> Panel:
-    cells = {row: column.cells[row] for row in table.rows if row in column.cells}
+def _before_rl(column: Column) -> Panel:
+    cells = column.cells
     rows: Rows = {}
     for metric in dict.fromkeys([column.headline, *(m for cell in cells.values() for m in cell.before)]):
         for row, cell in cells.items():
@@ -104,7 +104,7 @@ def _by_category(table: Table, column: Column) -> Iterator[Panel]:
     split: dict[str, Rows] = defaultdict(lambda: defaultdict(dict))
     means: dict[tuple[str, str], list[float]] = defaultdict(list)
     metric = "accuracy" if any("sets" in run.results["protocol"] for run in column.runs) else column.headline
-    for name, run in table.named_runs(column):
+    for name, run in column.named_runs():
         graded = items.graded(run.results["protocol"], run.scores)
         wrong = Counter(c for q in graded if q["metrics"]["accuracy"] < 1 for c in q["categories"].items())
         for category, values in (breakdowns(graded) or run.results.get("breakdowns", {})).items():
@@ -120,7 +120,7 @@ def _by_category(table: Table, column: Column) -> Iterator[Panel]:
                     entry = replace(entry, link=(f"{count:,} wrong", address))
                 split[category][value][name] = entry
                 means[category, value].append(found["mean"])
-    blank = {name: Entry() for name, _ in table.named_runs(column)}
+    blank = {name: Entry() for name, _ in column.named_runs()}
     for category, rows in split.items():
         weakest_first = sorted(rows, key=lambda value: fmean(means[category, value]))
         ordered = {value: blank | rows[value] for value in weakest_first}
@@ -153,7 +153,7 @@ def analyses(table: Table) -> list[Panel]:
     panels = []
     for column in table.columns:
         found: dict[str, dict[str, dict[str, Entry]]] = defaultdict(dict)
-        for name, run in table.named_runs(column):
+        for name, run in column.named_runs():
             for analysis, parts in run.results.get("analyses", {}).items():
                 sign = "+" if _kind(analysis) == "distractors" else ""
                 named = parts.items() if isinstance(parts, Mapping) else [("value", parts)]
@@ -203,11 +203,8 @@ def _calibration(judge: str, found: Mapping[str, Any] | None) -> Panel:
     if judge == "rules":
         return Panel(judge, {}, "Fixed rules give these scores, so there is no calibration against people.")
     if not found:
-        return Panel(
-            judge,
-            {},
-            "There is no calibration of this judge. Run task=calibrate, then this run's command again.",
-        )
+        advice = "There is no calibration of this judge. Run task=calibrate, then this run's command again."
+        return Panel(judge, {}, advice)
     rows = {
         heading(dimension): {
             title: interval(figures.get(key), sign="+" if key == "bias" else "")

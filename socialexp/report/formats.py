@@ -14,7 +14,7 @@ from rich.text import Text
 
 from socialexp.io.sheets import inert
 from socialexp.report import grid
-from socialexp.report.grid import Block, Entry
+from socialexp.report.grid import Entry, Panel
 from socialexp.report.table import Cell, Column, Table
 
 GAP = 2
@@ -41,8 +41,8 @@ def print_table(table: Table, console: Console) -> None:
     wholes = [*grid.blocks(table), *grid.further_blocks(table)]
     for block in (part for whole in wholes for part in _fitted(table, whole, console.width)):
         shown = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
-        shown.add_column(Text(one_line(block.name)), overflow="fold")
-        for title in block.entries:
+        shown.add_column(Text(one_line(block.title)), overflow="fold")
+        for title in block.headings:
             shown.add_column(Text(one_line(title)), justify="right", overflow="fold")
         for row, entries in grid.lines(table, [block]):
             style = "italic" if row == grid.PEOPLE else None
@@ -55,21 +55,16 @@ def print_table(table: Table, console: Console) -> None:
         console.print(Text(f"Note: {one_line(note)}"))
 
 
-def _fitted(table: Table, block: Block, width: int) -> Iterator[Block]:
+def _fitted(table: Table, block: Panel, width: int) -> Iterator[Panel]:
     """Split the block into parts narrow enough that its figures do not wrap."""
-    names = [block.name, *table.rows, grid.PEOPLE if block.people else ""]
-    room = width - min(max(map(len, names)), width // 2)
-    part: dict[str, list[Entry]] = {}
-    used = 0
-    for title, entries in block.entries.items():
-        shown = [*entries, block.people.get(title, Entry())]
-        needed = GAP + max(len(title), *(max(len(e.text), len(e.detail)) for e in shown))
-        if part and used + needed > room:
-            yield Block(block.name, part, block.people)
-            part, used = {}, 0
-        part[title] = entries
-        used += needed
-    yield Block(block.name, part, block.people)
+
+    def needed(title: str) -> int:
+        entries = [block.at(row, title) for row in block.rows]
+        return GAP + max(len(title), *(max(len(entry.text), len(entry.detail)) for entry in entries))
+
+    room = width - min(max(map(len, [block.title, *table.rows, *block.rows])), width // 2)
+    for titles in grid.packed(block.headings, needed, room):
+        yield Panel(block.title, {row: {t: block.at(row, t) for t in titles} for row in block.rows})
 
 
 def _terminal_entry(entry: Entry) -> Text:
@@ -79,15 +74,11 @@ def _terminal_entry(entry: Entry) -> Text:
 
 def markdown(table: Table) -> str:
     parts = []
-    for panel in [*grid.panels(table), *([block] for block in grid.further_blocks(table))]:
-        titles = [
-            f"{block.name}: {title}" if len(panel) > 1 else title
-            for block in panel
-            for title in block.entries
-        ]
-        lines = [[in_markdown(panel[0].name) if len(panel) == 1 else "", *map(in_markdown, titles)]]
+    for group in [*grid.side_by_side(table), *([block] for block in grid.further_blocks(table))]:
+        titles = [f"{b.title}: {title}" if len(group) > 1 else title for b in group for title in b.headings]
+        lines = [[in_markdown(group[0].title) if len(group) == 1 else "", *map(in_markdown, titles)]]
         lines.append([":--", *["--:"] * len(titles)])
-        for row, entries in grid.lines(table, panel):
+        for row, entries in grid.lines(table, group):
             lines.append(
                 [f"*{row}*" if row == grid.PEOPLE else in_markdown(row), *map(_markdown_entry, entries)]
             )
@@ -100,7 +91,7 @@ def markdown(table: Table) -> str:
 
 def _markdown_entry(entry: Entry) -> str:
     main = f"**{entry.main}**" if entry.best else entry.text.replace("*", "\\*")
-    detail = entry.detail if entry.detail.startswith("[") else entry.detail and f"({entry.detail})"
+    detail = entry.detail if not entry.detail or entry.detail.startswith("[") else f"({entry.detail})"
     return f"{main} {detail}".strip()
 
 

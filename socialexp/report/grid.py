@@ -2,15 +2,18 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from socialexp.evaluation.scales import BOUNDS, LENGTH, SHARE
 from socialexp.evaluation.statistics import Estimate, excludes_zero
 from socialexp.report.runs import Run
 from socialexp.report.table import Cell, Column, Lead, Table
 
+T = TypeVar("T")
+
+MAX_HEADINGS = 9
 BESIDE_HEADLINE = {"overall": "Overall", "secret": "Secret", "reply_words": "Reply words"}
 """Training can raise the goal score by talking longer and giving secrets away, so these are shown too."""
 OF_GAMES = {
@@ -59,116 +62,107 @@ class Panel:
     def headings(self) -> list[str]:
         return list(dict.fromkeys(name for row in self.rows.values() for name in row))
 
-
-@dataclass(frozen=True)
-class Block:
-    """The part of a table for one benchmark and protocol. Each heading has one entry per row."""
-
-    name: str
-    entries: dict[str, list[Entry]]
-    people: dict[str, Entry] = field(default_factory=dict)
-    """The human reference row's entries, by heading."""
+    def at(self, row: str, heading: str) -> Entry:
+        return self.rows.get(row, {}).get(heading) or Entry()
 
 
-def blocks(table: Table) -> list[Block]:
-    return [_block(table, column) for column in table.columns]
+def packed(items: Iterable[T], size: Callable[[T], int], room: int) -> list[list[T]]:
+    """Split the items, in order, into groups that fit the room. One that is too large stands alone."""
+    groups: list[list[T]] = []
+    for item in items:
+        if not groups or sum(map(size, (*groups[-1], item))) > room:
+            groups.append([])
+        groups[-1].append(item)
+    return groups
 
 
-def seed_blocks(table: Table) -> list[Block]:
-    """Return blocks of each seed's difference from the baseline, for columns where several seeds have one."""
-    found = []
+def blocks(table: Table) -> list[Panel]:
+    """Return the table's scores, as a panel for each benchmark and protocol."""
+    return [_block(column, table.baseline) for column in table.columns]
+
+
+def side_by_side(table: Table) -> list[list[Panel]]:
+    """Return the blocks in groups that are narrow enough for a page."""
+    return packed(blocks(table), lambda block: len(block.headings), MAX_HEADINGS)
+
+
+def seed_blocks(table: Table) -> Iterator[Panel]:
+    """Yield each seed's difference from the baseline, for the columns where several seeds have one."""
     for column in table.columns:
-        by_row = [column.cells.get(row, Cell()).seed_differences for row in table.rows]
-        if len(seeds := sorted({seed for differences in by_row for seed in differences})) > 1:
-            entries = {f"Seed {s}": [change(row.get(s), column.headline) for row in by_row] for s in seeds}
-            found.append(Block(f"{column.name}: Δ baseline by seed", entries))
-    return found
-
-
-def ending_blocks(table: Table) -> list[Block]:
-    """Return blocks of how the episodes ended and of the turns that went wrong, where runs counted them."""
-    found = []
-    for column in table.columns:
-        cells = [column.cells.get(row, Cell()) for row in table.rows]
-        if endings := sum((cell.endings for cell in cells), Counter[str]()):
-            entries = {
-                heading(name): [_ending(cell, name) for cell in cells] for name, _ in endings.most_common()
+        by_row = {row: cell.seed_differences for row, cell in column.cells.items()}
+        if len(seeds := sorted({seed for found in by_row.values() for seed in found})) > 1:
+            rows = {
+                row: {f"Seed {seed}": change(found.get(seed), column.headline) for seed in seeds}
+                for row, found in by_row.items()
             }
-            entries |= {title: [_fault(cell, name) for cell in cells] for name, title in FAULTS.items()}
-            found.append(Block(f"{column.name}: how episodes ended", entries))
-    return found
+            yield Panel(f"{column.name}: Δ baseline by seed", rows)
 
 
-def _ending(cell: Cell, name: str) -> Entry:
-    if not (endings := cell.endings):
-        return Entry()
-    return Entry(f"{endings[name] / endings.total():.1%}", f"{endings[name]:,} of {endings.total():,}")
+def ending_blocks(table: Table) -> Iterator[Panel]:
+    """Yield how the episodes ended and the turns that went wrong, where runs counted them."""
+    for column in table.columns:
+        every = sum((cell.endings for cell in column.cells.values()), Counter[str]())
+        names = [name for name, _ in every.most_common()]
+        if rows := {row: _endings(cell, names) for row, cell in column.cells.items() if cell.endings}:
+            yield Panel(f"{column.name}: how episodes ended", rows)
 
 
-def _fault(cell: Cell, name: str) -> Entry:
-    if not cell.endings:
-        return Entry()
-    theirs = cell.count(f"partner_{name}")
-    return Entry(f"{cell.count(name):,}", f"partner {theirs:,}" if theirs else "")
+def _endings(cell: Cell, names: Sequence[str]) -> dict[str, Entry]:
+    counts, total = cell.endings, cell.endings.total()
+    entries = {heading(n): Entry(f"{counts[n] / total:.1%}", f"{counts[n]:,} of {total:,}") for n in names}
+    for name, title in FAULTS.items():
+        theirs = cell.count(f"partner_{name}")
+        entries[title] = Entry(f"{cell.count(name):,}", f"partner {theirs:,}" if theirs else "")
+    return entries
 
 
-def further_blocks(table: Table) -> list[Block]:
+def further_blocks(table: Table) -> list[Panel]:
     """Return the blocks that follow the scores, each as a table of its own."""
     return [*ending_blocks(table), *seed_blocks(table)]
 
 
-def panels(table: Table, headings: int = 9) -> list[list[Block]]:
-    """Pack the blocks side by side into panels of up to `headings` columns. A block is never split."""
-    packed: list[list[Block]] = []
-    for block in blocks(table):
-        if not packed or sum(len(b.entries) for b in (*packed[-1], block)) > headings:
-            packed.append([])
-        packed[-1].append(block)
-    return packed
-
-
-def lines(table: Table, panel: Sequence[Block]) -> list[tuple[str, list[Entry]]]:
+def lines(table: Table, group: Sequence[Panel]) -> list[tuple[str, list[Entry]]]:
     """Return each row that has entries in these blocks, with them from left to right. People come last."""
-    columns = [entries for block in panel for entries in block.entries.values()]
-    people = [block.people.get(title, Entry()) for block in panel for title in block.entries]
-    across = [*zip(table.rows, *columns, strict=True), (PEOPLE, *people)]
-    return [(row, entries) for row, *entries in across if any(entry.main for entry in entries)]
+    places = [(block, title) for block in group for title in block.headings]
+    across = {row: [block.at(row, title) for block, title in places] for row in (*table.rows, PEOPLE)}
+    return [(row, entries) for row, entries in across.items() if any(entry.main for entry in entries)]
 
 
-def _block(table: Table, column: Column) -> Block:
-    def down(show: Callable[..., Entry], *arguments: Any) -> list[Entry]:
-        return [show(column.cells[row], *arguments) if row in column.cells else Entry() for row in table.rows]
-
-    def means(show: Callable[..., Entry], metric: str) -> list[Entry]:
-        entries = down(show, metric)
-        if metric not in (column.headline, *HIGHER_IS_BETTER):
-            return entries
-        return _with_best(entries, [column.cells.get(r, Cell()).estimates.get(metric) for r in table.rows])
-
+def _block(column: Column, baseline: str) -> Panel:
     headline = column.headline
     beside = {metric: title for metric, title in (OF_GAMES | BESIDE_HEADLINE).items() if metric != headline}
-    optional = {
-        "Δ baseline": down(lambda cell: change(cell.differences.get(headline), headline)),
-        "Δ by RL": down(lambda cell: change(cell.gains.get(headline), headline)),
-        **{title: means(_mean, metric) for metric, title in beside.items()},
-        "Episodes": down(_episodes, column),
-        "Runs": down(_runs),
-        "Paper": down(_paper, headline),
+    rows = {
+        row: {
+            heading(headline): _headline(cell, headline),
+            "Δ baseline": change(cell.differences.get(headline), headline),
+            "Δ by RL": change(cell.gains.get(headline), headline),
+            **{title: interval(cell.estimates.get(metric), metric) for metric, title in beside.items()},
+            "Episodes": Entry() if (played := column.episodes(cell)) is None else Entry(f"{played:,.0f}"),
+            "Runs": _runs(cell),
+            "Paper": _paper(cell, headline),
+        }
+        for row, cell in column.cells.items()
     }
-    if any(entry.main for entry in optional["Δ baseline"]):
-        optional["Δ baseline"][table.rows.index(table.baseline)] = Entry("baseline")
-    shown = {title: entries for title, entries in optional.items() if any(entry.main for entry in entries)}
+    if any(headline in cell.differences for cell in column.cells.values()):
+        rows[baseline]["Δ baseline"] = Entry("baseline")
+    filled = {title for entries in rows.values() for title, entry in entries.items() if entry.main}
     titles = {headline: heading(headline), **beside}
-    people = {title: interval(column.people.get(metric), metric) for metric, title in titles.items()}
-    reference = people | {"Runs": Entry("not a model")} if column.people else {}
-    return Block(column.name, {heading(headline): means(_headline, headline), **shown}, reference)
+    for metric in titles.keys() & {headline, *HIGHER_IS_BETTER}:
+        for row in _best(column, metric):
+            rows[row][titles[metric]] = replace(rows[row][titles[metric]], best=True)
+    if people := column.people:
+        rows[PEOPLE] = {title: interval(people.get(metric), metric) for metric, title in titles.items()}
+        rows[PEOPLE]["Runs"] = Entry("not a model")
+    return Panel(
+        column.name, {row: {t: e for t, e in own.items() if t in filled} for row, own in rows.items()}
+    )
 
 
-def _with_best(entries: list[Entry], estimates: Sequence[Estimate | None]) -> list[Entry]:
-    """Mark the highest entry, and any that read the same. If all read the same, none is marked."""
-    shown = {entry.main: found["mean"] for entry, found in zip(entries, estimates, strict=True) if found}
-    best = max(shown, key=shown.__getitem__) if len(shown) > 1 else None
-    return [replace(entry, best=entry.main == best) for entry in entries]
+def _best(column: Column, metric: str) -> list[str]:
+    """Return the row with the highest mean, and any that read the same. If all read the same, none."""
+    means = {row: c.estimates[metric]["mean"] for row, c in column.cells.items() if metric in c.estimates}
+    best = [row for row, mean in means.items() if number(mean, metric) == number(max(means.values()), metric)]
+    return best if len(best) < len(means) else []
 
 
 def heading(name: str) -> str:
@@ -197,22 +191,13 @@ def interval(estimate: Mapping[str, Any] | None, metric: str = "", sign: str = "
 
 def change(difference: Estimate | None, metric: str) -> Entry:
     """Format a difference with its sign, and mark it if its interval excludes zero."""
-    entry = interval(difference, metric, "+")
-    return Entry(entry.main, entry.detail, marked=difference is not None and excludes_zero(difference))
-
-
-def _mean(cell: Cell, metric: str) -> Entry:
-    return interval(cell.estimates.get(metric), metric)
+    return replace(interval(difference, metric, "+"), marked=bool(difference and excludes_zero(difference)))
 
 
 def _headline(cell: Cell, metric: str) -> Entry:
     if metric in cell.estimates:
-        return _mean(cell, metric)
+        return interval(cell.estimates[metric], metric)
     return Entry("failed" if cell.runs or cell.failed_jobs else "unfinished", alarming=True)
-
-
-def _episodes(cell: Cell, column: Column) -> Entry:
-    return Entry() if (played := column.episodes(cell)) is None else Entry(f"{played:,.0f}")
 
 
 def _runs(cell: Cell) -> Entry:
@@ -268,7 +253,7 @@ def legend(table: Table) -> list[str]:
         f"Means with 95% intervals over scenarios or stories. {_on_seeds(table)}",
         *column_legend(table),
     ]
-    if seed_blocks(table):
+    if any(seed_blocks(table)):
         sentences.append("By seed: the difference from the baseline within one seed, over its items alone.")
     return sentences
 

@@ -3,14 +3,11 @@
 import re
 import textwrap
 import unicodedata
-from collections.abc import Iterator
 
 from socialexp.report import grid
 from socialexp.report.formats import one_line
-from socialexp.report.grid import Block, Entry
+from socialexp.report.grid import Entry, Panel
 from socialexp.report.table import Table
-
-Rows = list[tuple[str, list[Entry]]]
 
 MAX_LINES = 36
 """A float cannot break across pages, so rows beyond this many lines go into another table."""
@@ -57,29 +54,20 @@ def latex(table: Table) -> str:
         r"% It looks best with \usepackage{booktabs,graphicx}.",
         *(f"% Note: {_escape(note)}" for note in grid.caveats(table)),
     ]
-    for panel in [*grid.panels(table), *([block] for block in grid.ending_blocks(table))]:
-        for index, rows in enumerate(_pages(grid.lines(table, panel))):
+    for group in [*grid.side_by_side(table), *([block] for block in grid.ending_blocks(table))]:
+        for index, rows in enumerate(grid.packed(grid.lines(table, group), _height, MAX_LINES)):
             lines += [r"\begin{table*}", *_WITHOUT_PACKAGES, r"\centering\small\setlength{\tabcolsep}{4pt}"]
-            lines += [*_tabular(panel, rows), _caption(table, panel, index > 0)]
+            lines += [*_tabular(group, rows), _caption(table, group, index > 0)]
             lines.append(r"\end{table*}")
     return "\n".join(lines) + "\n"
 
 
-def _pages(rows: Rows) -> Iterator[Rows]:
-    page: Rows = []
-    used = 0
-    for row in rows:
-        height = max(2, len(_wrapped(row[0])))  # A figure has its interval below it.
-        if page and used + height > MAX_LINES:
-            yield page
-            page, used = [], 0
-        page.append(row)
-        used += height
-    yield page
+def _height(row: tuple[str, list[Entry]]) -> int:
+    return max(2, len(_wrapped(row[0])))  # A figure has its interval below it.
 
 
-def _caption(table: Table, panel: list[Block], continued: bool) -> str:
-    names = [block.name for block in panel]
+def _caption(table: Table, group: list[Panel], continued: bool) -> str:
+    names = [block.title for block in group]
     sentences = [f"Results on {', '.join(names)}{', continued' if continued else ''}."]
     if columns := [column for column in table.columns if column.name in names]:
         sentences += [*grid.verdicts(columns), grid.interval_method(table), *grid.column_legend(table)]
@@ -87,11 +75,11 @@ def _caption(table: Table, panel: list[Block], continued: bool) -> str:
     return rf"\caption[Results]{{{_escape(' '.join(sentences))}}}"
 
 
-def _tabular(panel: list[Block], rows: Rows) -> list[str]:
+def _tabular(group: list[Panel], rows: list[tuple[str, list[Entry]]]) -> list[str]:
     names, rules, first = [], [], 2
-    for block in panel:
-        width = len(block.entries)
-        names.append(rf"\multicolumn{{{width}}}{{c}}{{{_name(block.name, 'c')}}}")
+    for block in group:
+        width = len(block.headings)
+        names.append(rf"\multicolumn{{{width}}}{{c}}{{{_name(block.title, 'c')}}}")
         rules.append(rf"\cmidrule(lr){{{first}-{first + width - 1}}}")
         first += width
     return [
@@ -101,7 +89,7 @@ def _tabular(panel: list[Block], rows: Rows) -> list[str]:
         r"\toprule",
         _line("", *names),
         " ".join(rules),
-        _line("", *(_escape(title) for block in panel for title in block.entries)),
+        _line("", *(_escape(title) for block in group for title in block.headings)),
         r"\midrule",
         *(_row(row, entries) for row, entries in rows),
         r"\bottomrule",

@@ -75,7 +75,8 @@ def _is_papers(judge: str | None) -> bool:
 
 def _other_judges(judges: Mapping[str, str]) -> str:
     ours = " and ".join(f"{name} in {phase}" for phase, name in judges.items() if not _is_papers(name))
-    return ours and f"The judges differ: the paper used {catalogue()['judge']['name']}, and we used {ours}."
+    theirs = catalogue()["judge"]["name"]
+    return f"The judges differ: the paper used {theirs}, and we used {ours}." if ours else ""
 
 
 def _misfits(traits: Traits, patterns: Mapping[str, str]) -> list[str]:

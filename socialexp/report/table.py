@@ -88,7 +88,7 @@ class Column:
     name: str = ""
     headline: str = "score"
     cells: dict[str, Cell] = field(default_factory=dict)
-    """The cells, by row name."""
+    """The cells by row name, in the order of the rows."""
     lead: Lead | None = None
 
     @property
@@ -109,6 +109,11 @@ class Column:
     @property
     def runs(self) -> list[Run]:
         return [run for cell in self.cells.values() for run in cell.runs]
+
+    def named_runs(self) -> Iterator[tuple[str, Run]]:
+        """Yield the finished runs, each named by its row, and by its seed if the row has several."""
+        for row, cell in self.cells.items():
+            yield from ((f"{row}, seed {run.seed}" if len(cell.runs) > 1 else row, run) for run in cell.runs)
 
     @property
     def people(self) -> dict[str, Estimate]:
@@ -150,12 +155,6 @@ class Table:
     def runs_of(self, row: str) -> list[Run]:
         return [run for name, _, cell in self.cells() if name == row for run in cell.runs]
 
-    def named_runs(self, column: Column) -> Iterator[tuple[str, Run]]:
-        """Yield the column's finished runs, each named by its row, and by its seed if the row has several."""
-        for row in self.rows:
-            runs = column.cells[row].runs if row in column.cells else []
-            yield from ((f"{row}, seed {run.seed}" if len(runs) > 1 else row, run) for run in runs)
-
     def cells(self) -> list[tuple[str, Column, Cell]]:
         return [(row, c, c.cells[row]) for row in self.rows for c in self.columns if row in c.cells]
 
@@ -180,6 +179,7 @@ def build_table(runs: Sequence[Run], baseline: str | None = None, new_names: Nam
     base = next(iter(rows)) if baseline is None else _row_called(baseline, rows, "report.baseline=")
     for column, title in zip(columns, _titles(columns), strict=True):
         column.name = title
+        column.cells = {row: column.cells[row] for row in rows if row in column.cells}
         for row, cell in column.cells.items():
             _measure(cell, column.cells.get(base) if row != base else None, column)
             if cell.runs:

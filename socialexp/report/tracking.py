@@ -181,7 +181,7 @@ class Tracker:
         self._run.log({axis: place, **{f"{stage}/{name}": value for name, value in metrics.items()}})
 
     def _log_results(self, report: Report) -> None:
-        (run,) = (run for column in report.table.columns for run in column.runs)
+        (run,) = report.table.runs
         # A stage that came from the cache has logged nothing here yet.
         for point in [p for p in run.records("curves.jsonl") if p["stage"] not in self._with_curves]:
             self._log(point["stage"], point["step"], point["metrics"])

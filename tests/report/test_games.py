@@ -62,17 +62,17 @@ def test_people_are_never_the_baseline(report, tmp_path):
 
 def test_the_columns_of_a_game(report):
     (block,) = grid.blocks(report.table)
-    clone = {title: entries[0].main for title, entries in block.entries.items()}
+    clone = {title: entry.main for title, entry in block.rows["cloning"].items()}
     assert clone == {
         **{"Goal": "4.00", "Δ baseline": "baseline", "Points": "4.00", "Partner's points": "3.00"},
         **{"Agreed": "0.875", "Pareto optimal": "0.571", "Episodes": "0", "Runs": "2 seeds"},
     }
-    assert block.entries["Episodes"][1].main == "1,200"
+    assert block.at("savoir", "Episodes").main == "1,200"
 
 
 def test_each_seed_has_its_own_difference(report, tmp_path):
     (block,) = grid.seed_blocks(report.table)
-    shown = {title: (entries[1].main, entries[1].marked) for title, entries in block.entries.items()}
+    shown = {title: (entry.main, entry.marked) for title, entry in block.rows["savoir"].items()}
     assert shown == {"Seed 0": ("+0.00", False), "Seed 1": ("+3.00", True)}
     assert "| bargain: Δ baseline by seed | Seed 0 | Seed 1 |" in (tmp_path / "out/table.md").read_text()
     assert "Seed 1" in report.page.read_text()
@@ -107,7 +107,7 @@ def test_rl_is_known_by_its_figures_and_not_by_its_name(tmp_path):
         }
         make_run(tmp_path / name, method=name, results={"stages": [stage]})
     table = write_report([tmp_path], tmp_path / "out").table
-    assert [entry.main for entry in grid.blocks(table)[0].entries["Episodes"]] == ["64", ""]
+    assert [row["Episodes"].main for row in grid.blocks(table)[0].rows.values()] == ["64", ""]
     assert list(costs.by_model("", table.runs).rows) == ["model in RL: Qwen/Qwen2.5-7B-Instruct"]
 
 
@@ -116,15 +116,19 @@ def test_runs_that_counted_nothing_show_nothing(tmp_path):
     make_run(tmp_path / "b", method="cloning")
     table = write_report([tmp_path], tmp_path / "out").table
     (block,) = grid.blocks(table)
-    assert "Episodes" not in block.entries and not block.people and not grid.seed_blocks(table)
+    assert (
+        "Episodes" not in block.headings
+        and grid.PEOPLE not in block.rows
+        and not any(grid.seed_blocks(table))
+    )
 
     make_run(tmp_path / "c", method="episode_grpo", results={"stages": stages(rl=64)})
     (block,) = grid.blocks(write_report([tmp_path], tmp_path / "out").table)
-    assert [entry.main for entry in block.entries["Episodes"]] == ["", "0", "64"]
+    assert [row["Episodes"].main for row in block.rows.values()] == ["", "0", "64"]
 
 
 def test_training_on_questions_gets_no_column_of_episodes(tmp_path):
     make_run(tmp_path / "a", method="social_r1", results={"stages": stages(rl=0)})
     table = write_report([tmp_path], tmp_path / "out").table
     (block,) = grid.blocks(table)
-    assert "Episodes" not in block.entries and "Episodes" not in " ".join(grid.legend(table))
+    assert "Episodes" not in block.headings and "Episodes" not in " ".join(grid.legend(table))

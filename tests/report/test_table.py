@@ -22,7 +22,8 @@ def table_of(tmp_path):
 
 
 def shown(table, heading, column=0):
-    return grid.blocks(table)[column].entries.get(heading)
+    block = grid.blocks(table)[column]
+    return [block.at(row, heading) for row in table.rows] if heading in block.headings else None
 
 
 @pytest.mark.parametrize(
