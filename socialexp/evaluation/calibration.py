@@ -1,11 +1,11 @@
 """Comparing a judge with people who rated the same episodes, and storing the result for reports."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from socialexp.dialogue.dimensions import DIMENSIONS, Dimension
+from socialexp.dialogue.dimensions import DIMENSIONS
 from socialexp.dialogue.judge import ModelJudge
 from socialexp.dialogue.sizes import judge_prompt_tokens
 from socialexp.dialogue.sotopia.people import RatedEpisode, episode_rating_files, read_rated_episodes
@@ -47,12 +47,7 @@ class JudgeCalibration(Stage):
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
         rows = await each("Judging", self.rated(), self._row)
-        scored, figures = tally(rows, folder)
-        return figures | {
-            "judge": self.judge.model.label(),
-            "episodes": len(scored),
-            "dimensions": {name: _compared(scored, name) for name in DIMENSIONS},
-        }
+        return against_people(rows, DIMENSIONS, folder) | {"judge": self.judge.model.label()}
 
     async def _row(self, rated: RatedEpisode) -> dict[str, Any]:
         people = [{name: rated.ratings[seat, name] for name in DIMENSIONS} for seat in (0, 1)]
@@ -81,13 +76,18 @@ def tally(rows: Sequence[dict[str, Any]], folder: Path) -> tuple[list[dict[str, 
     return [row for row in rows if not row["error"]], {"counts": counts, "notes": notes}
 
 
-def _compared(rows: Sequence[Mapping[str, Any]], name: Dimension) -> dict[str, Any]:
-    items = [
-        Compared(row["scores"][seat][name]["score"], row["people"][seat][name], row["task"]["scenario_id"])
-        for row in rows
-        for seat in (0, 1)
-    ]
-    return agreement(items) | {"bias": bias(items)}
+def against_people(rows: Sequence[dict[str, Any]], names: Iterable[str], folder: Path) -> dict[str, Any]:
+    """Store all rows, and return the figures that compare their "scores" with their "people"."""
+    scored, figures = tally(rows, folder)
+    dimensions = {}
+    for name in names:
+        items = [
+            Compared(scores[name]["score"], people[name], row["task"]["scenario_id"])
+            for row in scored
+            for scores, people in zip(row["scores"], row["people"], strict=True)
+        ]
+        dimensions[name] = agreement(items) | {"bias": bias(items)}
+    return figures | {"episodes": len(scored), "dimensions": dimensions}
 
 
 def remember(stage: JudgeCalibration) -> None:

@@ -12,8 +12,7 @@ from socialexp.dialogue.judge import QUESTION_TOKENS
 from socialexp.dialogue.prompts import judge_messages
 from socialexp.dialogue.sizes import judge_prompt_tokens
 from socialexp.errors import Failure
-from socialexp.evaluation.agreement import Compared, agreement, bias
-from socialexp.evaluation.calibration import FILE, tally
+from socialexp.evaluation.calibration import FILE, against_people
 from socialexp.io.hashing import seeded_sample
 from socialexp.models.chat import ChatModel, rating_tokens
 from socialexp.models.rating import Scale
@@ -64,14 +63,9 @@ class CasinoCalibration(Stage):
         self.rated()
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
-        scored, figures = tally(await each("Judging", self.rated(), self._row), folder)
-        return figures | {
-            "judge": self.judge.label(),
-            "ratings": "casino",
-            "episodes": len(scored),
-            "dimensions": {name: _compared(scored, name) for name in SCALES},
-            "notes": [*figures["notes"], *self.source.notes()],
-        }
+        figures = against_people(await each("Judging", self.rated(), self._row), SCALES, folder)
+        notes = [*figures["notes"], *self.source.notes()]
+        return figures | {"judge": self.judge.label(), "ratings": "casino", "notes": notes}
 
     async def _row(self, negotiation: Negotiation) -> dict[str, Any]:
         episode = episode_of(negotiation)
@@ -97,12 +91,3 @@ class CasinoCalibration(Stage):
 
 def _key(seat: int, name: str) -> str:
     return f"agent_{seat + 1}_{name}"
-
-
-def _compared(rows: Sequence[Mapping[str, Any]], name: str) -> dict[str, Any]:
-    items = [
-        Compared(row["scores"][seat][name]["score"], row["people"][seat][name], row["task"]["scenario_id"])
-        for row in rows
-        for seat in (0, 1)
-    ]
-    return agreement(items) | {"bias": bias(items)}

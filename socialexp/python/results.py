@@ -23,12 +23,10 @@ if TYPE_CHECKING:
 
 
 class StoredRun:
-    """One run's folder. Its figures are read at once, since running the command again may replace them."""
+    """One run's folder. Running the command again may replace it, so `Result` reads the figures at once."""
 
     def __init__(self, run: Run, config: RunConfig | None) -> None:
         self.run, self._config = run, config
-        self.scores = _flat(run.items()) if run.results else []
-        self.scores_before = _flat(run.items("before")) if run.results.get("before") else []
         self.curves = run.records("curves.jsonl") if run.results else []
 
     @property
@@ -48,13 +46,9 @@ class StoredRun:
         return self._config or read_config(self.folder)
 
 
-def _flat(items: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [
-        {key: item[key] for key in ("id", "cluster", "error")}
-        | item["metrics"]
-        | {f"category/{name}": value for name, value in item.get("categories", {}).items()}
-        for item in items
-    ]
+def _flat(item: dict[str, Any]) -> dict[str, Any]:
+    categories = {f"category/{name}": value for name, value in item.get("categories", {}).items()}
+    return {key: item[key] for key in ("id", "cluster", "error")} | item["metrics"] | categories
 
 
 class Result:
@@ -129,13 +123,13 @@ class Result:
 
         With `before`, they are those of the model before RL, which `evaluate_before=true` scores.
         """
-        if before and not any(one.scores_before for one in self._stored.values()):
+        if before and not any(run.scores_before for run in self._table.runs):
             raise UserError("No model was evaluated before RL. Add evaluate_before=true.")
         return _frame(
             [
-                {"row": row, "benchmark": benchmark, "seed": one.run.seed} | line
+                {"row": row, "benchmark": benchmark, "seed": one.run.seed} | _flat(item)
                 for row, benchmark, one in self._finished()
-                for line in (one.scores_before if before else one.scores)
+                for item in (one.run.scores_before if before else one.run.scores)
             ],
             ("row", "benchmark", "seed", "id", "cluster", "error"),
         )

@@ -25,7 +25,7 @@ from socialexp.methods.reward import known, unless_failed
 from socialexp.methods.social_r1.objective import ReasoningObjective
 from socialexp.models.messages import Message, Reply, Request, user
 from socialexp.pipeline.work import together
-from socialexp.python.scoring import AnswerScoring, Scoring, TurnScoring
+from socialexp.python.scoring import AnswerScoring, TurnScoring
 from socialexp.python.session import HoldsModels, Session
 from socialexp.training.reward_model.settings import FOLDER
 from socialexp.training.reward_model.stage import RewardModel, score
@@ -44,7 +44,9 @@ Text = str | list[Any]
 class RewardFunction(HoldsModels):
     """The reward that our own RL would give each completion, or one of its `parts`."""
 
-    def __init__(self, scoring: Scoring[Any], tokenizer: Any, session: Session, name: str) -> None:
+    def __init__(
+        self, scoring: TurnScoring | AnswerScoring, tokenizer: Any, session: Session, name: str
+    ) -> None:
         self._scoring, self._tokenizer, self._session = scoring, tokenizer, session
         self._part: str | None = None
         self.__name__ = name  # TRL names its curves after this.
@@ -66,9 +68,12 @@ class RewardFunction(HoldsModels):
         import datasets
 
         async def rows() -> list[dict[str, Any]]:
-            scoring = self._scoring
+            scoring: Any = self._scoring
             return [
-                {"prompt": list(scoring.request(state).messages), "state": scoring.write(state)}
+                {
+                    "prompt": list(self._request(state).messages),
+                    "state": scoring.write(state),
+                }
                 for state in (scoring.states(seed) if states is None else states)
             ]
 
@@ -97,8 +102,8 @@ class RewardFunction(HoldsModels):
         by_part: dict[str, list[float | None]] = defaultdict(list)
 
         async def group(written: str, members: list[tuple[Any, ...]]) -> list[float | None]:
-            read = self._scoring.read(written)
-            replies = [_reply(self._tokenizer, self._scoring.request(read), *member) for member in members]
+            read: Any = self._scoring.read(written)
+            replies = [_reply(self._tokenizer, self._request(read), *member) for member in members]
             if self._part:
                 return await self._scoring.part(self._part, read, replies)
             totals, rows = await self._scoring.totals(read, replies, step)
@@ -111,6 +116,9 @@ class RewardFunction(HoldsModels):
             if log_metric and (scores := known(values)):
                 log_metric(f"rewards/{self.__name__}/{name}", fmean(scores))
         return rewards
+
+    def _request(self, state: Any) -> Request:
+        return self._scoring.objective.policy.request(state, 0)
 
 
 def _reply(

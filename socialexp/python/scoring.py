@@ -1,11 +1,15 @@
-"""The objectives that reward one reply to one prompt, in the form in which another trainer can use them."""
+"""The objectives that reward one reply to one prompt, in the form in which another trainer can use them.
+
+Each gives the `states` that our own RL trains on, and can `write` and `read` one as text. For replies that it
+did not sample, `totals` returns each one's total reward and its score from each reward that was applied to
+it, and `part` its score from one reward, without the weight.
+"""
 
 import json
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.state import Dialogue
@@ -17,45 +21,14 @@ from socialexp.methods.credit.stages import FILE
 from socialexp.methods.dialogue_stages import Side
 from socialexp.methods.social_r1.objective import ReasoningObjective, Scores
 from socialexp.methods.social_r1.policy import shuffled
-from socialexp.models.messages import Reply, Request
+from socialexp.models.messages import Reply
 from socialexp.pipeline.work import together
 from socialexp.questions.item import Item
 from socialexp.training.rl.objective import Step
 
-State = TypeVar("State")
-
-
-class Scoring(ABC, Generic[State]):
-    """An objective's states as text, its prompts, and its rewards for replies that it did not sample."""
-
-    objective: Any
-
-    @abstractmethod
-    def states(self, seed: int) -> Sequence[State]:
-        """Return the states that our own RL trains on."""
-
-    @abstractmethod
-    def write(self, state: State) -> str: ...
-
-    @abstractmethod
-    def read(self, text: str) -> State: ...
-
-    @abstractmethod
-    async def totals(
-        self, state: State, replies: Sequence[Reply], step: Step
-    ) -> tuple[list[float | None], list[Scores]]:
-        """Return each reply's total reward, and its score from each reward that was applied to it."""
-
-    @abstractmethod
-    async def part(self, name: str, state: State, replies: Sequence[Reply]) -> list[float | None]:
-        """Return each reply's score from one reward, without its weight."""
-
-    def request(self, state: State) -> Request:
-        return self.objective.policy.request(state, 0)
-
 
 @dataclass(frozen=True)
-class TurnScoring(Scoring[Dialogue]):
+class TurnScoring:
     """SAVOIR's and Sotopia-RL's rewards for the next turn of a dialogue."""
 
     objective: SingleTurn
@@ -92,7 +65,7 @@ class TurnScoring(Scoring[Dialogue]):
 
 
 @dataclass(frozen=True)
-class AnswerScoring(Scoring[Item]):
+class AnswerScoring:
     """Social-R1's rewards for a reasoned answer to a question."""
 
     objective: ReasoningObjective

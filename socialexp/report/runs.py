@@ -94,7 +94,7 @@ def read_items(folder: Path) -> list[dict[str, Any]]:
 
 def _scores(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Return the items without their transcripts, so that a large sweep fits in memory."""
-    kept = ("id", "cluster", "metrics", "categories")
+    kept = ("id", "cluster", "error", "metrics", "categories")
     return [{key: item[key] for key in kept if key in item} for item in items]
 
 
