@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from socialexp.io.files import load_json, load_jsonl
+from socialexp.io.files import load_json, load_jsonl, write_json
 from socialexp.questions.traces import write_trace
 from tests import compose
 
@@ -17,6 +17,14 @@ def test_a_users_own_file_is_scored(tmp_path, server):
     assert results["counts"] == {"planned": 3, "scored": 3, "failed": 0, "unparsed": 1}
     assert [row["metrics"]["accuracy"] for row in load_jsonl(folder / "answers.jsonl")] == [1, 1, 0]
     assert set(results["breakdowns"]["category"]) == {"belief", "intention", "knowledge"}
+
+    # A cached evaluation's intervals may have been worked out otherwise, so they are not passed on.
+    (record,) = tmp_path.glob("cache/stages/evaluation-*/stage.json")
+    stored = load_json(record)
+    stored["figures"]["breakdowns"]["category"]["belief"]["accuracy"] |= {"low": 1, "high": 1}
+    write_json(record, stored)
+    compose.run(tmp_path, *API, "benchmark=questions", f"benchmark.path='{EXAMPLE}'")
+    assert load_json(folder / "results.json")["breakdowns"] == results["breakdowns"]
 
 
 def test_the_suite_scores_the_sets_at_hand_by_their_own_rules(tmp_path, server, real_data):

@@ -8,6 +8,7 @@ from rich.console import Console
 
 from socialexp.errors import UserError
 from socialexp.evaluation.statistics import summarise
+from socialexp.io.files import load_json, write_json
 from socialexp.pipeline.usage import Tally
 from socialexp.report import costs, grid
 from socialexp.report.formats import print_table
@@ -58,6 +59,17 @@ def test_people_are_never_the_baseline(report, tmp_path):
     assert report.table.rows == ["cloning", "savoir"]
     with pytest.raises(UserError, match="names no row"):
         write_report([tmp_path], tmp_path / "out", baseline="people")
+
+
+def test_people_have_no_interval_from_a_run_that_recorded_no_scales(tmp_path):
+    people = summarise(played([7, 7, 7, 8, 0, 8, 8, 8]))
+    stored = load_json(path := make_run(tmp_path / "a", results={"people": people}) / "results.json")
+    del stored["scales"]
+    write_json(path, stored)
+    shown = write_report([tmp_path], tmp_path / "out").table.columns[0].people["goal"]
+    assert (shown["mean"], shown["low"], shown["high"]) == (53 / 8, None, None)
+    make_run(tmp_path / "b", seed=1, results={"people": people})
+    assert write_report([tmp_path], tmp_path / "out").table.columns[0].people == people
 
 
 def test_the_columns_of_a_game(report):

@@ -224,7 +224,7 @@ def test_a_weak_category_leads_to_its_wrong_answers(tmp_path, opened):
 
 def test_a_suite_shows_each_sets_categories_and_plain_scores(tmp_path, opened):
     sets = {"one": [answer(0, "belief", [1]), answer(1, "belief", [0])], "two": [answer(0, "belief", [1])]}
-    breakdowns = {"one ability": {"belief": {"accuracy": interval(0.5) | {"n": 2}}}}
+    breakdowns = {"one ability": {"belief": {"accuracy": {"mean": 0.5, "low": 0.49, "high": 0.51}}}}
     protocol = {"sets": {name: {"votes": 1} for name in sets}}
     results = {"headline": "mean", "breakdowns": breakdowns}
     page = opened(
@@ -233,6 +233,7 @@ def test_a_suite_shows_each_sets_categories_and_plain_scores(tmp_path, opened):
     assert page.locator("#list .score").all_inner_texts() == ["0", "1", "0"]
     assert cells(page, "#results")["two"][0].endswith("n = 1 1 wrong")
     page.click("text=accuracy by one ability")
+    assert cells(page, "details[open]")["belief"] == ["0.500 [0.000, 1.000], n = 2 1 wrong"]
     page.click("details[open] a")
     page.wait_for_selector("#list:focus")
     assert len(titles(page)) == 1 and "one/q0" in page.inner_text("#item")

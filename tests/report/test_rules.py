@@ -68,3 +68,12 @@ def test_only_runs_under_the_same_rules_are_pooled(play, tmp_path):
     assert (metrics["paid"]["low"], metrics["paid"]["high"]) == (pytest.approx(0.04 ** (1 / 8)), 1)
     assert metrics["undeclared"]["low"] is None
     assert table.cells()[0][2].estimates["paid"]["low"] == pytest.approx(metrics["paid"]["low"])
+
+
+def test_rules_score_stored_episodes_again_once_the_game_is_edited(play, tmp_path):
+    old, goals = play(), []
+    for goal in ("4", "7.5"):
+        play(goal=goal)
+        again = run(tmp_path, "task=rejudge", f"rejudge.path='{old}'", "judge=rules")
+        goals.append(load_json(again / "results.json")["metrics"]["goal"]["mean"])
+    assert goals == [4, 7.5]
