@@ -27,10 +27,13 @@ _PATH = re.compile(r"[\w.~-]*(/[\w.~@+=-]+){2,}/?")
 def row_traits(runs: Sequence[Run]) -> dict[Run, Traits]:
     """Return the settings that define each run's row. Runs in one row differ only in seed or evaluation."""
     traits = {}
+    mixed_code = len({run.results["code"] for run in runs if run.results}) > 1
     # One command can mean two things, if a YAML file or some code was edited between its runs.
     for peers in _grouped(runs, lambda run: without_addresses(_asked(run))):
         resolved = {run: settings(run) | _code(run) for run in peers if run.config or run.results}
         keys = sorted(_differing_settings(resolved), key=lambda key: not key.endswith(".name"))
+        if mixed_code and any(run.results.get("code") for run in peers):
+            keys.append("code")
         for run in peers:
             own = resolved[run] if run in resolved else next(iter(resolved.values()), {})
             traits[run] = _asked(run) | {key: own[key] for key in keys if key in own}
@@ -82,7 +85,7 @@ def _asked(run: Run) -> Traits:
 
 
 def _code(run: Run) -> Traits:
-    return {"code": run.results["code"] or "shipped"} if run.results else {}
+    return {"code": run.results["code"] or "released"} if run.results else {}
 
 
 def _evaluation_settings(run: Run) -> Traits:
@@ -162,7 +165,7 @@ def row_names(rows: Sequence[Traits]) -> list[str]:
         title = lead.rpartition("/")[2] if one_family else lead
         needed = _differing(peers)
         # The variant or method implies these, so they are named only if they also vary within it.
-        implied = {"variant", "method", "policy", "data", "experiment", "code", *needed}
+        implied = {"variant", "method", "policy", "data", "experiment", *needed}
         keys = [key for key in (*needed, *(k for k in _differing(rows) if k not in implied)) if key in row]
         shown = keys if len(keys) <= MAX_WORDS else _telling(row, peers, keys) or keys[:1]
         words = [_word(key, row, rows) for key in shown]

@@ -122,12 +122,13 @@ class Outcome:
 
 
 def _code_version(*components: Any) -> str:
-    """Return a digest of the user's or edited code in these components, and of any raised versions."""
+    """Name the user's or edited code in these components, and any raised versions, as in "loss@577ae8dd"."""
     found = list(components)
     for each in found:
         found += parts(each)
-    version = [digest_of(*components), _versions(found)]
-    return digest(version)[:12] if any(version) else ""
+    version: list[Mapping[str, Any]] = [digest_of(*components), _versions(found)]
+    names = sorted({name.rpartition(".")[2] for part in version for name in part if " " not in name})
+    return f"{'+'.join(names[:2])}@{digest(version)[:8]}" if any(version) else ""
 
 
 def _versions(components: Iterable[Any]) -> dict[str, int]:

@@ -224,8 +224,11 @@ def test_memory_does_not_grow_with_the_transcripts(monkeypatch):
         async def generate(self, request):
             return Reply(verdict(request) if request.schema else "Yes" * 5000 + str(request.seed))
 
+    def planned(count):
+        return evaluation(Unrecorded(), count, partner=Unrecorded(), judge=Unrecorded(), max_turns=2)
+
     def peak(count):
-        stage = evaluation(Unrecorded(), count, partner=Unrecorded(), judge=Unrecorded(), max_turns=2)
+        stage = planned(count)
         tracemalloc.start()
         store.build([stage])
         _, most = tracemalloc.get_traced_memory()
@@ -233,5 +236,5 @@ def test_memory_does_not_grow_with_the_transcripts(monkeypatch):
         return most
 
     monkeypatch.setattr("socialexp.evaluation.dialogue.AT_ONCE", 2)
-    peak(2)
+    store.build([planned(2)])  # Imports and caches fill here, and are slow to trace.
     assert (peak(30) - peak(3)) / 54 < 5_000  # Bytes an episode, whose transcript alone has 30,000.

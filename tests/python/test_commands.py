@@ -10,6 +10,7 @@ import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import hydra
@@ -203,8 +204,12 @@ def test_a_sweep_of_the_first_release_opens_and_its_agent_and_reward_model_do_wh
     for episode in result.episodes:
         seen = env.reset(episode.id)
         while not seen.done:
-            seen = env.step(result.agent.act(seen.dialogue, seen.seed))
-        assert seen.episode == episode
+            # The game's wording has changed since, so the agent is shown the stored dialogue.
+            index = len(seen.dialogue.turns)
+            turn = result.agent.act(episode.dialogue.before(index), seen.seed)
+            assert replace(turn, cut_off=False) == episode.turns[index]  # That release did not record it.
+            seen = env.step(turn)
+        assert seen.metrics["goal"] == episode.metrics["goal"]
 
     dialogue = result.episodes[0].dialogue
     order = sorted(range(4), key=lambda index: dialogue.turns[index].seat)

@@ -59,7 +59,11 @@ def shown(table, heading, column=0):
         ),
         (
             [{"seed": seed, "results": {"code": code}} for seed, code in enumerate(("", "0123456789ab"))],
-            ["code=shipped", "code=0123456789ab"],
+            ["code=released", "code=0123456789ab"],
+        ),
+        (
+            [{}, {"overrides": ["credit=uniform"], "results": {"code": "loss@01234567"}}],
+            ["savoir", "credit=uniform, code=loss@01234567"],
         ),
         ([{}, {"overrides": ["credit=uniform"]}], ["savoir", "credit=uniform"]),
         (
