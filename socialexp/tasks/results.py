@@ -11,6 +11,7 @@ from socialexp.evaluation.benchmark import Benchmark
 from socialexp.evaluation.calibration import calibration_of
 from socialexp.evaluation.dialogue import DialogueBenchmark
 from socialexp.evaluation.questions import QuestionBenchmark, breakdowns
+from socialexp.evaluation.questions_suite import Suite
 from socialexp.evaluation.scales import as_record
 from socialexp.evaluation.statistics import summarise
 from socialexp.io.files import load_json, load_jsonl, write_json, write_jsonl
@@ -106,8 +107,9 @@ class Outcome:
         if isinstance(benchmark, QuestionBenchmark):
             benchmark = replace(benchmark, analyses={})
         source = getattr(benchmark, "source", benchmark)
-        # The user's code may score by files that its tasks do not show.
-        own_files = describe(source) if digest_of(source) else None
+        # The user's code may score by files that its tasks do not show. A suite's protocol has all its
+        # questions, and a set that is missing has no files to describe.
+        own_files = describe(source) if digest_of(source) and not isinstance(source, Suite) else None
         rules = [_code_version(benchmark), own_files, _versions([self.evaluation])]
         return digest(rules)[:12] if any(rules) else ""
 

@@ -233,7 +233,7 @@ def test_a_suite_shows_each_sets_categories_and_plain_scores(tmp_path, opened):
     assert page.locator("#list .score").all_inner_texts() == ["0", "1", "0"]
     assert cells(page, "#results")["two"][0].endswith("n = 1 1 wrong")
     page.click("text=accuracy by one ability")
-    assert cells(page, "details[open]")["belief"] == ["0.500 [0.000, 1.000], n = 2 1 wrong"]
+    assert cells(page, "details[open]")["belief"] == ["0.500 [0.002, 0.998], n = 2 1 wrong"]
     page.click("details[open] a")
     page.wait_for_selector("#list:focus")
     assert len(titles(page)) == 1 and "one/q0" in page.inner_text("#item")
