@@ -27,7 +27,8 @@ def weights(folder):
 def test_the_same_command_makes_no_call_and_trains_nothing(commit, name, open_study, server):
     study, folder = open_study(commit), Path("runs", name)
     before, trained = read(folder / "results.json"), weights(folder)
-    assert study.run(name) == []
+    # The analyses of Social-R1's answers had too narrow intervals, and are worked out again.
+    assert study.run(name) == (["evaluation"] if name == "social_r1" else [])
     assert server.log == []
     assert means(read(folder / "results.json")) == pytest.approx(means(before))
     assert weights(folder) == trained
