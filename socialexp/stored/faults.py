@@ -8,6 +8,7 @@ from typing import Any
 from socialexp.dialogue.sotopia.tasks import SotopiaPi
 from socialexp.errors import UserError
 from socialexp.evaluation.questions import QuestionEvaluation
+from socialexp.evaluation.rejudging import Rejudging
 from socialexp.io.files import load_json, load_jsonl, read_text
 from socialexp.methods.dialogue_stages import Demonstrations
 from socialexp.methods.social_r1.rewards import FormatReward
@@ -18,6 +19,7 @@ from socialexp.models.local.model import LocalModel
 from socialexp.models.local.settings import LocalSettings
 from socialexp.models.messages import user
 from socialexp.models.reasoning import holds_reasoning, opened_by
+from socialexp.models.roles import Rules
 from socialexp.pipeline import runtime, store
 from socialexp.pipeline.stages import RECORD, Stage
 from socialexp.questions.asking import choice_of
@@ -78,6 +80,8 @@ def _training_amendments(stage: TrainingStage) -> Iterator[tuple[str, Any]]:
 def fault_in(stage: Stage, folder: Path) -> str | None:
     """Return what is wrong in a result or a draft that an earlier release stored, or None."""
     faults = [_wrong_for_model(stage, part) for part in stage.components() if isinstance(part, LocalModel)]
+    if isinstance(stage, Rejudging) and isinstance(stage.judge, Rules):
+        faults.append("did not record which rules it scored by")
     if (folder / RECORD).exists():
         record = load_json(folder / RECORD)
         rows = [
