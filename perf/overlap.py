@@ -29,9 +29,10 @@ from socialexp.pipeline import runtime
 from socialexp.pipeline.component import component
 from socialexp.pipeline.work import together
 from socialexp.training.engine import loop, weights
-from socialexp.training.engine.checkpoints import Checkpoints
 from socialexp.training.rl.arrivals import all_of, arrivals
+from socialexp.training.rl.lookahead import LookaheadTrainer
 from socialexp.training.rl.objective import Experience, Group, Objective, Sampler, Step
+from socialexp.training.rl.sampling import Collector
 from socialexp.training.rl.settings import GrpoSettings
 from socialexp.training.rl.trainer import GrpoTrainer
 from tests.tiny import TEXT, save_tiny_model
@@ -136,8 +137,9 @@ def _train(model: LocalModel, settings: GrpoSettings, judge: ApiModel | None) ->
     async def train() -> float:
         with weights.trainable(model, settings, 0) as optimizer:
             started = time.perf_counter()
-            trainer = GrpoTrainer(optimizer, model, objective, states, settings, 0)
-            await loop.run(trainer, settings, Checkpoints(runtime.current().cache_dir, 1))
+            kind = LookaheadTrainer if settings.staleness else GrpoTrainer
+            trainer = kind(optimizer, model, Collector(objective, states, settings, 0))
+            await loop.run(trainer, settings, runtime.current().cache_dir)
             seconds = time.perf_counter() - started
         if optimizer.updates < settings.steps or trainer.counts["failed_samples"]:
             raise RuntimeError("Some updates or ratings are missing, so the time means nothing.")

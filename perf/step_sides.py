@@ -36,6 +36,7 @@ class Metered(Objective):
 def ours(work: Work) -> Measurement:
     from socialexp.models.local.loading import load_tokenizer
     from socialexp.training.engine import weights
+    from socialexp.training.rl.sampling import Collector
     from socialexp.training.rl.trainer import GrpoTrainer
 
     model = LocalModel(name=work.model, device=work.device, dtype=cast(Any, work.dtype))
@@ -47,7 +48,8 @@ def ours(work: Work) -> Measurement:
     ):
         meter = Meter(work, optimizer.model, tokenizer.eos_token_id)
         requests = tuple(Request(each.messages(tokenizer), max(work.replies)) for each in meter.steps)
-        trainer = GrpoTrainer(optimizer, model, Metered(meter=meter, requests=requests), [None], SETTINGS, 0)
+        collector = Collector(Metered(meter=meter, requests=requests), [None], SETTINGS, 0)
+        trainer = GrpoTrainer(optimizer, model, collector)
         for step in range(SETTINGS.steps):
             meter.start(step)
             trainer.learn(asyncio.run(trainer.prepare(step)), SETTINGS.learning_rate)

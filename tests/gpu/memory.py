@@ -6,6 +6,7 @@ from contextlib import nullcontext
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from perf import peaks
 from perf.counters import PeakMemory
 from socialexp.models.local import loading
 from socialexp.pipeline import runtime
@@ -63,6 +64,6 @@ def supervised_peaks(model, tokens=TOKENS):
                     optimizer.backward(heads.log_probs(network, [tree], [1.0]).mean())
             optimizer.step(1e-4)
     shape, trainer = sizing.shape_of(model), runtime.current().trainer
-    calculated = sizing.supervised(shape, model, trainer, tokens, model.device).peak
+    calculated = peaks.supervised(shape, model, trainer, tokens, model.device)
     print(f"calculated {calculated / 2**20:.1f} MiB, measured {peak.bytes / 2**20:.1f} MiB")
     return calculated, peak.bytes

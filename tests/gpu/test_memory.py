@@ -11,7 +11,7 @@ import pytest
 import torch
 import transformers
 
-from perf import shapes
+from perf import peaks, shapes
 from socialexp.models.local import devices, loading
 from socialexp.models.local.devices import GIB
 from socialexp.models.local.model import LocalModel
@@ -51,11 +51,11 @@ def test_a_shape_has_the_published_number_of_parameters(name, count):
 
 
 def supervised(shape, model):
-    return sizing.supervised(shape, model, Trainer(), TOKENS, DEVICE)
+    return peaks.supervised(shape, model, Trainer(), TOKENS, DEVICE)
 
 
 def rl(shape, model):
-    return sizing.rl(shape, model, Trainer(), TOKENS, DEVICE) + sizing.reward_model(shape, model)
+    return peaks.rl(shape, model, Trainer(), TOKENS, DEVICE) + sizing.reward_model(shape, model).peak
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def fitted(tmp_path, record):
         for layers in range(whole.layers, 0, -1):
             kv_gib = KV_GIB * layers / whole.layers  # So that the same tokens fill it.
             model = LocalModel(name=str(tmp_path / "model"), device=DEVICE, kv_cache_gib=kv_gib, **settings)
-            needed = formula(dataclasses.replace(whole, layers=layers), model).peak
+            needed = formula(dataclasses.replace(whole, layers=layers), model)
             if needed < USABLE * devices.memory(devices.resolve(DEVICE)):
                 record(layers=layers, of=whole.layers)
                 shapes.save(name, tmp_path / "model", DEVICE, **CHANGES | {"num_hidden_layers": layers})
@@ -128,7 +128,7 @@ def test_the_peak_of_rl_beside_a_reward_model(fitted, record, name):
     stage = stage_of("grpo", model, objective, steps=2, states_per_step=1, micro_batch_tokens=TOKENS)
     with memory.peak_on(DEVICE) as peak:
         trained(stage)
-    calculated = rl(shape, model).peak
+    calculated = rl(shape, model)
     print(f"calculated {calculated / 2**20:.1f} MiB, measured {peak.bytes / 2**20:.1f} MiB")
     record(calculated_gib=calculated / GIB, measured_gib=peak.bytes / GIB)
     assert calculated == pytest.approx(peak.bytes, rel=TOLERANCE)

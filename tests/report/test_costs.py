@@ -13,8 +13,7 @@ from socialexp.pipeline.usage import Tally
 from socialexp.report import costs
 from socialexp.report.runs import find_runs
 from socialexp.report.table import build_table
-from socialexp.training.rl.live import LiveModel, tallied
-from socialexp.training.rl.objective import StreamingSampler
+from socialexp.training.rl.live import LiveModel, Tallied
 from tests.report.folders import make_run
 
 API = {"_target_": "socialexp.models.api.model.ApiModel", "name": "j", "role": "judge", "price": None}
@@ -92,6 +91,5 @@ def test_a_turn_of_a_whole_episode_counts_once(tmp_path):
             ]
 
     with (job := Runtime(cache_dir=tmp_path)).active():
-        asyncio.run(LiveModel(sampler=tallied(Plain())).complete(Request([user("Hello.")], 5)))
+        asyncio.run(LiveModel(sampler=Tallied(Plain())).complete(Request([user("Hello.")], 5)))
     assert job.usage["model"] == Tally(calls=1, prompt_tokens=3, completion_tokens=2)
-    assert not isinstance(tallied(Plain()), StreamingSampler)

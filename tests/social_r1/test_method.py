@@ -117,9 +117,9 @@ def test_bigtom_to_tombench_with_a_local_teacher_and_judge(tmp_path, tiny_model,
 
 
 def test_qwen3_is_left_to_open_its_own_think_block(tiny_model):
-    from socialexp.training.engine.sequences import Tokens
+    from socialexp.training.engine.sequences import Encoder
 
-    tokens = Tokens(LocalModel(name=str(tiny_model("qwen3")), thinking=False))
+    tokens = Encoder(LocalModel(name=str(tiny_model("qwen3")), thinking=False))
     request = FourStage().request(FalseBelief(split="test", size=1).load()[0], seed=0)
     assert tokens.tokenizer.decode(tokens.prompt(request.messages)).endswith("</think>\n\n")
     assert tokens.tokenizer.decode(tokens.prompt(request.messages, request.thinking)).endswith("assistant\n")

@@ -6,7 +6,7 @@ import json
 import pytest
 import torch
 
-from perf import shapes
+from perf import peaks, shapes
 from socialexp.errors import UserError
 from socialexp.models.local import devices
 from socialexp.models.local.model import LocalModel
@@ -41,9 +41,13 @@ def table(shape):
     """A table of docs/clusters.md."""
 
     def cell(model, trainer):
-        rl = sizing.rl(shape, model, trainer, 4096)
-        stages = (sizing.supervised(shape, model, trainer, 4096), rl, rl + sizing.reward_model(shape, model))
-        return " / ".join(f"{memory.peak / devices.GIB:.0f}" for memory in stages)
+        rl = peaks.rl(shape, model, trainer, 4096)
+        stages = (
+            peaks.supervised(shape, model, trainer, 4096),
+            rl,
+            rl + sizing.reward_model(shape, model).peak,
+        )
+        return " / ".join(f"{peak / devices.GIB:.0f}" for peak in stages)
 
     lines = ["| Training | `trainer` | " + " | ".join(map(str, GPUS)) + " |", "|---" * (len(GPUS) + 2) + "|"]
     for tuning, lora in (("LoRA", Lora()), ("Full", None)):

@@ -6,7 +6,7 @@
 4. Rescale: x -> (x - min) / (max - min) for each part of the credit, over the data set or each episode.
    Combine the parts and multiply by 10. The raw values are kept. [stages.py: Rescale]
 5. Fit a reward model to those targets, from history and utterance, by squared error. Whole scenarios are
-   held out. [stages.py: RewardedTurns] [training/reward_model/trainer.py: fit_targets]
+   held out. [stages.py: RewardedTurns] [training/reward_model/trainer.py: Regression]
 6. Run single-turn GRPO. Sample a group of next turns at a state of step 2, and reward each with that model.
    [objective.py: SingleTurn] [training/rl/advantages.py: Standardised] [training/rl/loss.py: grpo_loss]
 

@@ -39,11 +39,7 @@ class Checkpoints:
         return self._root / f"step-{step:08d}"
 
     def save(
-        self,
-        optimizer: Optimizer,
-        step: int,
-        counts: Counter[str],
-        more: Callable[[Path], None] | None = None,
+        self, optimizer: Optimizer, step: int, counts: Counter[str], more: Callable[[Path], None]
     ) -> None:
         """Save the training state as it is before `step`. The folder is written atomically.
 
@@ -58,8 +54,7 @@ class Checkpoints:
             draft.mkdir(parents=True)
         files = _write_tensors(optimizer, draft) if optimizer.updates else {}
         if ranks.is_main:
-            if more:
-                more(draft)
+            more(draft)
             record = {"step": step, "updates": optimizer.updates, "counts": dict(counts), "files": files}
             write_json(draft / RECORD, record)
             draft.rename(folder)

@@ -11,7 +11,8 @@ from torch.utils.checkpoint import checkpoint
 
 from socialexp.errors import UserError
 from socialexp.training.engine.packing import Pack, Padded, Tree, laid_out
-from socialexp.training.engine.sizing import LOGITS_AT_ONCE
+
+LOGITS_AT_ONCE = {"cpu": 2**23, "cuda": 2**27}
 
 
 def log_probs(model: Any, trees: Sequence[Tree], temperatures: Sequence[float]) -> Tensor:
@@ -77,9 +78,8 @@ def _through_frozen(head: Any, states: Tensor, tokens: Tensor, divisors: Tensor)
     with torch.no_grad():
         logs = _logits(head, states, divisors).log_softmax(1)
         found = logs.gather(1, tokens[:, None])
-        excess = logs.exp_().scatter_(
-            1, tokens[:, None], found.expm1()
-        )  # The softmax, less one at the token.
+        # The softmax, less one at the token.
+        excess = logs.exp_().scatter_(1, tokens[:, None], found.expm1())
         slopes = (excess.to(states.dtype) @ head.weight).float() / -divisors[:, None]
     return found[:, 0] + ((states - states.detach()) * slopes).sum(1)
 

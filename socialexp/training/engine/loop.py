@@ -18,7 +18,9 @@ from socialexp.io.hashing import derive_seed
 from socialexp.pipeline import failures, runtime
 from socialexp.pipeline.progress import progress, say
 from socialexp.training.engine.checkpoints import Checkpoints
+from socialexp.training.engine.heads import log_probs
 from socialexp.training.engine.optimizers import Optimizer
+from socialexp.training.engine.packing import Tree
 from socialexp.training.engine.settings import TrainingSettings
 
 B = TypeVar("B")
@@ -47,9 +49,9 @@ class TrainingLoop(ABC, Generic[B]):
     def learn(self, batch: B, rate: float) -> Mapping[str, float]:
         """Update the model, and return the step's metrics."""
 
-    @abstractmethod
     def idle(self, model: Any) -> Tensor:
         """Return the loss of a tiny dummy pass that runs the same modules as a real one."""
+        return log_probs(model, [Tree([0], [[0]])], [1.0]).sum()
 
     async def review(self, step: int, guard: Guard) -> None:
         """Validate the model after `step` steps. Work that may stop on one rank goes inside `guard()`."""
@@ -88,9 +90,9 @@ class TrainingLoop(ABC, Generic[B]):
         return {"loss": loss, "grad_norm": norm}
 
 
-async def run(trainer: TrainingLoop[Any], settings: TrainingSettings, checkpoints: Checkpoints) -> None:
-    """Run the training loop to its last step, resuming from the latest checkpoint if there is one."""
-    job = runtime.current()
+async def run(trainer: TrainingLoop[Any], settings: TrainingSettings, folder: Path) -> None:
+    """Run the training loop to its last step, resuming from the latest checkpoint in `folder`, if any."""
+    job, checkpoints = runtime.current(), Checkpoints(folder, settings.keep_checkpoints)
     start, trainer.counts = checkpoints.resume(trainer.optimizer, trainer.idle)
     if start:
         trainer.restore(start, checkpoints.folder(start))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -43,9 +43,13 @@ class Optimizer(ABC):
     def step(self, rate: float) -> float:
         """Clip the gradient and apply it. Returns its norm before clipping."""
 
-    @abstractmethod
-    def whole(self) -> AbstractContextManager[Any]:
-        """Return a context that yields the unsharded model, for inference that may differ between ranks."""
+    @contextmanager
+    def whole(self) -> Iterator[Any]:
+        """Yield the unsharded model, for inference that may differ between ranks."""
+        try:
+            yield self.model.eval()
+        finally:
+            self.model.train()
 
     @abstractmethod
     def tensor(self, name: str, kind: str) -> Tensor:
@@ -104,11 +108,6 @@ class PlainOptimizer(Optimizer):
         for parameter, master in self._copies:
             parameter.copy_(master)
 
-    @contextmanager
-    def whole(self) -> Iterator[Any]:
-        with evaluating(self.model):
-            yield self.model
-
     def tensor(self, name: str, kind: str) -> Tensor:
         master = self._masters[name]
         return master if kind == "weight" else self._adam.state[master][kind]
@@ -124,12 +123,3 @@ class PlainOptimizer(Optimizer):
             }
         self._copy_down()
         self.updates = updates
-
-
-@contextmanager
-def evaluating(model: Any) -> Iterator[None]:
-    model.eval()
-    try:
-        yield
-    finally:
-        model.train()

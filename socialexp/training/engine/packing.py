@@ -29,16 +29,18 @@ T = TypeVar("T")
 ATTENTION = "socialexp_packed"
 
 
-def runs(items: Sequence[T], size: Callable[[T], int], budget: int) -> list[list[T]]:
-    """Split items into consecutive runs whose sizes fit the budget. An item over the budget stands alone."""
+def runs(items: Sequence[T], size: Callable[[T, T | None], int], budget: int) -> list[list[T]]:
+    """Split items into consecutive runs whose sizes fit the budget. An item over the budget stands alone.
+
+    `size` takes an item and the one before it in its run, or None.
+    """
     found: list[list[T]] = []
     used = 0
     for item in items:
-        if not found or used + size(item) > budget:
+        if not found or (used := used + size(item, found[-1][-1])) > budget:
             found.append([])
-            used = 0
+            used = size(item, None)
         found[-1].append(item)
-        used += size(item)
     return found
 
 
@@ -49,26 +51,16 @@ def split_group(
 
     A part may always be as long as the prompt: with less, repeating the prompt would be most of the work.
     """
-    return runs(items, size, max(budget - len(prompt), len(prompt)))
+    return runs(items, lambda item, _: size(item), max(budget - len(prompt), len(prompt)))
 
 
 def rows(items: Sequence[T], tree: Callable[[T], Tree], budget: int) -> list[list[T]]:
-    """Split items into rows as `runs` does, counting a prefix shared with the previous item only once."""
-    found: list[list[T]] = []
-    used, last = 0, None
-    for item in items:
-        this = tree(item)
-        used += this.size(after=last)
-        if not found or used > budget:
-            found.append([])
-            used = this.size()
-        found[-1].append(item)
-        last = this
-    return found
+    """Split items into rows, counting a prefix shared with the previous item only once."""
+    return runs(items, lambda item, last: tree(item).size(None if last is None else tree(last)), budget)
 
 
 class Pack:
-    """Trees merged into one prefix tree and laid out as a row. Run `inputs()` inside `packed_attention`."""
+    """Trees merged into one prefix tree and laid out as a row. Run it inside `packed_attention`."""
 
     def __init__(self, trees: Sequence[Tree], device: torch.device) -> None:
         self.device = device
@@ -81,17 +73,13 @@ class Pack:
         self.attention = Attention(self._prefix_tree, device)
         self.attention_calls = 0
 
-    def inputs(self) -> dict[str, Any]:
-        return {
-            "input_ids": torch.tensor([self._prefix_tree.tokens], device=self.device),
-            "position_ids": torch.tensor([self._prefix_tree.depths], device=self.device),
-            "use_cache": False,
-            "pack": self,
-        }
-
     def run(self, model: Any) -> Any:
         """Return the model's output on this row. Raises `UserError` if a layer went round its attention."""
-        output, config = model(**self.inputs()), model.get_decoder().config.get_text_config()
+        ids, depths = torch.tensor(
+            [[self._prefix_tree.tokens], [self._prefix_tree.depths]], device=self.device
+        )
+        output = model(input_ids=ids, position_ids=depths, use_cache=False, pack=self)
+        config = model.get_decoder().config.get_text_config()
         if self.attention_calls < config.num_hidden_layers:
             raise _leak(config, "a layer without attention")
         return output

@@ -66,10 +66,8 @@ class TrainingStage(Stage, ABC):
         model.check_trainable()
         if shape := sizing.Shape.of(config):
             # Count only what no micro-batch size can lower, so that a run that would fit is never refused.
-            memory = sizing.supervised(shape, model, trainer, tokens=0)
-            needed = memory.resting + memory.sampling
             try:
-                model.check_memory(needed, "train")
+                model.check_memory(sizing.supervised(shape, model, trainer).peak, "train")
             except UserError as error:
                 raise UserError(
                     f"{error} Or set model.lora, or shard it over more GPUs: trainer=zero3."

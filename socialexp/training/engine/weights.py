@@ -38,11 +38,7 @@ def trainable(
 def _prepared(network: Any) -> Any:
     for name in loading.other_modalities(network):  # They would get no gradient.
         network.get_submodule(name).requires_grad_(False)
-    return _without_dropout(network)
-
-
-def _without_dropout(network: Any) -> Any:
-    """Turn dropout off, so that a step needs no random state and a sample keeps its sampling probability."""
+    # Without dropout a step needs no random state, and a sample keeps its sampling probability.
     for module in network.modules():
         if isinstance(module, torch.nn.Dropout):
             module.p = 0.0
@@ -69,10 +65,6 @@ def save_network(network: Any, model: LocalModel, folder: Path) -> None:
                 setattr(adapter, name, sorted(targets))
     network.save_pretrained(folder, **options)
     loading.load_tokenizer(model).save_pretrained(folder)
-
-
-def save_policy(optimizer: Optimizer, model: LocalModel, stage_folder: Path) -> None:
-    save(optimizer, model, policy_folder(model, stage_folder))
 
 
 def policy_folder(model: LocalModel, stage_folder: Path) -> Path:

@@ -14,7 +14,7 @@ from torch import Tensor
 from transformers.integrations.deepspeed import HfDeepSpeedConfig, unset_hf_deepspeed_config
 
 from socialexp.pipeline import runtime
-from socialexp.training.engine.optimizers import MOMENTS, Optimizer, evaluating
+from socialexp.training.engine.optimizers import MOMENTS, Optimizer
 from socialexp.training.engine.settings import TrainingSettings
 from socialexp.training.engine.sizing import BUCKET, LIVE_PARAMETERS
 
@@ -104,8 +104,8 @@ class ZeroOptimizer(Optimizer):
     @contextmanager
     def whole(self) -> Iterator[Any]:
         if self._twin is None:
-            with evaluating(self.model):
-                yield self.model
+            with super().whole() as model:
+                yield model
             return
         # ZeRO-3's hooks would make every forward pass a collective call. The twin is a copy without them.
         pairs = list(zip(self._twin.parameters(), self.model.parameters(), strict=True))
@@ -145,15 +145,11 @@ class ZeroOptimizer(Optimizer):
             # DeepSpeed's setters for whole tensors fail on a size that the ranks do not divide.
             padded = torch.nn.functional.pad(value.flatten(), (0, -value.numel() % ranks.size))
             value = padded.chunk(ranks.size)[ranks.rank]
-            set_weight, set_moment = (
-                fragments.safe_set_local_fp32_param,
-                fragments.safe_set_local_optimizer_state,
-            )
+            set_weight = fragments.safe_set_local_fp32_param
+            set_moment = fragments.safe_set_local_optimizer_state
         else:
-            set_weight, set_moment = (
-                fragments.safe_set_full_fp32_param,
-                fragments.safe_set_full_optimizer_state,
-            )
+            set_weight = fragments.safe_set_full_fp32_param
+            set_moment = fragments.safe_set_full_optimizer_state
         if kind == "weight":
             set_weight(parameter, value)
         else:

@@ -5,7 +5,6 @@ descent fails, since a model's hidden states share a direction that dwarfs their
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +18,11 @@ from socialexp.pipeline import runtime
 from socialexp.pipeline.work import each
 from socialexp.training.engine import heads, weights
 from socialexp.training.engine.packing import packed_attention
-from socialexp.training.engine.sequences import Encoder, TokenSequence, merged
+from socialexp.training.engine.sequences import TokenSequence, merged
 from socialexp.training.examples import ScoredExample
 from socialexp.training.reward_model import scorer
 from socialexp.training.reward_model.settings import FOLDER, RewardModelSettings
-from socialexp.training.reward_model.trainer import Case, regression_quality, scored_cases, within_limits
+from socialexp.training.reward_model.trainer import Case, cases_of, regression_quality
 
 
 async def fit_probe(
@@ -37,9 +36,7 @@ async def fit_probe(
     assert settings.ridge
     if any(example.alternatives for example in examples):
         raise UserError("A head fitted in closed form cannot learn from alternatives. Set its ridge to null.")
-    tokens = Encoder(model)
-    cases = [replace(c, replies=[scorer.without_end(*c.replies)]) for c in scored_cases(tokens, examples)]
-    training, held_out, figures = within_limits(cases, tokens, settings, seed)
+    training, held_out, figures = cases_of(model, examples, settings, seed)
     network = scorer.new_network(model, seed).eval()
     features = await _features(network, [*training, *held_out])
 

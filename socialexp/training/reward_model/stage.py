@@ -78,13 +78,14 @@ class RegressionRewardModel(RewardModel):
             raise UserError("A likelihood head is trained by gradients. Set method.reward_model.ridge=null.")
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
-        from socialexp.training.reward_model.likelihood import fit_likelihood
         from socialexp.training.reward_model.probe import fit_probe
-        from socialexp.training.reward_model.trainer import fit_targets
+        from socialexp.training.reward_model.trainer import LikelihoodRegression, Regression, fit
 
-        by_gradients = fit_likelihood if self.settings.head == "likelihood" else fit_targets
-        fit = fit_probe if self.settings.ridge else by_gradients
-        return _warned(await fit(self.model, self.examples.load(), self.settings, self.seed, folder))
+        examples = self.examples.load()
+        if self.settings.ridge:
+            return _warned(await fit_probe(self.model, examples, self.settings, self.seed, folder))
+        kind = Regression if self.settings.head == "linear" else LikelihoodRegression
+        return _warned(await fit(kind, self.model, examples, self.settings, self.seed, folder))
 
 
 @component
@@ -98,10 +99,11 @@ class PairwiseRewardModel(RewardModel):
             raise UserError("A reward model of preferences is trained by gradients. Set its ridge to null.")
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
-        from socialexp.training.reward_model.trainer import fit_preferences
+        from socialexp.training.reward_model.trainer import Pairwise, fit
 
-        examples = self.examples.load()
-        return _warned(await fit_preferences(self.model, examples, self.settings, self.seed, folder))
+        return _warned(
+            await fit(Pairwise, self.model, self.examples.load(), self.settings, self.seed, folder)
+        )
 
 
 def fit_warning(figures: Mapping[str, Any]) -> str | None:

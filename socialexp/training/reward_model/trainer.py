@@ -14,11 +14,10 @@ from torch import Tensor
 
 from socialexp.errors import UserError
 from socialexp.io.hashing import derive_seed, seeded_sample
+from socialexp.models.local import loading
 from socialexp.models.local.model import LocalModel
-from socialexp.models.messages import Message
 from socialexp.pipeline import runtime
 from socialexp.training.engine import heads, loop, weights
-from socialexp.training.engine.checkpoints import Checkpoints
 from socialexp.training.engine.optimizers import Optimizer
 from socialexp.training.engine.packing import Tree, packed_attention, rows
 from socialexp.training.engine.sequences import Encoder
@@ -44,24 +43,30 @@ class Case:
         return Tree(self.prompt, self.replies)
 
 
-def _case(tokens: Encoder, messages: Sequence[Message], replies: Sequence[str], group: str) -> Case:
-    return Case(tuple(tokens.prompt(messages)), [tokens.reply(reply) for reply in replies], group)
+def _case(tokens: Encoder, example: ScoredExample | Preference) -> Case:
+    prompt = tuple(tokens.prompt(example.messages))
+    if isinstance(example, Preference):
+        pair = [tokens.reply(example.chosen), tokens.reply(example.rejected)]
+        return Case(prompt, pair, example.group, easy=example.easy)
+    if not math.isfinite(example.target):
+        raise UserError(
+            f"reward_model: {example.reply!r} in {example.group} has the target {example.target}."
+        )
+    replies, targets = zip((example.reply, example.target), *example.alternatives, strict=True)
+    return Case(prompt, [tokens.reply(reply) for reply in replies], example.group, targets)
 
 
-def scored_cases(tokens: Encoder, examples: Sequence[ScoredExample]) -> list[Case]:
-    if bad := [example for example in examples if not math.isfinite(example.target)]:
-        raise UserError(f"reward_model: {bad[0].reply!r} in {bad[0].group} has the target {bad[0].target}.")
-    cases = []
-    for example in examples:
-        replies, targets = zip((example.reply, example.target), *example.alternatives, strict=True)
-        cases.append(replace(_case(tokens, example.messages, replies, example.group), targets=targets))
-    return cases
-
-
-def within_limits(
-    cases: Sequence[Case], tokens: Encoder, settings: RewardModelSettings, seed: int
+def cases_of(
+    model: LocalModel,
+    examples: Sequence[ScoredExample | Preference],
+    settings: RewardModelSettings,
+    seed: int,
 ) -> tuple[list[Case], list[Case], dict[str, Any]]:
-    """Drop overlong cases, and return the training cases, the held-out cases and their counts."""
+    """Tokenize the examples and drop overlong ones. Return the training and held-out cases, and counts."""
+    tokens = Encoder(model)
+    cases = [_case(tokens, example) for example in examples]
+    if settings.ridge:
+        cases = [replace(case, replies=[scorer.without_end(*case.replies)]) for case in cases]
     limit = min(settings.max_length, tokens.context)
     cases, figures = fitting(cases, lambda case: len(case.prompt) + max(map(len, case.replies)), limit)
     training, held_out = split(cases, settings.held_out, seed)
@@ -82,6 +87,7 @@ class Fitting(Supervised[Case]):
 
     offset, scale = 0.0, 1.0
     """A score is `offset + scale * output`, where `output` is the network's."""
+    settings: RewardModelSettings
 
     @abstractmethod
     def mean_loss(self, outputs: Sequence[Tensor], cases: Sequence[Case]) -> Tensor:
@@ -98,20 +104,26 @@ class Fitting(Supervised[Case]):
         return [functools.partial(loss, row) for row in self.rows(mine)]
 
     def idle(self, model: Any) -> Tensor:
-        return heads.scores(model, [Tree([0], [[0]])]).sum()
+        return self.outputs(model, [Case((0,), [[0]], "", start=[0.0])])[0].sum()
 
     def measure(self, cases: Sequence[Case]) -> dict[str, Any]:
-        """Score the held-out cases, divided among the ranks, and return their metrics."""
+        """Return the metrics of the held-out cases."""
+        found = self.without_gradients(self.outputs, cases)
+        scores = [(self.offset + self.scale * outputs).tolist() for outputs, _ in found]
+        return self.quality(scores, [case for _, case in found]) if found else {}
+
+    def without_gradients(
+        self, outputs: Callable[[Any, Sequence[Case]], Sequence[Tensor]], cases: Sequence[Case]
+    ) -> list[tuple[Tensor, Case]]:
+        """Return each case with its outputs, on every rank. The ranks divide the work."""
         ranks = runtime.current().ranks
-        mine: list[tuple[list[float], Case]] = []
         with self.optimizer.whole() as network, packed_attention(network), torch.no_grad():
-            for row in self.rows(ranks.share(cases)):
-                scores = [
-                    (self.offset + self.scale * outputs).tolist() for outputs in self.outputs(network, row)
-                ]
-                mine += zip(scores, row, strict=True)
-        scored = [pair for theirs in ranks.gather(mine) for pair in theirs]
-        return self.quality([scores for scores, _ in scored], [case for _, case in scored]) if scored else {}
+            mine = [
+                (found.to("cpu", copy=True), case)
+                for row in self.rows(ranks.share(cases))
+                for found, case in zip(outputs(network, row), row, strict=True)
+            ]
+        return [pair for theirs in ranks.gather(mine) for pair in theirs]
 
     def rows(self, cases: Sequence[Case]) -> list[list[Case]]:
         return rows(sorted(cases, key=lambda case: case.prompt), Case.tree, self.settings.micro_batch_tokens)
@@ -146,6 +158,29 @@ class Regression(Fitting):
         return {"held_out": len(targets)} | regression_quality(predicted, targets, self.offset)
 
 
+class LikelihoodRegression(Regression):
+    """A reward model without a head of its own: a reply's score is how much likelier training has made it.
+
+    The score is beta (log p(reply) - log p_start(reply)), the implicit reward of DPO (Rafailov et al., arXiv
+    2305.18290). It builds on what the language model already knows about its replies, whereas a new head must
+    first learn to read them.
+    """
+
+    def with_start(self, cases: Sequence[Case]) -> list[Case]:
+        """Return the cases with `start` set to their replies' log-probabilities under the current network."""
+        found = [replace(c, start=start.tolist()) for start, c in self.without_gradients(_likelihoods, cases)]
+        # Sort them, so that the order does not depend on the number of ranks.
+        return sorted(found, key=lambda case: (case.prompt, case.replies, case.targets, case.group))
+
+    def outputs(self, model: Any, row: Sequence[Case]) -> Sequence[Tensor]:
+        found = zip(row, _likelihoods(model, row), strict=True)
+        return [self.settings.beta * (now - now.new_tensor(case.start)) for case, now in found]
+
+
+def _likelihoods(model: Any, row: Sequence[Case]) -> Sequence[Tensor]:
+    return heads.likelihoods(model, [case.tree() for case in row]).split([len(case.replies) for case in row])
+
+
 def regression_quality(predicted: Sequence[float], targets: Sequence[float], mean: float) -> dict[str, Any]:
     """Return the held-out MSE and correlation, and the MSE of always guessing `mean`, the training mean."""
     varied = len(set(predicted)) > 1 and len(set(targets)) > 1
@@ -167,51 +202,27 @@ class Pairwise(Fitting):
         return {"held_out_accuracy": statistics.fmean(chosen > rejected for chosen, rejected in scores)}
 
 
-async def fit_targets(
+async def fit(
+    kind: type[Fitting],
     model: LocalModel,
-    examples: Sequence[ScoredExample],
+    examples: Sequence[Any],
     settings: RewardModelSettings,
     seed: int,
     folder: Path,
 ) -> dict[str, Any]:
-    """Fit a reward model to the examples' targets by squared error, which is `Regression.mean_loss`."""
-    tokens = Encoder(model)
-    return await _fit(Regression, model, tokens, scored_cases(tokens, examples), settings, seed, folder)
-
-
-async def fit_preferences(
-    model: LocalModel, examples: Sequence[Preference], settings: RewardModelSettings, seed: int, folder: Path
-) -> dict[str, Any]:
-    tokens = Encoder(model)
-    cases = [
-        replace(_case(tokens, e.messages, [e.chosen, e.rejected], e.group), easy=e.easy) for e in examples
-    ]
-    return await _fit(Pairwise, model, tokens, cases, settings, seed, folder)
-
-
-async def _fit(
-    make: Callable[[Optimizer, Sequence[Case], RewardModelSettings, int], Fitting],
-    model: LocalModel,
-    tokens: Encoder,
-    cases: Sequence[Case],
-    settings: RewardModelSettings,
-    seed: int,
-    folder: Path,
-) -> dict[str, Any]:
-    training, held_out, figures = within_limits(cases, tokens, settings, seed)
-    with weights.trainable(model, settings, seed, scorer.new_network) as optimizer:
-        trainer = make(optimizer, training, settings, seed)
-        figures |= await finish(trainer, held_out, model, folder)
+    """Train a reward model by gradients, save it in the stage's `folder`, and return its statistics."""
+    training, held_out, figures = cases_of(model, examples, settings, seed)
+    linear = settings.head == "linear"
+    load = scorer.new_network if linear else loading.load_trainable
+    with weights.trainable(model, settings, seed, load) as optimizer:
+        trainer = kind(optimizer, training, settings, seed)
+        if isinstance(trainer, LikelihoodRegression):
+            weights.save(optimizer, model, folder / FOLDER / scorer.START)
+            trainer.items, held_out = trainer.with_start(training), trainer.with_start(held_out)
+        await loop.run(trainer, settings, folder)
+        figures |= {"steps": trainer.total, **trainer.measure(held_out)}
+        weights.save(optimizer, model, folder / FOLDER)
     if runtime.current().ranks.is_main:
-        scorer.describe(folder / FOLDER, model, trainer.offset, trainer.scale)
-    return figures
-
-
-async def finish(
-    trainer: Fitting, held_out: Sequence[Case], model: LocalModel, folder: Path
-) -> dict[str, Any]:
-    """Train to the last step, save the network, and return the step count and the held-out metrics."""
-    await loop.run(trainer, trainer.settings, Checkpoints(folder, trainer.settings.keep_checkpoints))
-    figures = {"steps": trainer.total, **trainer.measure(held_out)}
-    weights.save(trainer.optimizer, model, folder / FOLDER)
+        scale = trainer.scale if linear else trainer.scale * settings.beta
+        scorer.describe(folder / FOLDER, model, trainer.offset, scale, head=settings.head)
     return figures

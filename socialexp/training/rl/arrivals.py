@@ -7,7 +7,7 @@ from typing import Any
 
 from socialexp.models.messages import Reply, Request
 from socialexp.pipeline.work import under_way
-from socialexp.training.rl.objective import Sampler, StreamingSampler
+from socialexp.training.rl.objective import Sampler, streamed
 
 Arriving = Sequence[Awaitable[Reply]]
 """A group's replies. Each can be awaited on its own, any number of times."""
@@ -37,10 +37,7 @@ async def arrivals(sampler: Sampler, request: Request, count: int) -> AsyncItera
 
     async def sample() -> None:
         try:
-            if isinstance(sampler, StreamingSampler):
-                drawn = await sampler.stream(request, count, deliver)
-            else:
-                drawn = await sampler.sample(request, count)
+            drawn = await streamed(sampler, request, count, deliver)
             for index, reply in zip(range(count), drawn, strict=True):
                 deliver(index, reply)
         except Exception as error:

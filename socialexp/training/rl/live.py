@@ -8,7 +8,7 @@ from socialexp.models.chat import ChatModel
 from socialexp.models.messages import Reply, Request
 from socialexp.pipeline import runtime
 from socialexp.pipeline.component import component
-from socialexp.training.rl.objective import Deliver, Sampler, StreamingSampler
+from socialexp.training.rl.objective import Deliver, Sampler, streamed
 
 T = TypeVar("T")
 
@@ -22,18 +22,8 @@ class Tallied:
     async def sample(self, request: Request, count: int) -> list[Reply]:
         return _counted(await self.sampler.sample(request, count))
 
-
-@dataclass(frozen=True)
-class _TalliedStream(Tallied):
-    sampler: StreamingSampler
-
     async def stream(self, request: Request, count: int, deliver: Deliver) -> list[Reply]:
-        return _counted(await self.sampler.stream(request, count, deliver))
-
-
-def tallied(sampler: Sampler) -> Tallied:
-    """Return a sampler that counts its replies. It streams if `sampler` does."""
-    return _TalliedStream(sampler) if isinstance(sampler, StreamingSampler) else Tallied(sampler)
+        return _counted(await streamed(self.sampler, request, count, deliver))
 
 
 def _counted(replies: list[Reply]) -> list[Reply]:

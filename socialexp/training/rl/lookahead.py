@@ -21,12 +21,16 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from socialexp.models.local.decoder import Decoder
+from socialexp.models.local.model import LocalModel
 from socialexp.models.local.overhead import handed_over
 from socialexp.models.messages import Reply, Request
 from socialexp.training.engine.checkpoints import damaged
 from socialexp.training.engine.optimizers import Optimizer
-from socialexp.training.rl.objective import Deliver, Sampler
+from socialexp.training.engine.packing import packed_attention
+from socialexp.training.rl.objective import Deliver
 from socialexp.training.rl.sampling import Collector, Samples
+from socialexp.training.rl.trainer import GrpoTrainer
+from socialexp.training.rl.validation import Scorings
 
 T = TypeVar("T")
 
@@ -57,15 +61,15 @@ class Replica:
             own.copy_(weights[name])
 
 
-class Lookahead:
-    """The steps that are being drawn ahead, and the thread that leaves the event loop free for them."""
+class LookaheadTrainer(GrpoTrainer):
+    """GRPO that draws steps ahead. It learns on a thread, which leaves the event loop free for them."""
 
     def __init__(
-        self, optimizer: Optimizer, collector: Collector, sampler: Callable[[Any, int], Sampler]
+        self, optimizer: Optimizer, model: LocalModel, collector: Collector, scorings: Scorings | None = None
     ) -> None:
-        self._optimizer, self._collector, self._sampler = optimizer, collector, sampler
-        self._staleness, self._total = collector.settings.staleness, collector.settings.steps
-        self._replicas = [Replica(optimizer) for _ in range(min(self._staleness + 1, self._total))]
+        super().__init__(optimizer, model, collector, scorings)
+        self._staleness = collector.settings.staleness
+        self._replicas = [Replica(optimizer) for _ in range(min(self._staleness + 1, self.total))]
         self._filled = 0
         """The first step whose replica has not been given its weights."""
         self._draws: dict[int, asyncio.Task[Samples]] = {}
@@ -81,18 +85,30 @@ class Lookahead:
     def replica(self, step: int) -> Replica:
         return self._replicas[step % len(self._replicas)]
 
-    async def samples(self, step: int) -> Samples:
+    async def prepare(self, step: int) -> Samples:
         """Return a step's samples, and meanwhile start every later step that its update cannot affect."""
-        for ahead in range(step, min(step + self._staleness + 1, self._total)):
+        for ahead in range(step, min(step + self._staleness + 1, self.total)):
             if ahead >= self._filled:
-                self.replica(ahead).set(self._optimizer.trainable)
+                self.replica(ahead).set(self.optimizer.trainable)
                 self._filled = ahead + 1
             if ahead not in self._draws:
                 self._start(ahead)
         samples = await self._draws.pop(step)
         # Sampling goes first on a device that it shares with the update, so that the judge is never idle.
         await self._answered.wait()
+        await self.blocking(lambda: self._score_stale(samples, self.replica(step).network))
+        self._rewards += samples.observations.get("reward", ())
         return samples
+
+    @torch.no_grad()
+    def _score_stale(self, samples: Samples, replica: Any) -> None:
+        """Score the samples under the weights that drew them, unless the sampler did, and the reference."""
+        for each in samples.passes:
+            if not all(reply.logprobs for reply in each.replies):
+                with packed_attention(replica):
+                    each.stale = each.log_probs(replica)
+        with self.optimizer.whole() as policy:
+            self._score_reference(samples, policy)
 
     def _start(self, step: int) -> None:
         sampler, answered = self._sampler(self.replica(step).network, step), asyncio.Event()
@@ -101,7 +117,7 @@ class Lookahead:
         self._draws[step] = asyncio.create_task(self._collector.samples(step, sampler))
         self._draws[step].add_done_callback(lambda _: answered.set())
 
-    async def beside(self, work: Callable[[], T]) -> T:
+    async def blocking(self, work: Callable[[], T]) -> T:
         """Run blocking work on the learner's thread, while the draws go on."""
         context = contextvars.copy_context()
         with handed_over(self._thread):
@@ -125,9 +141,9 @@ class Lookahead:
 
     def _lagging(self, step: int) -> range:
         """Return the steps from `step` on that are drawn from weights older than that step's own."""
-        return range(step, min(step + self._staleness, self._total) if step else 0)
+        return range(step, min(step + self._staleness, self.total) if step else 0)
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         """Abandon the steps under way. Calls that were already sent still reach the reply cache."""
         for draw in self._draws.values():
             draw.cancel()

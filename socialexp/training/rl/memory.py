@@ -27,16 +27,9 @@ class LoadedModel:
 
 def policy(model: LocalModel, settings: GrpoSettings) -> LoadedModel:
     """Return the policy with its optimizer, its reference copy and its caches, but with no activations."""
-    memory = sizing.rl(
-        sizing.shape_of(model),
-        model,
-        runtime.current().trainer,
-        tokens=0,
-        reference=bool(settings.kl),
-        samples_here=not model.engine,
-        staleness=settings.staleness,
-    )
-    return LoadedModel("the policy", model.device, sizing.Memory(memory.resting, sampling=memory.sampling))
+    shape, trainer = sizing.shape_of(model), runtime.current().trainer
+    memory = sizing.rl(shape, model, trainer, reference=bool(settings.kl), staleness=settings.staleness)
+    return LoadedModel("the policy", model.device, memory)
 
 
 def frozen(components: Iterable[Any]) -> list[LoadedModel]:
@@ -59,17 +52,14 @@ def servers(model: LocalModel) -> list[LoadedModel]:
     """Return the share of the first rank's GPU that the model's vLLM servers hold, if they have none."""
     if not (engine := model.engine) or engine.url or engine.gpus or not engine.devices():
         return []
-    return [
-        LoadedModel(
-            "vLLM (engine.memory)", "auto", sizing.Memory(engine.memory_share * devices.memory("cuda:0"))
-        )
-    ]
+    held = sizing.Memory(engine.memory_share * devices.memory("cuda:0"))
+    return [LoadedModel("vLLM (engine.memory)", "auto", held)]
 
 
 def check(models: Sequence[LoadedModel]) -> None:
     """Raise `UserError` if the models on any one device do not fit there together."""
     for device, together in _by_device(models).items():
-        needed, available = sum((t.memory for t in together), sizing.Memory()).peak, devices.memory(device)
+        needed, available = sum(t.memory.peak for t in together), devices.memory(device)
         if needed > available:
             shares = ", ".join(
                 f"{together.count(t) * t.memory.peak / GIB:.1f} for {t.name}" for t in dict.fromkeys(together)

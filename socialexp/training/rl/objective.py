@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol
 
 from socialexp.models.messages import Reply, Request
 from socialexp.pipeline.component import component
@@ -25,12 +25,11 @@ Deliver = Callable[[int, Reply], None]
 """A callback that takes a sample's index in its group, and its reply."""
 
 
-@runtime_checkable
-class StreamingSampler(Sampler, Protocol):
-    """A sampler that can hand over a group's replies one by one, so that their rewards start earlier."""
-
-    async def stream(self, request: Request, count: int, deliver: Deliver) -> list[Reply]:
-        """Sample as `sample` does, and call `deliver` on the event loop as each reply ends."""
+async def streamed(sampler: Sampler, request: Request, count: int, deliver: Deliver) -> list[Reply]:
+    """Sample a group. A sampler that has `stream` also calls `deliver` as each reply ends."""
+    if hasattr(sampler, "stream"):
+        return await sampler.stream(request, count, deliver)
+    return await sampler.sample(request, count)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from socialexp.io.hashing import derive_seed
 from socialexp.pipeline import runtime
 from socialexp.pipeline.work import together
 from socialexp.training.engine.loop import batch_at
-from socialexp.training.rl.live import tallied
+from socialexp.training.rl.live import Tallied
 from socialexp.training.rl.micro_batches import GroupPass, into_passes, token_count, usable
 from socialexp.training.rl.objective import Experience, Group, Objective, Sampler, Step
 from socialexp.training.rl.settings import GrpoSettings
@@ -70,7 +70,7 @@ class Collector:
     async def _experience(self, state: Any, sampler: Sampler, index: int, seed: int) -> Experience | None:
         step = Step(index, self.settings.steps, seed, self.settings.advantage)
         try:
-            return await self.objective.experience(state, tallied(sampler), step)
+            return await self.objective.experience(state, Tallied(sampler), step)
         except Failure:
             return None
 

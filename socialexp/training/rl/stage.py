@@ -1,5 +1,6 @@
 """The stage that runs reinforcement learning (GRPO) on any `Objective`."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from socialexp.training.engine.stage import TrainingStage
 from socialexp.training.rl import memory
 from socialexp.training.rl.objective import Objective
 from socialexp.training.rl.settings import GrpoSettings
-from socialexp.training.rl.validation import Validation
+from socialexp.training.rl.validation import Scorings, Validation
 
 
 @component
@@ -52,12 +53,26 @@ class Grpo(TrainingStage):
             )
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
-        from socialexp.training.rl.trainer import train_policy
+        from socialexp.training.engine import loop, weights
+        from socialexp.training.rl.lookahead import LookaheadTrainer
+        from socialexp.training.rl.sampling import Collector
+        from socialexp.training.rl.trainer import GrpoTrainer
 
         memory.set_aside(self.loaded_models())
-        figures = await train_policy(
-            self.model, self.objective, self.settings, self.seed, folder, self.validation
-        )
+        if not (states := self.objective.states()):
+            raise UserError("rl has no states to train on. Raise data.limit, or use other data.")
+        collector = Collector(self.objective, states, self.settings, self.seed)
+        scorings = Scorings(self.validation, folder, self.objective.is_control) if self.validation else None
+        kind = LookaheadTrainer if self.settings.staleness else GrpoTrainer
+        result = weights.policy_folder(self.model, folder)
+        with weights.trainable(self.model, self.settings, self.seed) as optimizer:
+            trainer = kind(optimizer, self.model, collector, scorings)
+            await loop.run(trainer, self.settings, folder)
+            if not (scorings and scorings.validation.settings.keep_best):
+                weights.save(optimizer, self.model, result)
+            elif runtime.current().ranks.is_main:
+                shutil.copytree(scorings.best_folder, result, dirs_exist_ok=True)
+        figures = trainer.figures()
         return figures | {"on_policy": True, "notes": [*figures["notes"], *self.objective.notes()]}
 
     def calls(self) -> Sequence[Calls]:

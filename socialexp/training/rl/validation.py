@@ -140,17 +140,13 @@ class Scorings:
                 shutil.rmtree(folder)
 
     def figures(self) -> dict[str, Any]:
-        headline, notes = self.validation.headline, []
+        headline = self.validation.headline
         warnings = [hacking_warning(self.all[: end + 1], headline) for end in range(len(self.all))]
-        notes += [warning for warning in warnings if warning][-1:]
+        notes = [warning for warning in warnings if warning][-1:]
         kept = self.best if self.validation.settings.keep_best else self.all[-1]
         if kept.step == 0:
             notes.append("No checkpoint of RL beat its start on the validation tasks, so the start was kept.")
-        return {
-            "validation": [asdict(scoring) for scoring in self.all],
-            "kept_step": kept.step,
-            "notes": notes,
-        }
+        return {"validation": list(map(asdict, self.all)), "kept_step": kept.step, "notes": notes}
 
 
 def hacking_warning(scorings: Sequence[Scoring], headline: str) -> str | None:

@@ -11,7 +11,6 @@ from torch import Tensor
 from socialexp.errors import UserError
 from socialexp.models.local.model import LocalModel
 from socialexp.training.engine import heads, loop, weights
-from socialexp.training.engine.checkpoints import Checkpoints
 from socialexp.training.engine.packing import Tree, laid_out, runs
 from socialexp.training.engine.sequences import Encoder, TokenSequence, by_dialogue, merged
 from socialexp.training.engine.settings import CloningSettings
@@ -25,17 +24,14 @@ async def fine_tune(
     """Fine-tune the model on the examples, save it in `folder`, and return the stage's statistics."""
     tokens = Encoder(model)
     singles = [transcript(tokens, example) for example in examples]
-    singles, figures = fitting(
-        singles, lambda single: len(single.ids), min(settings.max_length, tokens.context)
-    )
+    singles, figures = fitting(singles, lambda each: len(each.ids), min(settings.max_length, tokens.context))
     if not any(any(single.taught.values()) for single in singles):
         raise UserError("cloning: every example has the weight 0, so there is nothing to learn.")
     transcripts = merged(singles)
-    checkpoints = Checkpoints(folder, settings.keep_checkpoints)
     with weights.trainable(model, settings, seed) as optimizer:
         trainer = CloningTrainer(optimizer, by_dialogue(transcripts), settings, seed)
-        await loop.run(trainer, settings, checkpoints)
-        weights.save_policy(optimizer, model, folder)
+        await loop.run(trainer, settings, folder)
+        weights.save(optimizer, model, weights.policy_folder(model, folder))
     taught = sum(len(each.taught) for each in transcripts)
     return {"steps": trainer.total, "sequences": len(transcripts), "reply_tokens": taught, **figures}
 
@@ -59,11 +55,8 @@ class CloningTrainer(Supervised[list[TokenSequence]]):
     ) -> list[loop.Pass]:
         total = sum(sum(each.taught.values()) for dialogue in batch for each in dialogue) or 1.0
         sequences = [each for dialogue in mine for each in dialogue]
-        rows = runs(sequences, lambda each: len(each.ids), self.settings.micro_batch_tokens)
+        rows = runs(sequences, lambda each, _: len(each.ids), self.settings.micro_batch_tokens)
         return [functools.partial(_loss, row, total) for row in rows]
-
-    def idle(self, model: Any) -> Tensor:
-        return _loss([TokenSequence([0, 0], {1: 1.0})], 1.0, model)
 
 
 def _loss(row: Sequence[TokenSequence], total: float, model: Any) -> Tensor:

@@ -1,0 +1,54 @@
+"""The peak memory of training on each device, in bytes, as the tables of docs/clusters.md give it.
+
+It is what `sizing` counts before a run, plus what a micro-batch of `tokens` tokens takes.
+"""
+
+from socialexp.models.local.model import LocalModel
+from socialexp.models.local.settings import BYTES
+from socialexp.pipeline.ranks import Trainer
+from socialexp.training.engine import sizing
+from socialexp.training.engine.heads import LOGITS_AT_ONCE
+from socialexp.training.engine.sizing import BUCKET, FP32, LIVE_PARAMETERS, Shape, adapted
+
+
+def supervised(shape: Shape, model: LocalModel, trainer: Trainer, tokens: int, device: str = "cuda") -> float:
+    memory = sizing.supervised(shape, model, trainer)
+    return memory.resting + max(_learning(shape, model, trainer, tokens, device), memory.sampling)
+
+
+def rl(shape: Shape, model: LocalModel, trainer: Trainer, tokens: int, device: str = "cuda") -> float:
+    memory = sizing.rl(shape, model, trainer)
+    inference = tokens * _layer_activations(shape, model)  # A pass without gradients holds one layer's.
+    return memory.resting + max(_learning(shape, model, trainer, tokens, device), memory.sampling + inference)
+
+
+def _learning(shape: Shape, model: LocalModel, trainer: Trainer, tokens: int, device: str) -> float:
+    """Return the extra bytes during a forward and backward pass."""
+    width, stage, trained = BYTES[model.dtype], trainer.zero_stage, sizing.trained_parameters(shape, model)
+    logits = 3 * FP32 * min(LOGITS_AT_ONCE[device], tokens * shape.vocabulary)
+    learning = _activations(shape, model, tokens) + logits
+    if not model.lora:  # One pass's gradients before accumulation: all of them, or the largest matrix's.
+        learning += width * (shape.vocabulary * shape.hidden if stage or width == FP32 else trained)
+    if stage:
+        learning += FP32 * min(BUCKET, trained)
+    if stage == 3:
+        learning += width * min(shape.parameters, LIVE_PARAMETERS + shape.vocabulary * shape.hidden)
+        learning += width * min(BUCKET, shape.parameters)  # Parameters that are being prefetched.
+    return learning
+
+
+def _layer_activations(shape: Shape, model: LocalModel) -> float:
+    """Return the bytes of one token's activations in one layer."""
+    width = BYTES[model.dtype]
+    norms = 2 * shape.hidden * (FP32 + (0 if model.lora else width))
+    layer = norms + width * (2 * shape.queries + 2 * shape.keys + 3 * shape.mlp)
+    if model.lora and width < FP32:  # Each adapter keeps its own fp32 copy of its input.
+        return layer + FP32 * sum(inputs for inputs, _ in adapted(shape, model))
+    return layer + width * (2 * shape.hidden + shape.queries + shape.mlp)
+
+
+def _activations(shape: Shape, model: LocalModel, tokens: int) -> float:
+    layer = _layer_activations(shape, model)
+    if model.gradient_checkpointing:  # One layer's activations and gradients, and every layer's input.
+        return tokens * (1.5 * layer + shape.layers * shape.hidden * BYTES[model.dtype])
+    return tokens * layer * shape.layers
