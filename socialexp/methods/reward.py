@@ -60,7 +60,7 @@ class Reward(Generic[State, Sample]):
 
     async def score_group(self, state: State, samples: Sequence[Sample]) -> list[float | None]:
         """Return each sample's score, or None to leave it out. Override this if samples can share work."""
-        return await score_each(self.score, state, samples)
+        return await together(unless_failed(self.score(state, sample)) for sample in samples)
 
     def with_stages(self, setup: Setup) -> "Reward[State, Sample]":
         """Return the reward that RL will use. Any stage among its fields is built before RL."""
@@ -139,13 +139,6 @@ def batches(group: Sequence[T], *rewards: Reward[Any, Any]) -> list[Sequence[T]]
     """Split a group into the least that these rewards score at once: single samples, or else all of it."""
     whole = any(reward._defines("score_group") for reward in rewards)
     return [group] if whole else [[item] for item in group]
-
-
-async def score_each(
-    score: Callable[[State, Sample], Awaitable[float]], state: State, samples: Iterable[Sample]
-) -> list[float | None]:
-    """Score the samples concurrently, with None for each whose score raises `Failure`."""
-    return await together(unless_failed(score(state, sample)) for sample in samples)
 
 
 async def unless_failed(work: Awaitable[T]) -> T | None:

@@ -6,7 +6,7 @@ import torch
 from socialexp.errors import UserError
 from socialexp.pipeline import store
 from socialexp.pipeline.ranks import Trainer
-from socialexp.training.engine.muon import Muon
+from socialexp.training.engine.optimizers import Muon
 from tests.training.test_checkpoints import stopped, uninterrupted
 from tests.training.toys import local, saved_weights, stage_of, trained
 

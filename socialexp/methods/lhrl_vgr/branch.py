@@ -62,10 +62,9 @@ class Branch:
 
         The mean would then be that of the malformed replies alone, which would punish the plan unfairly.
         """
-        rewards = await self.goal_rewards()
-        return (
-            None if rewards and not known(rewards) else statistics.fmean(known(self.with_malformed(rewards)))
-        )
+        if (rewards := await self.goal_rewards()) and not known(rewards):
+            return None
+        return statistics.fmean(known(self.with_malformed(rewards)))
 
     async def rewards(self, name: str, reward: Reward[Dialogue, Turn]) -> list[float | None]:
         """Return the scores under `reward`, and log them under `name`."""

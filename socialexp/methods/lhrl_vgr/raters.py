@@ -1,6 +1,8 @@
-"""Ratings of strategies, by a model or by bargain's rules. No rater sees the thinking."""
+"""Ratings of strategies, by a model or by bargain's rules. No rater sees the thinking.
 
-from abc import ABC, abstractmethod
+They raise `Failure` rather than guess. A `dialogue` argument is the dialogue before the turn that is rated.
+"""
+
 from collections.abc import Sequence
 
 from socialexp.dialogue.games.bargain.game import Terms
@@ -36,92 +38,57 @@ _TASK_MODE = Scale("What matters more here? 0 is reaching one's own goal, 1 is t
 _STRATEGY_MODE = Scale("What does the strategy serve more? 0 is one's own goal, 1 is the relationship.", 0, 1)
 
 
-class Rater(ABC):
-    """A rater of strategies, whose methods raise `Failure` rather than guess.
-
-    A `dialogue` argument is the dialogue before the turn that is rated.
-    """
-
-    @abstractmethod
-    async def following(self, dialogue: Dialogue, turn: Turn) -> float:
-        """Return how well the turn carries out its strategy, from 0 to 1."""
-
-    @abstractmethod
-    async def completeness(self, dialogue: Dialogue, strategy: str) -> float:
-        """Return how fully the strategy says how to behave and what to achieve, from 0 to 1."""
-
-    @abstractmethod
-    async def task_mode(self, task: Task, seat: int) -> Mode: ...
-
-    @abstractmethod
-    async def strategy_mode(self, strategy: str) -> Mode: ...
-
-
-class ModelRater(Rater):
-    """A rater that asks a chat model."""
-
-    def __init__(self, model: ChatModel) -> None:
-        self.model = model
-
-    async def following(self, dialogue: Dialogue, turn: Turn) -> float:
-        shown = f"{transcript(dialogue.add(turn))}\n\nThe strategy for the last turn: {quote(turn.strategy)}"
-        return await self._share(f"The conversation:\n{shown}", "following", _FOLLOW)
-
-    async def completeness(self, dialogue: Dialogue, strategy: str) -> float:
-        name = dialogue.task.characters[dialogue.next_seat].name
-        shown = f"{judge_view(dialogue)}\n\n{name}'s strategy for the next turn: {quote(strategy)}"
-        return await self._share(shown, "completeness", _COMPLETENESS)
-
-    async def task_mode(self, task: Task, seat: int) -> Mode:
-        return await self._mode(f"Situation: {task.scenario}", _TASK_MODE)
-
-    async def strategy_mode(self, strategy: str) -> Mode:
-        return await self._mode(f"The strategy: {quote(strategy)}", _STRATEGY_MODE)
-
-    async def _mode(self, shown: str, scale: Scale) -> Mode:
-        return "relationship" if await self._share(shown, "mode", scale) > 0.5 else "goal"
-
-    async def _share(self, shown: str, name: str, scale: Scale) -> float:
-        ratings = await self.model.rate([system(_BRIEF), user(shown)], {name: scale})
-        return ratings[name].score / scale.high
-
-
-class RuleRater(Rater):
-    """A rater that applies the rules of bargain."""
-
-    async def following(self, dialogue: Dialogue, turn: Turn) -> float:
+async def following(rater: Role, dialogue: Dialogue, turn: Turn) -> float:
+    """Return how well the turn carries out its strategy, from 0 to 1."""
+    if isinstance(rater, Rules):
         aim = aim_of(turn.strategy)
         return float(aim is not None and aim == move_of(dialogue, turn))
+    shown = f"{transcript(dialogue.add(turn))}\n\nThe strategy for the last turn: {quote(turn.strategy)}"
+    return await _share(rater, f"The conversation:\n{shown}", "following", _FOLLOW)
 
-    async def completeness(self, dialogue: Dialogue, strategy: str) -> float:
+
+async def completeness(rater: Role, dialogue: Dialogue, strategy: str) -> float:
+    """Return how fully the strategy says how to behave and what to achieve, from 0 to 1."""
+    if isinstance(rater, Rules):
         return (has_manner(strategy) + (aim_of(strategy) is not None)) / 2
+    name = dialogue.task.characters[dialogue.next_seat].name
+    shown = f"{judge_view(dialogue)}\n\n{name}'s strategy for the next turn: {quote(strategy)}"
+    return await _share(rater, shown, "completeness", _COMPLETENESS)
 
-    async def task_mode(self, task: Task, seat: int) -> Mode:
+
+async def task_mode(rater: Role, task: Task, seat: int) -> Mode:
+    if isinstance(rater, Rules):
         return "relationship" if Terms.of(task).types[1 - seat] in ("warm", "wary") else "goal"
+    return await _mode(rater, f"Situation: {task.scenario}", _TASK_MODE)
 
-    async def strategy_mode(self, strategy: str) -> Mode:
+
+async def strategy_mode(rater: Role, strategy: str) -> Mode:
+    if isinstance(rater, Rules):
         return "relationship" if aim_of(strategy) in ("courtesy", "disclosure", "admission") else "goal"
+    return await _mode(rater, f"The strategy: {quote(strategy)}", _STRATEGY_MODE)
+
+
+async def _mode(rater: Role, shown: str, scale: Scale) -> Mode:
+    return "relationship" if await _share(rater, shown, "mode", scale) > 0.5 else "goal"
+
+
+async def _share(rater: Role, shown: str, name: str, scale: Scale) -> float:
+    assert isinstance(rater, ChatModel), "`check_rater` refuses any other."
+    ratings = await rater.rate([system(_BRIEF), user(shown)], {name: scale})
+    return ratings[name].score / scale.high
 
 
 def check_rater(role: Role, tasks: Sequence[Task]) -> None:
     """Raise `UserError` if this role cannot write or rate strategies for these tasks."""
-    rater_for(role)
-    if isinstance(role, Rules) and (game := beyond_bargain(tasks[0])):
-        raise UserError(
-            f"{role.role}=rules knows strategies only in bargain, not in {game}. "
-            f"Use {role.role}=api or {role.role}=local."
-        )
-
-
-def rater_for(role: Role) -> Rater:
-    """Return the rater for this role, or raise `UserError` if the role cannot rate strategies."""
-    if isinstance(role, Rules):
-        return RuleRater()
-    if isinstance(role, ChatModel):
-        return ModelRater(role)
     if isinstance(role, JudgeRole):
         raise UserError(
             f"The judge {role.label()} scores episodes, and cannot rate strategies. Use {role.role}=api or "
             f"{role.role}=local, and name your judge under method.rewards.goal.judge alone."
         )
-    raise UserError(f"{role.role}={role.label()} cannot rate. Use api, local or rules.")
+    if not isinstance(role, Rules | ChatModel):
+        raise UserError(f"{role.role}={role.label()} cannot rate. Use api, local or rules.")
+    if isinstance(role, Rules) and (game := beyond_bargain(tasks[0])):
+        raise UserError(
+            f"{role.role}=rules knows strategies only in bargain, not in {game}. "
+            f"Use {role.role}=api or {role.role}=local."
+        )

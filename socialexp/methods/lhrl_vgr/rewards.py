@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 from socialexp.dialogue.casting import EXAMPLE, judge_for
 from socialexp.dialogue.dimensions import DIMENSIONS
 from socialexp.dialogue.judge import QUESTION_TOKENS, judged
 from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.methods.lhrl_vgr.policy import PLAN_TOKENS
-from socialexp.methods.lhrl_vgr.raters import check_rater, rater_for
+from socialexp.methods.lhrl_vgr.raters import check_rater, completeness, following
 from socialexp.methods.method import ExampleCall
 from socialexp.methods.reward import Reward, Setup, zero_if_too_long
 from socialexp.models.chat import rating_tokens
@@ -33,8 +33,8 @@ class GoalProgress:
 
     async def score(self, dialogue: Dialogue, seat: int) -> float:
         """Return the seat's goal score for the dialogue as it stands."""
-        rated: Literal[0, 1] = 1 if seat else 0
-        return (await judged(dialogue, judge_for(self.judge, ("goal",), rated), [seat]))[seat]["goal"].score
+        judge = judge_for(self.judge, ("goal",), 1 if seat else 0)
+        return (await judged(dialogue, judge, [seat]))[seat]["goal"].score
 
     def reward(self, before: float, after: float) -> float:
         """Return the scaled change from `before` to `after`, mapped to 0..1 so that no change gives 0.5."""
@@ -56,7 +56,7 @@ class StrategyFollowing(Reward[Dialogue, Turn]):
     judge: Role
 
     async def score(self, dialogue: Dialogue, turn: Turn) -> float:
-        return await zero_if_too_long(rater_for(self.judge).following(dialogue, turn))
+        return await zero_if_too_long(following(self.judge, dialogue, turn))
 
     def check_items(self, items: Sequence[Task]) -> None:
         check_rater(self.judge, items)
@@ -87,7 +87,7 @@ class StrategyCompleteness(Reward[Dialogue, str]):
     judge: Role
 
     async def score(self, dialogue: Dialogue, strategy: str) -> float:
-        return await zero_if_too_long(rater_for(self.judge).completeness(dialogue, strategy))
+        return await zero_if_too_long(completeness(self.judge, dialogue, strategy))
 
     def check_items(self, items: Sequence[Task]) -> None:
         check_rater(self.judge, items)

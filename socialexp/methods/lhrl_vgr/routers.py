@@ -7,7 +7,7 @@ from typing import Literal
 from socialexp.dialogue.state import Dialogue, Task
 from socialexp.errors import Failure
 from socialexp.methods.lhrl_vgr.plans import Plan
-from socialexp.methods.lhrl_vgr.raters import check_rater, rater_for
+from socialexp.methods.lhrl_vgr.raters import check_rater, task_mode
 from socialexp.methods.lhrl_vgr.rewards import rating_calls
 from socialexp.models.roles import Role
 from socialexp.pipeline.component import NonNegative, component
@@ -60,7 +60,7 @@ class DialogueMode(Router):
     judge: Role
 
     async def route(self, dialogue: Dialogue, plan: Plan, variance: Variance) -> Route:
-        mode = await rater_for(self.judge).task_mode(dialogue.task, dialogue.next_seat)
+        mode = await task_mode(self.judge, dialogue.task, dialogue.next_seat)
         return "goal" if mode == "goal" else "follow"
 
     def check_items(self, items: Sequence[Task]) -> None:

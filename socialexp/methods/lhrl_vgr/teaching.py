@@ -21,7 +21,7 @@ from socialexp.io.hashing import derive_seed
 from socialexp.methods.dialogue_stages import Demonstrations, is_sound, store_rows
 from socialexp.methods.lhrl_vgr.plans import Plan, sections
 from socialexp.methods.lhrl_vgr.policy import PLAN_TOKENS, PlanningPolicy
-from socialexp.methods.lhrl_vgr.raters import check_rater, rater_for
+from socialexp.methods.lhrl_vgr.raters import check_rater, strategy_mode
 from socialexp.methods.lhrl_vgr.rewards import rating_calls
 from socialexp.methods.method import ExampleCall
 from socialexp.models.chat import ChatModel
@@ -82,7 +82,7 @@ class Plans(Stage):
         try:
             plan = await self.plan_of(episode.dialogue.before(index), episode.turns[index], seed)
             if self.names_mode:
-                plan = plan.in_mode(await rater_for(self.teacher).strategy_mode(plan.strategy))
+                plan = plan.in_mode(await strategy_mode(self.teacher, plan.strategy))
         except Failure as failure:
             return row | {"error": str(failure)}
         return row | asdict(plan)
@@ -119,9 +119,8 @@ class Plans(Stage):
         if source.teacher:
             available = (source.count or len(tasks)) * cap
         else:
-            available = sum(
-                sorted((len(e.turns) for e in source.tasks.demonstrations()), reverse=True)[: source.count]
-            )
+            lengths = sorted((len(e.turns) for e in source.tasks.demonstrations()), reverse=True)
+            available = sum(lengths[: source.count])
         turns, part = min(self.turns, available), min(self.max_tokens, PLAN_TOKENS / 2)
         calls = self.teacher.calls(2 * turns, agent_prompt_tokens(tasks, cap) + 2 * part, part)
         return calls + (rating_calls(self.teacher, turns, 0) if self.names_mode else [])

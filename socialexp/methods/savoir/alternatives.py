@@ -5,11 +5,11 @@ sampled and rolled out in the same coalition with the same seeds, so that only t
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import fmean
 
-from socialexp.dialogue.episodes import EndRules, take_turn
-from socialexp.dialogue.parties import Player, Seating
+from socialexp.dialogue.episodes import take_turn
+from socialexp.dialogue.parties import Player
 from socialexp.dialogue.rules import question_at
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.io.hashing import derive_seed
@@ -43,12 +43,12 @@ async def _at_turn(rollouts: Rollouts, turn: int, seed: int) -> list[UtteranceCr
     if turn != game.closing:
         coalition = rule.estimator.joined(size, game.players.index(turn), seed)
     rollouts = rollouts.within(coalition)
-    slot = Slot(game, turn, coalition, rollouts.seating, rollouts.cast.rules, rollouts.resampling)
-    if len(utterances) < 2 or (opening := await slot.opening(seed)) is None:
+    if len(utterances) < 2 or (opening := await _opening(rollouts, turn, coalition, seed)) is None:
         return []
 
     async def worth(utterance: Turn) -> float:
-        return fmean(await rollouts.utilities(await slot.filled(opening, utterance, seed), seed))
+        history = await _history(rollouts, coalition, opening, utterance, seed)
+        return fmean(await rollouts.utilities(history, seed))
 
     values = against_the_rest(await together(map(worth, utterances)))
     return [
@@ -69,44 +69,35 @@ def against_the_rest(worths: Sequence[float]) -> list[float]:
     return [worth - (sum(worths) - worth) / (len(worths) - 1) for worth in worths]
 
 
-@dataclass(frozen=True)
-class Slot:
-    """A turn at which alternatives are tried, within a coalition of the seat's other utterances."""
+async def _opening(rollouts: Rollouts, turn: int, coalition: Coalition, seed: int) -> Dialogue | None:
+    """Return the coalition's dialogue before the turn, or None if it ends before reaching that."""
+    game, seat = rollouts.game, rollouts.seat
+    dialogue = rollouts.history(frozenset(member for member in coalition if game.players[member] < turn))
+    if not rollouts.resampling:
+        return dialogue
+    place = spoken(game.dialogue.before(turn), seat)
+    while _talking(rollouts, dialogue) and (dialogue.next_seat != seat or spoken(dialogue, seat) < place):
+        dialogue = await take_turn(dialogue, rollouts.seating, seed)
+    return dialogue if _talking(rollouts, dialogue) else None
 
-    game: CoalitionGame
-    turn: int
-    coalition: Coalition
-    seating: Seating
-    rules: EndRules
-    resampling: bool
-    """Whether utterances outside the coalition are resampled rather than deleted."""
 
-    async def opening(self, seed: int) -> Dialogue | None:
-        """Return the dialogue before the turn, or None if the conversation ends before reaching it."""
-        earlier = frozenset(member for member in self.coalition if self.game.players[member] < self.turn)
-        if not self.resampling:
-            return self.game.history(earlier)
-        dialogue = self.game.unchanged(earlier)
-        seat = self.game.dialogue.turns[self.turn].seat
-        place = spoken(self.game.dialogue.before(self.turn), seat)
-        while self._talking(dialogue) and (dialogue.next_seat != seat or spoken(dialogue, seat) < place):
-            dialogue = await take_turn(dialogue, self.seating, seed)
-        return dialogue if self._talking(dialogue) else None
+async def _history(
+    rollouts: Rollouts, coalition: Coalition, opening: Dialogue, utterance: Turn, seed: int
+) -> Dialogue:
+    """Return the history from which rollouts start, with `utterance` after the opening.
 
-    async def filled(self, opening: Dialogue, utterance: Turn, seed: int) -> Dialogue:
-        """Return the history from which rollouts start, with `utterance` at the turn.
+    When resampling, it ends with that utterance, and the rollouts replay the coalition's later ones.
+    """
+    dialogue = opening.add(utterance)
+    if rollouts.resampling:
+        return dialogue
+    while _talking(rollouts, dialogue) and dialogue.next_seat != utterance.seat:
+        dialogue = await take_turn(dialogue, rollouts.seating, seed)
+    if not _talking(rollouts, dialogue):
+        return dialogue
+    later = rollouts.game.history(coalition).turns[len(opening.turns) :]
+    return replace(dialogue, turns=dialogue.turns + later)
 
-        When resampling, it ends with that utterance, and the rollouts replay the coalition's later ones.
-        """
-        dialogue = opening.add(utterance)
-        if self.resampling:
-            return dialogue
-        while self._talking(dialogue) and dialogue.next_seat != utterance.seat:
-            dialogue = await take_turn(dialogue, self.seating, seed)
-        if not self._talking(dialogue):
-            return dialogue
-        later = self.game.history(self.coalition).turns[len(opening.turns) :]
-        return replace(dialogue, turns=dialogue.turns + later)
 
-    def _talking(self, dialogue: Dialogue) -> bool:
-        return not (self.rules.ending(dialogue) or question_at(dialogue))
+def _talking(rollouts: Rollouts, dialogue: Dialogue) -> bool:
+    return not (rollouts.cast.rules.ending(dialogue) or question_at(dialogue))

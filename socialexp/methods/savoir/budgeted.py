@@ -80,9 +80,6 @@ class BudgetedSurrogate(Estimator):
         design = _design(players, self.judged(players, rollouts), max(rollouts, 1))
         return {frozenset(names[each] for each in S): min(count, rollouts) for S, count in design.items()}
 
-    def spared(self, players: int, rollouts: int) -> int:
-        return rollouts and sum(count * len(S) for S, count in self.allot(players, 0, rollouts).items())
-
     def count(self, players: int) -> int:
         return self.judged(players, rollouts=0)
 

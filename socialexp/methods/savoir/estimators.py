@@ -63,13 +63,6 @@ class Estimator(ABC):
     def estimate(self, players: int, seed: int, worths: Mapping[Coalition, Worth]) -> Values:
         """Return the players' values. `worths` has an entry for each of `coalitions(players, seed)`."""
 
-    def kept(self, players: int) -> int:
-        """Return a lower bound, for any seed, on the sum of its coalitions' sizes.
-
-        `task=plan` uses it: utterances that a coalition keeps are turns that its rollouts need not play.
-        """
-        return sum(map(len, self.coalitions(players, seed=0)))
-
     def allot(self, players: int, seed: int, rollouts: int) -> dict[Coalition, int]:
         """Return the coalitions to evaluate and how many rollouts each gets, which is at most `rollouts`."""
         return dict.fromkeys(self.coalitions(players, seed), rollouts)
@@ -87,8 +80,11 @@ class Estimator(ABC):
         return self.judged(players, rollouts)
 
     def spared(self, players: int, rollouts: int) -> int:
-        """Return a lower bound on the utterances that the coalitions keep, summed over all rollouts."""
-        return rollouts and rollouts * self.kept(players)
+        """Return a lower bound, for any seed, on the utterances that the coalitions keep, over all rollouts.
+
+        `task=plan` uses it: those are turns that the rollouts need not play.
+        """
+        return rollouts and sum(count * len(S) for S, count in self.allot(players, 0, rollouts).items())
 
     def joined(self, players: int, player: int, seed: int) -> Coalition:
         """Sample a coalition for `player` to join, such that its marginal contribution is unbiased.
@@ -131,10 +127,10 @@ class KernelShap(Estimator):
         # Below 2n + 2 the regression has too few rows to tell the players apart.
         return min(2**players, max(min(self.per_player * players + 2, self.max_coalitions), 2 * players + 2))
 
-    def kept(self, players: int) -> int:
+    def spared(self, players: int, rollouts: int) -> int:
         # Each coalition is sampled with its complement, except perhaps the last one.
         count = self.count(players)
-        return (count - (count < 2**players)) * players // 2
+        return rollouts * ((count if count == 2**players else count - 1) * players // 2)
 
     def coalitions(self, players: int, seed: int) -> list[Coalition]:
         if self.count(players) == 2**players:

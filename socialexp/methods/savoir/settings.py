@@ -1,7 +1,7 @@
 """The config keys of SAVOIR's credit, their checks, and the players that they call for."""
 
-import dataclasses
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import pydantic
@@ -60,11 +60,11 @@ class GameSettings(CreditRule):
         if not (self.rollouts or self.alternatives or has_questions):
             return cast
         if self.alternatives and isinstance(agent, ModelPlayer) and isinstance(agent.policy, DirectPolicy):
-            policy = dataclasses.replace(agent.policy, temperature=self.alternatives_temperature)
-            cast = dataclasses.replace(cast, explorer=dataclasses.replace(agent, policy=policy))
+            policy = replace(agent.policy, temperature=self.alternatives_temperature)
+            cast = replace(cast, explorer=replace(agent, policy=policy))
         own = agent if self.rollout_agent == "model" else teacher_for(data.teacher, data.max_tokens)
         other = agent if self.rollout_partner == "model" else player_for(data.partner, agent, data.max_tokens)
-        return dataclasses.replace(cast, players=(own, other))
+        return replace(cast, players=(own, other))
 
     def combine(self, parts: Mapping[str, float]) -> float:
         return parts[UTILITY]

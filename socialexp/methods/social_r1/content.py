@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from socialexp.errors import Failure, TooLong, UserError
-from socialexp.methods.reward import Reward, Setup, Term, score_each
+from socialexp.methods.reward import Reward, Setup, Term
 from socialexp.methods.social_r1.preferences import Rankings, StagePreferences, Traces, content_prompt
 from socialexp.methods.social_r1.references import References
 from socialexp.methods.social_r1.rewards import QuestionSetup
@@ -82,17 +82,11 @@ class StageSupport(Reward[Item, Reply]):
         try:
             return [*await self._supports(item, replies)]
         except Failure:  # Score them one by one, so that an overlong reply does not fail the others.
-            return await score_each(self.score, item, replies)
+            return await super().score_group(item, replies)
 
     async def _supports(self, item: Item, replies: Sequence[Reply]) -> list[float]:
-        written = [
-            [
-                headed(stage, text)
-                for stage, text in zip(STAGES, read_trace(reply.text).stages, strict=True)
-                if text
-            ]
-            for reply in replies
-        ]
+        traces = (zip(STAGES, read_trace(reply.text).stages, strict=True) for reply in replies)
+        written = [[headed(stage, text) for stage, text in trace if text] for trace in traces]
         distinct = list(dict.fromkeys(text for texts in written for text in texts))
         logits = await self.model.score(content_prompt(item), distinct) if distinct else []
         support = {text: (1 + math.tanh(logit / 2)) / 2 for text, logit in zip(distinct, logits, strict=True)}

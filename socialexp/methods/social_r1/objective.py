@@ -135,11 +135,8 @@ class ReasoningObjective(Objective):
     def calls(self, states: int) -> list[Calls]:
         items = self.questions.load()
         shown = question_tokens(items) + self.policy.request(items[0], seed=0).max_tokens
-        return [
-            entry
-            for reward in self.rewards.values()
-            for entry in reward.calls(states * self.group_size, shown)
-        ]
+        samples = states * self.group_size
+        return [calls for reward in self.rewards.values() for calls in reward.calls(samples, shown)]
 
     def notes(self) -> list[str]:
         return [note for reward in self.rewards.values() for note in reward.notes()]

@@ -89,14 +89,11 @@ class Rankings(Stage):
 
         async def rank(sampled: dict[str, Any]) -> dict[str, Any]:
             trace = read_trace(sampled["text"])
-            row = {"id": sampled["id"], "stages": trace.stages}
+            row = {"id": sampled["id"], "stages": trace.stages, "scores": [], "error": None}
             try:
-                return row | {
-                    "scores": await self.reviewer.support(items[sampled["id"]], trace),
-                    "error": None,
-                }
+                return row | {"scores": await self.reviewer.support(items[sampled["id"]], trace)}
             except Failure as failure:
-                return row | {"scores": [], "error": str(failure)}
+                return row | {"error": str(failure)}
 
         rows = await each("rankings", [row for row in self.traces.load() if row["id"] in items], rank)
         if runtime.current().ranks.is_main:

@@ -27,11 +27,7 @@ class QuestionValidation(Validation):
 
     @classmethod
     def of(
-        cls,
-        settings: ValidationSettings,
-        data: QuestionData,
-        policy: QuestionPolicy,
-        start: ChatModel | None = None,
+        cls, settings: ValidationSettings, data: QuestionData, policy: QuestionPolicy, start: ChatModel | None
     ) -> "QuestionValidation | None":
         """Return the validation that the settings ask for, or None if it is switched off."""
         if settings.every is None:

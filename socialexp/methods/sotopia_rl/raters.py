@@ -3,18 +3,16 @@
 from socialexp.dialogue.dimensions import DIMENSIONS, Dimension
 from socialexp.dialogue.games.bargain.game import STEPS, replay
 from socialexp.dialogue.games.bargain.judge import REGARD
-from socialexp.dialogue.judge import QUESTION_TOKENS
 from socialexp.dialogue.prompts import judge_messages
 from socialexp.dialogue.rules import beyond_bargain
 from socialexp.dialogue.state import Task
 from socialexp.dialogue.tasks import TaskSet
 from socialexp.errors import UserError
 from socialexp.methods.dialogue_stages import Side
-from socialexp.models.chat import ChatModel, rating_tokens
+from socialexp.models.chat import ChatModel
 from socialexp.models.messages import user
 from socialexp.models.rating import Scale
 from socialexp.models.roles import Role, Rules
-from socialexp.pipeline.usage import Calls
 
 TOP_RATING = 3
 
@@ -47,11 +45,6 @@ async def rate_utterances(judge: Role, side: Side, dimension: Dimension, score: 
     }
     ratings = await judge.rate([*opening, user(f"{view['content']}\n\n{outcome}")], scales)
     return [ratings[key].score for key in scales]
-
-
-def rating_calls(judge: Role, count: int, utterances: int, prompt_tokens: float) -> list[Calls]:
-    """Return the API calls of `count` requests that each rate `utterances` utterances."""
-    return judge.calls(count, prompt_tokens + QUESTION_TOKENS * utterances, rating_tokens(judge, utterances))
 
 
 def _by_rules(side: Side, turn: int, dimension: Dimension, score: float) -> float:

@@ -16,18 +16,14 @@ from typing import Literal
 from socialexp.dialogue.casting import check_own_judge
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.dimensions import Dimension
-from socialexp.dialogue.judge import verdict
+from socialexp.dialogue.judge import QUESTION_TOKENS, verdict
 from socialexp.dialogue.parties import Player
 from socialexp.dialogue.sizes import judge_prompt_tokens
 from socialexp.dialogue.state import Task
 from socialexp.methods.credit.rule import Cast, CreditRule, UtteranceCredit
 from socialexp.methods.dialogue_stages import Side
-from socialexp.methods.sotopia_rl.raters import (
-    TOP_RATING,
-    check_rates_utterances,
-    rate_utterances,
-    rating_calls,
-)
+from socialexp.methods.sotopia_rl.raters import TOP_RATING, check_rates_utterances, rate_utterances
+from socialexp.models.chat import rating_tokens
 from socialexp.pipeline.component import component
 from socialexp.pipeline.usage import Calls
 from socialexp.pipeline.work import together
@@ -67,7 +63,8 @@ class RatedCredit(CreditRule):
         tokens = judge_prompt_tokens(tasks, cast.rules.max_turns, cast.turn_tokens)
         calls = self.judge(cast.judge, seat).calls(1, tokens)
         if self.attribution != "uniform":
-            calls += rating_calls(cast.judge, len(self.dimensions), utterances, tokens)
+            read, written = tokens + QUESTION_TOKENS * utterances, rating_tokens(cast.judge, utterances)
+            calls += cast.judge.calls(len(self.dimensions), read, written)
         return calls
 
 

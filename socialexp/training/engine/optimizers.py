@@ -1,7 +1,7 @@
-"""The optimizer interface, and its implementation without DeepSpeed."""
+"""The optimizer interface, and its implementation without DeepSpeed: AdamW or Muon."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,9 +9,56 @@ import torch
 from torch import Tensor
 
 from socialexp.pipeline import runtime
-from socialexp.training.engine.muon import Muon
 from socialexp.training.engine.packing import packed_attention
 from socialexp.training.engine.settings import TrainingSettings
+
+MOMENTUM = 0.95
+NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
+ITERATIONS = 5
+ADAM_RMS = 0.2
+"""The typical RMS of an Adam update. Muon's are scaled to it, so that one learning rate serves both."""
+
+
+class Muon(torch.optim.AdamW):
+    """Each of `matrices` steps along its orthogonalised momentum (Liu et al., arXiv 2502.16982).
+
+    AdamW takes the rest. Both use AdamW's state keys, so checkpoints are alike. `torch.optim.Muon` is not
+    used: it orthogonalises in bfloat16, which most CPUs lack, and it does not handle embeddings or norms.
+    """
+
+    def __init__(
+        self, parameters: Iterable[Tensor], matrices: Collection[Tensor], weight_decay: float
+    ) -> None:
+        super().__init__(parameters, weight_decay=weight_decay, fused=True)
+        self._matrices = list(matrices)
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        rate, decay = (self.param_groups[0][key] for key in ("lr", "weight_decay"))
+        for matrix in self._matrices:
+            if matrix.grad is None:
+                continue
+            state = self.state[matrix]
+            if not state:
+                state.update(exp_avg=torch.zeros_like(matrix), exp_avg_sq=matrix.new_zeros(()))
+            momentum = state["exp_avg"].lerp_(matrix.grad, 1 - MOMENTUM)
+            direction = orthogonalised(matrix.grad.lerp(momentum, MOMENTUM))
+            matrix.mul_(1 - rate * decay).add_(direction, alpha=-rate * ADAM_RMS * max(matrix.shape) ** 0.5)
+            matrix.grad = None  # AdamW skips a parameter that has no gradient.
+        super().step()
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """Return the matrix with its singular values moved near 1, by Newton-Schulz iteration."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    a, b, c = NEWTON_SCHULZ
+    matrix = matrix / matrix.norm().clamp(min=1e-7)
+    for _ in range(ITERATIONS):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
+    return matrix
+
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
 

@@ -18,10 +18,10 @@ from socialexp.models.local import loading
 from socialexp.models.local.model import LocalModel
 from socialexp.pipeline import runtime
 from socialexp.training.engine import heads, loop, weights
+from socialexp.training.engine.loop import Supervised, fitting
 from socialexp.training.engine.optimizers import Optimizer
 from socialexp.training.engine.packing import Tree, packed_attention, rows
 from socialexp.training.engine.sequences import Encoder
-from socialexp.training.engine.supervised import Supervised, fitting
 from socialexp.training.examples import Preference, ScoredExample
 from socialexp.training.reward_model import scorer
 from socialexp.training.reward_model.settings import FOLDER, RewardModelSettings

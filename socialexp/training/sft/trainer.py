@@ -11,10 +11,10 @@ from torch import Tensor
 from socialexp.errors import UserError
 from socialexp.models.local.model import LocalModel
 from socialexp.training.engine import heads, loop, weights
+from socialexp.training.engine.loop import Supervised, fitting
 from socialexp.training.engine.packing import Tree, laid_out, runs
 from socialexp.training.engine.sequences import Encoder, TokenSequence, by_dialogue, merged
 from socialexp.training.engine.settings import CloningSettings
-from socialexp.training.engine.supervised import Supervised, fitting
 from socialexp.training.examples import Example
 
 
