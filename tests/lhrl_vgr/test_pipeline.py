@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 from safetensors.torch import load_file
 
+from socialexp.errors import UserError
 from socialexp.io.files import load_json, load_jsonl
 from socialexp.pipeline import store
 from socialexp.pipeline.runtime import Runtime
@@ -98,8 +99,13 @@ def test_it_trains_on_sotopia_and_is_evaluated_through_its_plans(sotopia, place,
         assert store.record(rl)["figures"]["updates"] == 1 and "reward/content" in store.curves(rl)[1]
 
 
-def test_a_local_teacher_writes_plans_for_sotopia(sotopia):
-    task = build(*sotopia, "teacher=local", "method.teacher_tokens=24", "data.max_tokens=4")
+def test_a_local_teacher_writes_plans_for_sotopia(sotopia, terse_model):
+    teacher = "teacher=local", f"teacher.name='{terse_model}'"
+    with pytest.raises(UserError, match=r"Raise data\.max_tokens"):
+        store.build(
+            [build(*sotopia, "teacher=local", "data.max_tokens=4").training.start.trained.examples.plans]
+        )
+    task = build(*sotopia, *teacher, "method.teacher_tokens=24", "data.max_tokens=24")
     examples = task.training.start.trained.examples
     store.build([examples.plans])
     assert examples.load() and store.record(examples.plans)["usage"]["teacher"]["answered"] >= 2

@@ -78,7 +78,13 @@ def test_all_five_rewards_and_one_of_the_users_own_train_a_model(tmp_path, tiny_
     groups = watch(ReasoningObjective, monkeypatch)
     own = f"+method.rewards.coin._target_={Coin.__module__}.Coin"
     model = f"model.name={tiny_model('qwen3')}"
-    folder = compose.run(tmp_path, "method=social_r1", model, *TINY, *CONTENT, own)
+    # The memorised story gives only easy pairs, which are not scored, so another must be held out too.
+    held_out = (
+        "data.limit=3",
+        "method.rewards.content.questions=3",
+        "method.rewards.content.reward_model.held_out=0.5",
+    )
+    folder = compose.run(tmp_path, "method=social_r1", model, *TINY, *CONTENT, *held_out, own)
 
     first, last = rl_curves(folder)
     assert (first["tau"], last["tau"]) == (0, 1)
@@ -107,7 +113,8 @@ def test_all_five_rewards_and_one_of_the_users_own_train_a_model(tmp_path, tiny_
 def test_bigtom_to_tombench_with_a_local_teacher_and_judge(tmp_path, tiny_model, real_data):
     roles = ("teacher=local", "train_judge=local", f"model.name={tiny_model()}")
     sets = ("data=bigtom", "benchmark=tombench", "benchmark.votes=1", "method.reference_tokens=4")
-    folder = compose.run(tmp_path, "method=social_r1", *roles, *sets, *TINY, *CONTENT)
+    once = "method.grpo.steps=1", "method.grpo.states_per_step=1"
+    folder = compose.run(tmp_path, "method=social_r1", *roles, *sets, *TINY, *CONTENT, *once)
 
     results = load_json(folder / "results.json")
     assert figures(folder)["references"]["by_teacher"] > 0

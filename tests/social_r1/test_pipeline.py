@@ -45,7 +45,8 @@ def test_the_teacher_needs_no_format_and_a_failure_drops_only_its_question():
         ]
     )
     teacher = FakeModel(
-        respond=lambda request: next(replies) if "Mo hid" in request.messages[0]["content"] else " "
+        role="teacher",
+        respond=lambda request: next(replies) if "Mo hid" in request.messages[0]["content"] else " ",
     )
     stage = References(questions=Unexplained(), teacher=teacher, max_tokens=30)
     store.build([stage])
@@ -53,7 +54,7 @@ def test_the_teacher_needs_no_format_and_a_failure_drops_only_its_question():
     (item,) = stage.load()
     assert item.rationale == ("Mo was alone.", "Nobody saw.", "Keep it.", "Only Mo. one")
     figures = store.record(stage)["figures"]
-    assert "1 of 5 requests to model failed" in figures.pop("notes")[0]
+    assert "1 of 5 requests to teacher failed" in figures.pop("notes")[0]
     assert figures == {"questions": 2, "by_teacher": 1, "failed": 1}
     last = [request.messages[0]["content"] for request in teacher.requests if "Mo hid" in str(request)][-1]
     assert "The right answer: one" in last
@@ -156,9 +157,9 @@ def test_a_failed_ranking_is_counted_and_makes_no_pair():
             "?" if ITEMS[0].story in request.messages[0]["content"] else json.dumps(dict.fromkeys(STAGES, 1))
         )
 
-    examples = preferences(FakeModel(respond=rate), foreign=False)
+    examples = preferences(FakeModel(role="train_judge", respond=rate), foreign=False)
     figures = store.record(examples.rankings)["figures"]
-    assert "8 of 48 requests to model failed" in figures.pop("notes")[0]
+    assert "8 of 48 requests to train_judge failed" in figures.pop("notes")[0]
     assert figures == {"traces": 48, "failed": 8}
     assert {pair.group for pair in examples.load()} == {item.story_id for item in ITEMS[1:]}
     rows = load_jsonl(examples.rankings.folder / "rankings.jsonl")

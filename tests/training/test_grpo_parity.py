@@ -131,7 +131,9 @@ def test_loss_and_gradients_match_trl(
     base, adapter = tiny_model(architecture), tmp_path / "start" if lora else None
     if adapter:  # Not a fresh one: the reference is then the policy with it, and not the base model.
         torch.manual_seed(0)
-        config = peft.LoraConfig(target_modules="all-linear", init_lora_weights=False, task_type="CAUSAL_LM")
+        config = peft.LoraConfig(
+            r=3, lora_alpha=6, target_modules="all-linear", init_lora_weights=False, task_type="CAUSAL_LM"
+        )
         peft.get_peft_model(transformers.AutoModelForCausalLM.from_pretrained(base), config).save_pretrained(
             adapter
         )

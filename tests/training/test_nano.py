@@ -114,7 +114,7 @@ def test_two_rounds_of_savoir_continue_one_curve(tmp_path):
 
 def test_alternatives_reach_the_reward_model(tmp_path):
     ours = "method.credit.alternatives=3", "method.reward_model.head=likelihood"
-    folder = run(tmp_path, "method=savoir", *SMALL, "method.episodes=4", *ours)
+    folder = run(tmp_path, "method=savoir", *SMALL, "method.episodes=8", *ours)
     rows = load_jsonl(folder / "credit.jsonl")
     others = [entry for row in rows for entry in row.get("alternatives", ())]
     figures = {stage["name"]: stage["figures"] for stage in load_json(folder / "results.json")["stages"]}

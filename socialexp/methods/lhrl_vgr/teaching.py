@@ -15,7 +15,7 @@ from socialexp.dialogue.prompts import agent_messages, quote
 from socialexp.dialogue.sizes import agent_prompt_tokens
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.dialogue.tasks import check_rules_apply
-from socialexp.errors import Failure, Unreadable
+from socialexp.errors import Failure, Unreadable, UserError
 from socialexp.io.files import load_jsonl
 from socialexp.io.hashing import derive_seed
 from socialexp.methods.dialogue_stages import Demonstrations, is_sound, store_rows
@@ -71,6 +71,8 @@ class Plans(Stage):
     async def build(self, folder: Path) -> Mapping[str, Any]:
         episodes = self.demonstrations.episodes()
         places = [(e, index) for e in episodes for index, turn in enumerate(e.turns) if is_sound(turn)]
+        if not places:
+            raise UserError("Every demonstrated turn is cut off or invalid. Raise data.max_tokens.")
         random.Random(derive_seed(self.seed, self.name)).shuffle(places)
         rows = await each(self.name, places[: self.turns], self._row)
         return {"plans": len(rows)} | store_rows(folder / FILE, rows, (row["turn"] for row in rows), "plans")

@@ -89,7 +89,7 @@ class Rankings(Stage):
 
         async def rank(sampled: dict[str, Any]) -> dict[str, Any]:
             trace = read_trace(sampled["text"])
-            row = {"id": sampled["id"], "stages": trace.stages, "scores": [], "error": None}
+            row: dict[str, Any] = {"id": sampled["id"], "stages": trace.stages, "scores": [], "error": None}
             try:
                 return row | {"scores": await self.reviewer.support(items[sampled["id"]], trace)}
             except Failure as failure:
