@@ -78,11 +78,13 @@ def test_all_five_rewards_and_one_of_the_users_own_train_a_model(tmp_path, tiny_
     groups = watch(ReasoningObjective, monkeypatch)
     own = f"+method.rewards.coin._target_={Coin.__module__}.Coin"
     model = f"model.name={tiny_model('qwen3')}"
-    # The memorised story gives only easy pairs, which are not scored, so another must be held out too.
+    # Pairs with another story's reference are not scored. Having learnt two stories by heart, the model
+    # writes a wrong stage about a third, which gives a pair that is.
     held_out = (
-        "data.limit=3",
-        "method.rewards.content.questions=3",
-        "method.rewards.content.reward_model.held_out=0.5",
+        "method.warm_start.questions=2",
+        "data.limit=4",
+        "method.rewards.content.questions=4",
+        "method.rewards.content.reward_model.held_out=0.7",
     )
     folder = compose.run(tmp_path, "method=social_r1", model, *TINY, *CONTENT, *held_out, own)
 
