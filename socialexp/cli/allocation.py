@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from omegaconf import OmegaConf
-
 OTHER_MEMORY_OPTIONS = {"mem", "mem_per_gpu", "mem_per_cpu"}
 """The ways to ask for memory other than `mem_gb`. SLURM takes only one of them all."""
 
@@ -25,7 +23,7 @@ class Allocation:
     @classmethod
     def of(cls, launcher: Any) -> Self:
         """Read the allocation from the config node `hydra.launcher`."""
-        default = launcher.mem_gb is None and not _other_memory_options(launcher)
+        default = launcher.mem_gb is None and not _options(launcher, OTHER_MEMORY_OPTIONS)
         return cls(launcher.nodes, _gpus(launcher), launcher.cpus_per_task, launcher.mem_gb, default)
 
 
@@ -34,10 +32,6 @@ def _options(launcher: Any, names: set[str]) -> Mapping[str, Any]:
     additional = {name.replace("-", "_"): value for name, value in launcher.additional_parameters.items()}
     found = {name: additional.get(name, launcher.get(name)) for name in sorted(names)}
     return {name: value for name, value in found.items() if value is not None}
-
-
-def _other_memory_options(launcher: Any) -> Mapping[str, Any]:
-    return _options(launcher, OTHER_MEMORY_OPTIONS)
 
 
 def _gpus(launcher: Any) -> int:
@@ -50,20 +44,14 @@ def _gpus(launcher: Any) -> int:
     return 0
 
 
-def _cpus_per_gpu(count: int, *, _parent_: Any) -> int:
+def cpus_per_gpu(count: int, *, _parent_: Any) -> int:
     return count * max(1, _gpus(_parent_))
 
 
-def _memory_per_gpu(gb: int, *, _parent_: Any) -> int | None:
-    return None if _other_memory_options(_parent_) else gb * _gpus(_parent_) or None
+def memory_per_gpu(gb: int, *, _parent_: Any) -> int | None:
+    return None if _options(_parent_, OTHER_MEMORY_OPTIONS) else gb * _gpus(_parent_) or None
 
 
 def with_engine(gpus: int, engine: Mapping[str, Any] | None) -> int:
     """Return a node's GPUs: these for its ranks, and those for the servers of the config's `engine`."""
     return gpus + (engine["gpus"] if engine and not engine["url"] else 0)
-
-
-def register_resolvers() -> None:
-    OmegaConf.register_new_resolver("with_engine", with_engine, replace=True)
-    OmegaConf.register_new_resolver("cpus_per_gpu", _cpus_per_gpu, replace=True)
-    OmegaConf.register_new_resolver("memory_per_gpu", _memory_per_gpu, replace=True)

@@ -6,9 +6,8 @@ from contextlib import suppress
 
 from socialexp.cli import hardware
 from socialexp.cli.allocation import Allocation
-from socialexp.cluster.launch import check_layout, leads
+from socialexp.cluster.launch import check_layout
 from socialexp.errors import UserError
-from socialexp.pipeline.progress import console
 from socialexp.tasks.execute import runtime_of
 from socialexp.tasks.job import Job
 from socialexp.tasks.names import key_of, settings
@@ -16,8 +15,8 @@ from socialexp.tasks.plan import DryRun, needed_models, retirement_warnings
 from socialexp.tasks.run import TrainAndEvaluate
 
 
-def check_jobs(jobs: Sequence[Job], allocation: Allocation | None) -> None:
-    """Warn at once about each job that cannot work. If none can, raise the first job's error.
+def check_jobs(jobs: Sequence[Job], allocation: Allocation | None) -> list[str]:
+    """Return a warning for each job that cannot work. If none can, raise the first job's error.
 
     It also warns of idle hardware, and of models about to be shut down. Submitted jobs have an `allocation`.
     """
@@ -41,14 +40,12 @@ def check_jobs(jobs: Sequence[Job], allocation: Allocation | None) -> None:
                 warnings += hardware.idle_ranks(job)
                 models += needed_models(job.task)
             except UserError as error:
-                problems.append((job, error))
+                problems.append(error)
+                name = job.without_secrets(" ".join(settings(job.overrides)))
+                warnings.append(f"the job {name} will fail: {error}")
     if len(problems) == len(jobs):
-        raise problems[0][1]
-    for job, problem in problems:
-        name = job.without_secrets(" ".join(settings(job.overrides)))
-        console.print(f"Warning: the job {name} will fail: {problem}")
-    for warning in dict.fromkeys([*retirement_warnings(models), *warnings]) if leads() else ():
-        console.print(f"Warning: {warning}")
+        raise problems[0]
+    return [*retirement_warnings(models), *warnings]
 
 
 def check_rows(jobs: Sequence[Job]) -> list[str]:

@@ -1,7 +1,7 @@
 """A whole command: its jobs, what is checked before the first starts, and the table after the last."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from socialexp.pipeline.spending.ledger import balance_of, used_up
 from socialexp.report.write import write_report
 from socialexp.tasks import outputs
 from socialexp.tasks.execute import Exit, runtime_of
-from socialexp.tasks.folder import OVER_BUDGET, begin_forcing, end_forcing, finish
+from socialexp.tasks.folder import OVER_BUDGET, begin_forcing, end_forcing, finish, last_written
 from socialexp.tasks.job import Job, Runnable, Settings
 from socialexp.tasks.names import key_of
 from socialexp.tasks.outputs import JOB, RESULTS
@@ -44,14 +44,10 @@ class Command:
     """The variables of `hydra.job.env_set`, such as an API key, which Hydra sets while a job runs."""
     allocation: Allocation | None
     """What SLURM is asked for, if the jobs are submitted."""
-    earlier: dict[Path, int]
-    """The modification time (ns) of each job.json that earlier commands left in the jobs' folders."""
+    earlier: dict[Path, int | None]
+    """When earlier commands last wrote the job.json in each job's folder."""
     warnings: Sequence[str]
     """What the user should know of overrides that have no effect."""
-
-    @property
-    def submits(self) -> bool:
-        return self.allocation is not None
 
     @property
     def tasks(self) -> list[Runnable]:
@@ -81,69 +77,56 @@ class Command:
         with env_override(self.environment), runtime_of(self.settings[0]).active():
             self._warn([*self.warnings, *check_rows(self.jobs)])
             print_plan(planned, balance_of(run))
-            for warning in retirement_warnings(model for task in planned for model in needed_models(task)):
-                console.print(f"Warning: {warning}")
+            self._warn(retirement_warnings(model for task in planned for model in needed_models(task)))
 
     def check(self) -> None:
         self._warn(self.warnings)
         if self.is_sweep:
             outputs.refuse_foreign(self.folder, outputs.SWEEP)
         with env_override(self.environment):
-            check_jobs(self.jobs, self.allocation)
+            self._warn(check_jobs(self.jobs, self.allocation))
             self._warn(check_rows(self.jobs))
 
     def _warn(self, warnings: Sequence[str]) -> None:
         for warning in dict.fromkeys(warnings) if leads() else ():
             console.print(f"Warning: {warning}")
 
-    def run(self, launch_jobs: Callable[[], None]) -> Exit:
+    def run(self, launch_jobs: Callable[[], Exit]) -> Exit:
         """Launch the jobs, wait for them and conclude. `launch_jobs` may exit with a job's status."""
         if leads() and any(forced := [job.config["force"] for job in self.jobs]):
             begin_forcing(self.folder, forced)
         with outputs.writing(self.folder, outputs.SWEEP) if self.is_sweep and leads() else nullcontext():
             try:
-                with self._waiting_for_slurm():
-                    launch_jobs()
+                launched = launch_jobs()
+                self._wait_for_slurm()
+            except KeyboardInterrupt:
+                if self.allocation:
+                    console.print(
+                        "The jobs go on in SLURM. Wait for them, or scancel them, before you run this again."
+                    )
+                raise
             finally:
                 with env_override(self.environment):
-                    status = self.conclude()
-        return status
+                    concluded = self.conclude()
+        return launched or concluded
 
-    @contextmanager
-    def _waiting_for_slurm(self) -> Iterator[None]:
-        try:
-            try:
-                yield
-            except SystemExit:
-                self.wait_for_slurm()
-                raise
-            self.wait_for_slurm()
-        except KeyboardInterrupt:
-            if self.submits:
-                console.print(
-                    "The jobs go on in SLURM. Wait for them, or scancel them, before you run this again."
-                )
-            raise
-
-    def wait_for_slurm(self) -> None:
+    def _wait_for_slurm(self) -> None:
         """Wait for the submitted jobs to leave SLURM, and mark any still recorded as running as failed.
 
         submitit stops waiting at a job that SLURM ended, though others go on and it may be requeued.
         """
-        if self.submits and self._finished() < len(self.jobs):
+        if self.allocation and self._finished() < len(self.jobs):
             slurm.wait_for([path.name for path in self.folder.glob(".slurm/*")])
-            for job in self.jobs:
-                finish(
-                    Path(job.run_dir), "failed", f"SLURM ended it. Its log is under {self.folder / '.slurm'}."
-                )
+            for folder in self.earlier:
+                finish(folder, "failed", f"SLURM ended it. Its log is under {self.folder / '.slurm'}.")
 
     def _finished(self) -> int:
         return sum(record["status"] == "done" for record in self.outcomes())
 
     def outcomes(self) -> list[dict[str, Any]]:
-        """Return each job.json that this command has written. A queued job's older one does not count."""
-        records = _records(self.jobs).items()
-        return [load_json(path) for path, written in records if self.earlier.get(path) != written]
+        """Return each job's job.json, if this command wrote it. A queued job's older one does not count."""
+        folders = (Path(job.run_dir) for job in self.jobs)
+        return [load_json(one / JOB) for one in folders if last_written(one) not in (None, self.earlier[one])]
 
     def conclude(self) -> Exit:
         """Return the command's status, after writing a sweep's table and ending a completed `force`."""
@@ -170,19 +153,13 @@ class Command:
         return Exit.OVER_BUDGET if stopped and not failed else Exit.FAILED
 
     def _write_table(self) -> None:
-        started = [record.parent for record in _records(self.jobs)]
+        started = [folder for folder in self.earlier if (folder / JOB).exists()]
         if all(isinstance(task, Rejudge) for task in self.tasks):
             started = [folder for folder in started if any(folder.rglob(RESULTS))]
         if started and all(isinstance(task, TrainAndEvaluate | Rejudge) for task in self.tasks):
             report = write_report(started, self.folder)
             report.show()
             self.settings[0].wandb.log_sweep(self.folder, report, self.folder.name)
-
-
-def _records(jobs: Sequence[Job]) -> dict[Path, int]:
-    """Return the modification time in nanoseconds of each job.json that exists, by its path."""
-    paths = (Path(job.run_dir) / JOB for job in jobs)
-    return {path: path.stat().st_mtime_ns for path in paths if path.exists()}
 
 
 def read_command(overrides: Sequence[str], multirun: bool = False) -> Command:
@@ -204,4 +181,5 @@ def read_command(overrides: Sequence[str], multirun: bool = False) -> Command:
     with as_current(first), resolving():
         environment = dict(first.hydra.job.env_set)
         allocation = Allocation.of(first.hydra.launcher) if submits(first.hydra) else None
-    return Command(overrides, jobs, composed, root, environment, allocation, _records(jobs), warnings)
+    earlier = {folder: last_written(folder) for folder in folders}
+    return Command(overrides, jobs, composed, root, environment, allocation, earlier, warnings)

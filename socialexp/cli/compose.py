@@ -26,8 +26,7 @@ from hydra.version import VersionBase
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from socialexp.cli import sources
-from socialexp.cli.allocation import register_resolvers
+from socialexp.cli import allocation, sources
 from socialexp.cli.sources import options, primary
 from socialexp.errors import UserError
 from socialexp.tasks.names import folder_name, key_of
@@ -42,8 +41,9 @@ def _by_scale(paper: Any, laptop: Any, *, _root_: DictConfig) -> Any:
 OmegaConf.register_new_resolver("by_scale", _by_scale, replace=True)
 OmegaConf.register_new_resolver("first_preset", sources.first_preset, replace=True)
 OmegaConf.register_new_resolver("folder_name", folder_name, replace=True)
-register_resolvers()
-sources.register_plugins()
+OmegaConf.register_new_resolver("with_engine", allocation.with_engine, replace=True)
+OmegaConf.register_new_resolver("cpus_per_gpu", allocation.cpus_per_gpu, replace=True)
+OmegaConf.register_new_resolver("memory_per_gpu", allocation.memory_per_gpu, replace=True)
 
 
 @contextmanager
@@ -233,8 +233,9 @@ def with_site_package(overrides: Sequence[str]) -> list[str]:
 
 
 def parse(overrides: Sequence[str]) -> list[Override]:
+    loader = sources.loader() if sources.searching.get() else None  # Only `glob` needs it.
     try:
-        return OverridesParser.create(sources.loader()).parse_overrides(list(overrides))
+        return OverridesParser.create(loader).parse_overrides(list(overrides))
     except OverrideParseException as error:
         key, _, value = error.override.partition("=")
         raise UserError(

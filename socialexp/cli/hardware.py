@@ -8,7 +8,6 @@ from typing import Any
 from socialexp.cli.allocation import Allocation, with_engine
 from socialexp.errors import UserError
 from socialexp.models.local.devices import GIB
-from socialexp.pipeline import store
 from socialexp.tasks.job import Job, config_values
 from socialexp.tasks.run import TrainAndEvaluate
 from socialexp.training.engine import sizing
@@ -102,9 +101,7 @@ def idle_ranks(job: Job) -> Iterator[str]:
 
 
 def _training_stages(job: Job) -> list[TrainingStage]:
-    if not isinstance(job.task, TrainAndEvaluate):
-        return []
-    pending = store.pending(job.task.stages, job.task.forced)
+    pending = job.task.pending() if isinstance(job.task, TrainAndEvaluate) else []
     return [stage for stage in pending if isinstance(stage, TrainingStage)]
 
 

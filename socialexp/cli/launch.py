@@ -43,7 +43,7 @@ def run_command(command: Command) -> Exit:
     return command.run(lambda: _launch_jobs(command))
 
 
-def _launch_jobs(command: Command) -> None:
+def _launch_jobs(command: Command) -> Exit:
     built = _InThisProcess()
     for job in command.jobs:
         built[job.number] = dataclasses.replace(job, overrides=_with_run_dir(job.overrides, command.folder))
@@ -59,9 +59,8 @@ def _launch_jobs(command: Command) -> None:
     except Exception as error:  # A job records its own errors, so this one is the launcher's.
         if not keep(error, command.jobs[0]):
             print(command.jobs[0].without_secrets(traceback.format_exc()), file=sys.stderr)
-        sys.exit(Exit.FAILED)
-    if not command.is_sweep and returned.return_value != Exit.DONE:
-        sys.exit(returned.return_value)
+        return Exit.FAILED
+    return Exit.DONE if command.is_sweep else Exit(returned.return_value)
 
 
 def _show_logs(node: Any) -> None:

@@ -21,8 +21,8 @@ def job_of(
     config: DictConfig,
     hydra: DictConfig,
     run_dir: Path,
-    sweep: str | None = None,
-    number: int = 0,
+    sweep: str | None,
+    number: int,
     build: Callable[[dict[str, Any]], Runnable] = build_task,
 ) -> Job:
     """Resolve and build a composed config. A trained run under `method=none` defaults to its own policy."""
@@ -44,17 +44,7 @@ def job_of(
             settings, task = build_settings(resolved), build(resolved)
         except UnknownKeys as error:
             raise _blaming_its_file(error, hydra) from None
-    return Job(
-        resolved,
-        overrides,
-        choices,
-        str(run_dir),
-        sweep,
-        number,
-        settings=settings,
-        task=task,
-        command_dir=whole,
-    )
+    return Job(resolved, overrides, choices, str(run_dir), whole, sweep, number, settings, task)
 
 
 def _blaming_its_file(error: UnknownKeys, hydra: DictConfig) -> UserError:

@@ -115,9 +115,8 @@ class OurSearchPath(SearchPathPlugin):
                     search_path.append(provider, place)
 
 
-def register_plugins() -> None:
-    Plugins.instance().register(Packaged)
-    Plugins.instance().register(OurSearchPath)
+Plugins.instance().register(Packaged)
+Plugins.instance().register(OurSearchPath)
 
 
 def options(group: str) -> list[str]:

@@ -9,13 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import pydantic
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import HydraException
 from hydra.utils import get_class
 from omegaconf import OmegaConf
 
 from socialexp.cli.build import build, build_settings
-from socialexp.cli.compose import compose, isolated, search_path
+from socialexp.cli.compose import compose, isolated, parse, search_path
 from socialexp.cli.resolve import resolved_config
 from socialexp.errors import UserError
 from socialexp.models.api.endpoint import Endpoint
@@ -98,10 +96,7 @@ def _usual_cache_dir() -> str:
 
 
 def _parse(overrides: Sequence[str]) -> dict[str, Any]:
-    try:
-        parsed = OverridesParser.create().parse_overrides(list(overrides))
-    except HydraException as error:
-        raise UserError(f"Cannot read the overrides {list(overrides)}: {error}") from None
+    parsed = parse(overrides)
     for item in parsed:
         key = item.key_or_group
         known = key in (*GROUPS, *SETTINGS) or ("." in key and key.partition(".")[0] in NODES)

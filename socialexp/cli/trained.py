@@ -1,13 +1,13 @@
 """The defaults that a trained run brings along when `model.name` names its folder."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from socialexp.cli.compose import compose
+from socialexp.cli.compose import compose, leaves
 from socialexp.errors import UserError
 from socialexp.io.files import load_json
 from socialexp.stored.configs import read_run_config
@@ -48,10 +48,9 @@ def as_trained(run: Path, overrides: list[str], choices: Choices) -> tuple[Choic
         nodes["benchmark"] = {k: v for k, v in nodes["benchmark"].items() if k not in ("partner", "judge")}
     if whole:
         nodes["model"] = {key: value for key, value in stored["model"].items() if key in MODEL_KEYS}
-    for root, node in nodes.items():
-        for key, value in _plain_values(node, root):
-            if key not in given and _is_open(config, key):
-                OmegaConf.update(config, key, value)
+    for key, value in leaves(nodes):
+        if key not in given and _is_plain(key, value) and _is_open(config, key):
+            OmegaConf.update(config, key, value)
     return choices | chosen, config
 
 
@@ -73,14 +72,7 @@ def _is_open(config: DictConfig, key: str) -> bool:
     )
 
 
-def _plain_values(node: Any, key: str) -> Iterator[tuple[str, Any]]:
-    """Yield the node's scalar values by dotted key.
-
-    `_target_` and interpolations are skipped: a run from someone else must not choose what code runs.
-    """
-    if isinstance(node, dict):
-        for name, value in node.items():
-            if str(name).isidentifier() and not name.startswith("_"):
-                yield from _plain_values(value, f"{key}.{name}")
-    elif not isinstance(node, list) and "${" not in str(node):
-        yield key, node
+def _is_plain(key: str, value: Any) -> bool:
+    """Return whether it is a scalar, and no `_target_` or interpolation, which choose what code runs."""
+    is_field = all(name.isidentifier() and not name.startswith("_") for name in key.split("."))
+    return is_field and not isinstance(value, list) and "${" not in str(value)

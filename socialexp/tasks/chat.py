@@ -23,13 +23,13 @@ from socialexp.evaluation.dialogue import DialogueBenchmark
 from socialexp.io.files import load_jsonl, write_jsonl
 from socialexp.io.hashing import derive_seed
 from socialexp.models.chat import ChatModel
-from socialexp.models.local.model import LocalModel
-from socialexp.models.local.vllm.plan import Use, plan_servers
 from socialexp.pipeline import runtime
 from socialexp.pipeline.blocking import LoopThread
 from socialexp.pipeline.component import Count, component
 from socialexp.pipeline.progress import printable
 from socialexp.tasks.execute import on_stop_signals
+from socialexp.tasks.job import require_one_process
+from socialexp.tasks.servers import plan_engines_of
 
 FILE = "chats.jsonl"
 UNFINISHED = "The chat was not finished."
@@ -61,8 +61,7 @@ class Chat:
         return self.benchmark
 
     def check(self) -> None:
-        if runtime.current().trainer.nodes * runtime.current().trainer.processes > 1:
-            raise UserError("task=chat runs in one process. Leave out trainer.")
+        require_one_process("chat")
         self.dialogues.source.check()
         self._task(0)
         judges = [self.dialogues.judge] if self.score else []
@@ -74,10 +73,7 @@ class Chat:
             except UserError as error:
                 raise UserError(f"{error} To chat without scores, set chat.score=false.") from None
         getattr(self.model, "check", lambda: None)()
-        models = [role for role in (self.model, *judges) if isinstance(role, LocalModel)]
-        for engine in {model.engine for model in models if model.engine}:
-            engine.check()
-        plan_servers([map(Use, models)])
+        plan_engines_of([self.model, *judges])
 
     def _task(self, played: int) -> Task:
         tasks = self.dialogues.source.tasks()

@@ -47,7 +47,7 @@ class Exit(IntEnum):
 
 def runtime_of(settings: Settings, ranks: Ranks | None = None) -> Runtime:
     return Runtime(
-        cache_dir=settings.cache_dir.expanduser().resolve(),
+        cache_dir=settings.cache_dir.resolve(),
         trainer=settings.trainer,
         ranks=ranks or Ranks(),
         budget=settings.budget,
@@ -72,7 +72,7 @@ def execute(job: Job, ranks: Ranks | None = None) -> Exit:
                 console.print(f"Error: {refusal}")
             return Exit.FAILED
         runtime.run_dir = Path(job.run_dir).resolve()
-        runtime.command_dir = Path(job.command_dir or job.run_dir).resolve()
+        runtime.command_dir = Path(job.command_dir).resolve()
         stack.callback(runtime.close)  # While the folder is still ours, and a signal cannot cut it short.
         try:
             _work(job, runtime)

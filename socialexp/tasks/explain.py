@@ -19,13 +19,13 @@ from socialexp.methods.credit.text import credit_text
 from socialexp.methods.dialogue_stages import Side
 from socialexp.methods.method import Method
 from socialexp.models.chat import ChatModel
-from socialexp.models.local.model import LocalModel
-from socialexp.models.local.vllm.plan import Use, plan_servers
 from socialexp.models.roles import Role
 from socialexp.pipeline import runtime
 from socialexp.pipeline.blocking import run_to_end
 from socialexp.pipeline.component import Count, component, parts
 from socialexp.pipeline.work import each
+from socialexp.tasks.job import UserPath
+from socialexp.tasks.servers import plan_engines_of
 from socialexp.training.reward_model.settings import FOLDER
 from socialexp.training.reward_model.stage import RewardModel, score
 
@@ -36,10 +36,10 @@ class Explain:
 
     outputs: ClassVar[tuple[str, ...]] = (FILE,)
 
-    path: Path | None
+    path: UserPath | None
     episode: Count | str = 1
     speaker: str | None = None
-    reward_model: Path | None = None
+    reward_model: UserPath | None = None
     """The folder of a trained run, whose reward model then replaces the credit rule."""
     max_turns: Count = 20
     method: Method
@@ -52,7 +52,7 @@ class Explain:
         """The sides to explain: that of `speaker`, or by default of everyone who takes a turn."""
         if self.path is None:
             raise UserError("task=explain needs a transcript: explain.path=examples/furniture_sale.yaml.")
-        episode = read_transcript(self.path.expanduser(), self.episode)
+        episode = read_transcript(self.path, self.episode)
         spoke = {episode.task.characters[turn.seat].name: Side(episode, turn.seat) for turn in episode.turns}
         if not spoke:
             raise UserError(f"{self.path}: episode {self.episode} has no turns. Set another explain.episode.")
@@ -77,7 +77,7 @@ class Explain:
     def check(self) -> None:
         task = self.sides[0].episode.task
         if self.reward_model:
-            _held_out_error(self.reward_model.expanduser())
+            _held_out_error(self.reward_model)
             return
         if task.game is None and self.cast.needs_rules:
             raise UserError(
@@ -88,10 +88,7 @@ class Explain:
         for role in (self.cast.judge, *players):
             if hasattr(role, "check"):
                 role.check()
-        models = [role for role in (*parts(self.cast.judge), *players) if isinstance(role, LocalModel)]
-        for engine in {model.engine for model in models if model.engine}:
-            engine.check()
-        plan_servers([map(Use, models)])
+        plan_engines_of([*parts(self.cast.judge), *players])
 
     def run(self, run_dir: Path) -> None:
         rows = run_to_end(self._rows())
@@ -111,7 +108,7 @@ class Explain:
 
     async def _row(self, side: Side) -> dict[str, Any]:
         if self.reward_model:
-            return await _predicted_row(side, self.reward_model.expanduser())
+            return await _predicted_row(side, self.reward_model)
         return await credit_row(side, self.pipeline.credit, self.cast, self.seed)
 
     def _notes(self, run_dir: Path) -> list[str]:

@@ -38,14 +38,13 @@ def claimed(
 ) -> Iterator[None]:
     """Lock the folder for one job that writes these names in it, and mark the job as running."""
     run_dir.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(run_dir / ".lock", blocking=False)
     try:
-        lock.acquire()
+        lock = filelock.FileLock(run_dir / ".lock", blocking=False).acquire()
     except filelock.Timeout:
         raise UserError(
             f"Another job is running in {run_dir}. Wait for it, or set another run_dir."
         ) from None
-    try:
+    with lock:
         _refuse_to_overwrite(run_dir, description, reproduces)
         with outputs.writing(run_dir, [*outputs.EVERY_JOB, *names]):
             # Move earlier results aside, so that they cannot pass for this attempt's if it fails.
@@ -57,8 +56,6 @@ def claimed(
                 yield
             finally:
                 shutil.rmtree(run_dir / SCRATCH, ignore_errors=True)
-    finally:
-        lock.release()
 
 
 def _refuse_to_overwrite(
@@ -94,10 +91,8 @@ def finish(
 ) -> None:
     """Record how a running job ended. Only the first call counts, as other ranks' errors follow from it."""
     if (run_dir / JOB).exists() and (job := load_json(run_dir / JOB))["status"] == "running":
-        write_json(
-            run_dir / JOB,
-            job | {"status": status, "error": error} | ({OVER_BUDGET: True} if over_budget else {}),
-        )
+        mark = {OVER_BUDGET: True} if over_budget else {}
+        write_json(run_dir / JOB, job | {"status": status, "error": error} | mark)
 
 
 def begin_forcing(folder: Path, forced: Sequence[object]) -> None:

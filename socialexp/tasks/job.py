@@ -2,19 +2,34 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any, Protocol, TypeVar
 
 import pydantic
 import yaml
 
 from socialexp.errors import UserError
 from socialexp.io.secrets import SHORTEST_KEY, is_variable_name, secrets_in, text_entries, without_credentials
+from socialexp.pipeline import runtime
 from socialexp.pipeline.component import NonNegative, Share, component
 from socialexp.pipeline.ranks import Trainer
 from socialexp.report.tracking import Tracking
 from socialexp.tasks import outputs
+
+T = TypeVar("T")
+
+USUAL_KEYS = ("OPENAI_API_KEY", "WANDB_API_KEY", "HF_TOKEN")
+
+
+def _listed(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+UserPath = Annotated[Path, pydantic.AfterValidator(Path.expanduser)]
+"""A path as the user types it, which may begin with `~`."""
+OneOrMore = Annotated[tuple[T, ...], pydantic.BeforeValidator(_listed)]
+"""A list, whose brackets the user may leave out around a single item."""
 
 
 class Runnable(Protocol):
@@ -26,6 +41,12 @@ class Runnable(Protocol):
     def check(self) -> None: ...
 
     def run(self, run_dir: Path) -> None: ...
+
+
+def require_one_process(task: str) -> None:
+    trainer = runtime.current().trainer
+    if trainer.nodes * trainer.processes > 1:
+        raise UserError(f"task={task} runs in one process. Leave out trainer.")
 
 
 @dataclass(frozen=True)
@@ -46,7 +67,7 @@ class Settings:
     """The top-level keys that say how any task runs."""
 
     seed: int
-    cache_dir: Path
+    cache_dir: UserPath
     budget: NonNegative | None
     max_failure_rate: Share
     trainer: Trainer
@@ -65,14 +86,14 @@ class Job:
     choices: dict[str, str | None]
     """The option chosen in each group."""
     run_dir: str
-    sweep: str | None = None
-    """The name of the sweep that it belongs to."""
-    number: int = 0
-    """Its index in that sweep, which orders the rows of the table."""
-    settings: Settings = field(kw_only=True)
-    task: Runnable = field(kw_only=True)
-    command_dir: str | None = field(default=None, kw_only=True)
+    command_dir: str
     """The folder of the whole command, with its ledger: the sweep's, or else the job's own."""
+    sweep: str | None
+    """The name of the sweep that it belongs to."""
+    number: int
+    """Its index in that sweep, which orders the rows of the table."""
+    settings: Settings
+    task: Runnable
 
     @property
     def outputs(self) -> Sequence[str]:
@@ -112,12 +133,7 @@ class Job:
 
     def without_secrets(self, text: str) -> str:
         """Return the text with this job's API keys, and the credentials in any URL, removed."""
-        for name in {
-            "OPENAI_API_KEY",
-            "WANDB_API_KEY",
-            "HF_TOKEN",
-            *config_values(self.config, "api_key_env"),
-        }:
+        for name in {*USUAL_KEYS, *config_values(self.config, "api_key_env")}:
             if len(secret := os.environ.get(name, "")) >= SHORTEST_KEY:
                 text = text.replace(secret, f"<{name}>")
             elif len(name) >= SHORTEST_KEY and not is_variable_name(name):

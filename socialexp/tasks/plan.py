@@ -54,9 +54,9 @@ class PlannedStage:
     jobs: int
     """How many jobs need it. It is built once."""
     cached: bool
-    trials: Sequence[Calls] = ()
+    trials: Sequence[Calls]
     """The calls with which the job that ends in this stage tests its API servers."""
-    reason: str = ""
+    reason: str
     """Why it is not cached."""
 
     @property
@@ -84,21 +84,13 @@ def steps(runs: Sequence[Planned]) -> list[PlannedStage]:
     pending = [stages for run in runs if (stages := run.pending())]
     to_build = {stage.key for stages in pending for stage in stages}
     trials = {stages[-1].key: trial_calls(stages) for stages in pending}
-    everything = in_order([stage for run in runs for stage in run.stages])
-    force = {name for run in runs for name in run.forced}
-    reasons = {
-        stage.key: why_pending(stage, to_build, force) for stage in everything if stage.key in to_build
-    }
-    return [
-        PlannedStage(
-            stage,
-            jobs[stage.key],
-            stage.key not in to_build,
-            trials.get(stage.key, ()),
-            reasons.get(stage.key, ""),
-        )
-        for stage in everything
-    ]
+    force = {name for run in runs for name in run.force}
+    plan = []
+    for stage in in_order([stage for run in runs for stage in run.stages]):
+        cached = stage.key not in to_build
+        reason = "" if cached else why_pending(stage, to_build, force)
+        plan.append(PlannedStage(stage, jobs[stage.key], cached, trials.get(stage.key, ()), reason))
+    return plan
 
 
 def costs(plan: Sequence[PlannedStage]) -> dict[tuple[str, str], Cost]:
@@ -130,14 +122,8 @@ def print_plan(runs: Sequence[Planned], balance: Balance | None = None) -> None:
     table.add_column("why it runs")
     for step in plan:
         state, calls = "cached" if step.cached else "to run", sum(c.count for c in step.calls)
-        table.add_row(
-            step.stage.name,
-            store.stored_key(step.stage)[:8],
-            state,
-            str(step.jobs),
-            f"{calls:,}",
-            step.reason,
-        )
+        key = store.stored_key(step.stage)[:8]
+        table.add_row(step.stage.name, key, state, str(step.jobs), f"{calls:,}", step.reason)
     console.print(f"{len(runs)} job(s), {len(plan)} stage(s), {sum(s.cached for s in plan)} cached", table)
     for note in dict.fromkeys(note for run in runs for note in run.cost_notes):
         console.print(note)

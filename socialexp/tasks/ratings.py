@@ -11,6 +11,7 @@ from socialexp.report import names, rating_sheet
 from socialexp.report.pairs import Subject, pairs
 from socialexp.report.preferences import preferences, summary
 from socialexp.report.runs import Run, find_runs
+from socialexp.tasks.job import OneOrMore, UserPath
 
 USAGE = (
     "task=ratings writes a sheet from ratings.runs=[FIRST,SECOND], "
@@ -25,11 +26,11 @@ class Ratings:
     outputs: ClassVar[tuple[str, ...]] = ("preferences.json",)
     """The sheet and its key are not among them, since no later run may clear those."""
 
-    runs: tuple[Path, ...] = ()
+    runs: tuple[UserPath, ...] = ()
     compare: Subject = "replies"
     items: Count | None = None
-    key: Path | None = None
-    filled: Path | tuple[Path, ...] = ()
+    key: UserPath | None = None
+    filled: OneOrMore[UserPath] = ()
     seed: int = 0
 
     def check(self) -> None:
@@ -56,7 +57,7 @@ class Ratings:
             print(f"Left out: {key['identical']} items on which the runs do not differ.")
 
     def _draw(self) -> tuple[list[list[str]], dict[str, Any]]:
-        first, second = runs = [_finished_run(folder.expanduser()) for folder in self.runs]
+        first, second = runs = [_finished_run(folder) for folder in self.runs]
         common = pairs(first, second, self.compare)
         if not (differing := [pair for pair in common if pair.texts[0] != pair.texts[1]]):
             raise UserError(
@@ -75,9 +76,8 @@ class Ratings:
         }
 
     def _read(self, key_path: Path) -> dict[str, Any]:
-        key = rating_sheet.read_key(key_path.expanduser())
-        filled = self.filled if isinstance(self.filled, tuple) else (self.filled,)
-        return preferences(rating_sheet.read_votes([path.expanduser() for path in filled], key), key)
+        key = rating_sheet.read_key(key_path)
+        return preferences(rating_sheet.read_votes(self.filled, key), key)
 
 
 def _finished_run(folder: Path) -> Run:

@@ -6,6 +6,9 @@ from typing import ClassVar
 from socialexp.errors import UserError
 from socialexp.pipeline.component import Count, component
 from socialexp.report.browser import PAGE_ITEMS
+from socialexp.report.runs import find_runs
+from socialexp.report.write import write_report
+from socialexp.tasks.job import OneOrMore, UserPath
 from socialexp.tasks.outputs import REPORT
 
 
@@ -15,28 +18,17 @@ class Compare:
 
     outputs: ClassVar[tuple[str, ...]] = REPORT
 
-    folders: Path | tuple[Path, ...]
+    folders: OneOrMore[UserPath]
     baseline: str | None = None
     names: dict[str, str] | tuple[str, ...] | None = None
     transcripts: Count = PAGE_ITEMS
 
-    @property
-    def paths(self) -> list[Path]:
-        return [
-            path.expanduser()
-            for path in (self.folders if isinstance(self.folders, tuple) else [self.folders])
-        ]
-
     def check(self) -> None:
-        from socialexp.report.runs import find_runs
-
-        if not self.paths:
+        if not self.folders:
             raise UserError(
                 "task=report needs folders of runs or sweeps: report.folders=[outputs/a,outputs/b]."
             )
-        find_runs(self.paths)
+        find_runs(self.folders)
 
     def run(self, run_dir: Path) -> None:
-        from socialexp.report.write import write_report
-
-        write_report(self.paths, run_dir, self.baseline, self.transcripts, self.names or ()).show()
+        write_report(self.folders, run_dir, self.baseline, self.transcripts, self.names or ()).show()

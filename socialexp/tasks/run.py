@@ -17,6 +17,7 @@ from socialexp.pipeline.component import component
 from socialexp.pipeline.stages import Stage, in_order
 from socialexp.pipeline.usage import Usage
 from socialexp.report import live
+from socialexp.tasks.job import OneOrMore
 from socialexp.tasks.outputs import REPORT
 from socialexp.tasks.results import Outcome
 from socialexp.tasks.servers import plan_engines, try_servers
@@ -26,29 +27,25 @@ from socialexp.tasks.servers import plan_engines, try_servers
 class StagedTask(ABC):
     """A task whose work is done by stages, which can be planned, cached and forced."""
 
-    force: str | tuple[str, ...] = ()
+    force: OneOrMore[str] = ()
 
     @property
     @abstractmethod
     def stages(self) -> Sequence[Stage]:
         """The final stages. All others are their dependencies."""
 
-    @property
-    def forced(self) -> tuple[str, ...]:
-        return (self.force,) if isinstance(self.force, str) else self.force
-
     def pending(self) -> list[Stage]:
-        return store.pending(self.stages, self.forced)
+        return store.pending(self.stages, self.force)
 
     def check(self) -> None:
-        store.check(self.stages, self.forced)
+        store.check(self.stages, self.force)
         plan_engines(pending := self.pending())
         if pending:
             cache.current().check()
 
     def build(self) -> Usage:
         """Build the pending stages, and return what all ranks have used."""
-        store.build(self.stages, self.forced)
+        store.build(self.stages, self.force)
         return runtime.current().total_usage()
 
 

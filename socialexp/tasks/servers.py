@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -52,6 +52,14 @@ def trial_calls(stages: Sequence[Stage]) -> list[Calls]:
 def plan_engines(stages: Sequence[Stage]) -> None:
     """Size the vLLM servers that these stages need. Raises `UserError` if they could not serve them."""
     plan_servers(map(_uses, stages))
+
+
+def plan_engines_of(roles: Iterable[Any]) -> None:
+    """Check and size the vLLM servers of the local models among these, for work that is no stage."""
+    models = [role for role in roles if isinstance(role, LocalModel)]
+    for engine in {model.engine for model in models if model.engine}:
+        engine.check()
+    plan_servers([map(Use, models)])
 
 
 def _uses(stage: Stage) -> list[Use]:

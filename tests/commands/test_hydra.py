@@ -53,6 +53,10 @@ def test_a_sweep_in_hydras_folders_ends_in_its_table(main, server, tmp_path, mon
     assert not [path for path in tmp_path.rglob("*.yaml") if KEY in path.read_text()]
 
 
+def test_jobs_that_share_a_folder_each_count_as_finished(main):
+    assert main(*PROBE, "-m", "seed=0,0") == 0
+
+
 def test_hydras_keys_name_the_folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert folders("hydra.run.dir=${hydra.job.name}/x", "hydra.job.name=mine", multirun=False) == ["mine/x"]
@@ -122,7 +126,7 @@ def test_what_cannot_work_is_refused_with_the_reason(overrides, message):
 )
 def test_an_override_without_effect_gets_a_warning(overrides, warning):
     found = command("method=none", *overrides.split()).warnings
-    assert [warning in text for text in found] == [True] * bool(warning)
+    assert [warning in text for text in found] == ([True] if warning else [])
 
 
 def test_an_override_cannot_merge_an_ablations_rows(tiny_model):
@@ -199,6 +203,5 @@ def test_callbacks_hear_of_a_job_that_failed(main, tmp_path, monkeypatch):
     ended = []
     monkeypatch.setattr(module.Probe, "run", lambda *_: 1 / 0)
     monkeypatch.setattr(module.Announce, "on_run_end", lambda _, job_return, **__: ended.append(job_return))
-    with pytest.raises(SystemExit, match="1"):
-        main(*PROBE, "+hydra.callbacks.mine._target_=probe.Announce")
+    assert main(*PROBE, "+hydra.callbacks.mine._target_=probe.Announce") == 1
     assert [one.return_value for one in ended] == [1]

@@ -15,10 +15,10 @@ from socialexp.models.chat import ChatModel
 from socialexp.models.local.model import LocalModel
 from socialexp.models.local.settings import BYTES
 from socialexp.models.local.weights import trained_weights
-from socialexp.pipeline import runtime
 from socialexp.pipeline.component import NonNegative, component
 from socialexp.report.runs import Run, find_runs
 from socialexp.tasks.export.card import model_card
+from socialexp.tasks.job import UserPath, require_one_process
 from socialexp.tasks.outputs import RESULTS
 
 MARK = ".exported"
@@ -29,7 +29,7 @@ MARK = ".exported"
 class Export:
     """The task that merges a run's weights, and saves them with their tokenizer and a model card."""
 
-    path: Path | None = None
+    path: UserPath | None = None
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     max_rounding: NonNegative = 0.05
     model: ChatModel
@@ -60,20 +60,19 @@ class Export:
         return "float32" if self.on_cpu.weights().adapter else self.on_cpu.dtype
 
     def check(self) -> None:
-        if runtime.current().trainer.nodes * runtime.current().trainer.processes > 1:
-            raise UserError("task=export runs in one process. Leave out trainer.")
+        require_one_process("export")
         _ = self.trained
         (model := self.on_cpu).check()
         widest = 4 if model.weights().adapter else max(BYTES[model.dtype], BYTES[self.stored_dtype])
         model.check_memory(model.parameters() * widest, "export")
         if self.path:
-            _refuse_if_taken(path := self.path.expanduser())
-            check_writable(path, "export.path")
+            _refuse_if_taken(self.path)
+            check_writable(self.path, "export.path")
 
     def run(self, run_dir: Path) -> None:
         from socialexp.tasks.export.weights import save_merged
 
-        target = (self.path or run_dir / "model").expanduser().resolve()
+        target = (self.path or run_dir / "model").resolve()
         if target == run_dir.resolve():
             raise UserError("export.path cannot be run_dir, whose files hold this machine's paths.")
         replaces = self.path is None and (run_dir / MARK).exists()

@@ -23,10 +23,8 @@ def agreement(both: Both, metrics: Iterable[str] = JUDGED) -> dict[str, dict[str
     for metric in metrics:
         if shared := _scored_by_both(both, metric):
             pairs = [(one["metrics"][metric], other["metrics"][metric]) for one, other in shared]
-            clusters, gaps = (
-                [one["cluster"] for one, _ in shared],
-                [second - first for first, second in pairs],
-            )
+            clusters = [one["cluster"] for one, _ in shared]
+            gaps = [second - first for first, second in pairs]
             width = BOUNDS[metric][1] - BOUNDS[metric][0]
             found[metric] = {
                 "correlation": correlation(zip(clusters, ([pair] for pair in pairs), strict=True)),

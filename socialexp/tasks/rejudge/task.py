@@ -24,6 +24,7 @@ from socialexp.report.formats import in_markdown
 from socialexp.report.table import Table
 from socialexp.report.write import write_report
 from socialexp.tasks import folder
+from socialexp.tasks.job import UserPath
 from socialexp.tasks.outputs import EVERY_JOB, JOB, REPORT, refuse_foreign
 from socialexp.tasks.rejudge import comparing
 from socialexp.tasks.rejudge.originals import Original, Originals, Rows, find_originals
@@ -35,12 +36,12 @@ from socialexp.tasks.run import StagedTask
 class Rejudge(StagedTask):
     """The task that gives a run, a sweep or a SOTOPIA export the scores of `judge`, or of a panel."""
 
-    path: Path | None
+    path: UserPath | None
     judge: Role | None
     panel: tuple[str | dict[str, Any], ...] = ()
     """The panel's members: each a model's name, or the settings in which it differs from `judge`."""
     agent: str | None = None
-    run_dir: Path | None = None
+    run_dir: UserPath | None = None
 
     outputs: ClassVar[tuple[str, ...]] = (*RUN_FILES, *REPORT, "agreement.json", "agreement.md")
 
@@ -51,7 +52,7 @@ class Rejudge(StagedTask):
 
     def _refuse_to_write_in(self, run_dir: Path) -> None:
         if self.path:
-            source, target = self.path.expanduser().resolve(), run_dir.expanduser().resolve()
+            source, target = self.path.resolve(), run_dir.resolve()
             if source.is_relative_to(target) or target.is_relative_to(source):
                 raise UserError(
                     f"The new run would go to {target}, and rejudge.path is {source}. The original is never "
@@ -62,7 +63,7 @@ class Rejudge(StagedTask):
     def originals(self) -> Originals:
         if self.path is None:
             raise UserError("task=rejudge needs a run, a sweep or an export: rejudge.path=outputs/my_run.")
-        return find_originals(self.path.expanduser(), self.agent)
+        return find_originals(self.path, self.agent)
 
     @functools.cached_property
     def judges(self) -> list[Role]:

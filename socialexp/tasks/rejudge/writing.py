@@ -1,5 +1,6 @@
 """Writing a run that is an original one in all but its judge and its scores."""
 
+import copy
 import re
 import shutil
 from collections.abc import Mapping, Sequence
@@ -54,11 +55,9 @@ class Verdicts:
         """Return the stored rows with the new scores."""
         found = []
         for index, row in stored:
-            record, metrics = (
-                self.episodes[index].record(),
-                episode_metrics(self.episodes[index], row["seats"]),
-            )
-            found.append(row | {key: record[key] for key in VERDICT} | {"metrics": metrics})
+            episode = self.episodes[index]
+            verdict = {key: value for key, value in episode.record().items() if key in VERDICT}
+            found.append(row | verdict | {"metrics": episode_metrics(episode, row["seats"])})
         return found
 
     def description(self, original: Original) -> dict[str, Any]:
@@ -159,10 +158,5 @@ def _config(original: Original, judge: dict[str, Any]) -> str:
         config = yaml.safe_load(read_text(file))
     for benchmark in (config.get("benchmark"), config.get("task", {}).get("benchmark")):
         if benchmark:
-            benchmark["judge"] = judge
-    return yaml.dump(config | {"judge": judge}, Dumper=_WithoutAnchors, sort_keys=False, allow_unicode=True)
-
-
-class _WithoutAnchors(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
+            benchmark["judge"] = copy.deepcopy(judge)  # YAML would write an alias for the same object.
+    return yaml.safe_dump(config | {"judge": judge}, sort_keys=False, allow_unicode=True)
