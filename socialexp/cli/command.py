@@ -9,10 +9,10 @@ from typing import Any
 from hydra.core.utils import env_override
 
 from socialexp.cli.allocation import Allocation
+from socialexp.cli.build import job_of
 from socialexp.cli.check import check_jobs, check_rows
 from socialexp.cli.compose import Composed, as_current, expand, resolving, submits, with_site_package
 from socialexp.cli.layout import default_folder, place
-from socialexp.cli.resolve import job_of
 from socialexp.cli.unread import check_overrides
 from socialexp.cluster import slurm
 from socialexp.cluster.launch import leads

@@ -19,11 +19,10 @@ from hydra.core.utils import env_override
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from socialexp.cli.build import build_task
+from socialexp.cli.build import build_task, job_of
 from socialexp.cli.command import Command
 from socialexp.cli.compose import grid_of, parse, product, submits, typed_overrides
 from socialexp.cli.hiding import Hidden
-from socialexp.cli.resolve import job_of
 from socialexp.cli.sources import loader, primary
 from socialexp.cluster.launch import launch
 from socialexp.errors import UserError

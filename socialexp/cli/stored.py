@@ -12,9 +12,8 @@ import pydantic
 from hydra.utils import get_class
 from omegaconf import OmegaConf
 
-from socialexp.cli.build import build, build_settings
+from socialexp.cli.build import build, build_settings, resolved_config
 from socialexp.cli.compose import compose, isolated, parse, search_path
-from socialexp.cli.resolve import resolved_config
 from socialexp.errors import UserError
 from socialexp.models.api.endpoint import Endpoint
 from socialexp.stored.configs import read_run_config
