@@ -73,7 +73,10 @@ def build(config: Mapping[str, Any], key: str) -> Any:
         if isinstance(cause, UserError):
             raise cause from None
         if isinstance(cause, ImportError):
-            raise UserError(f"{where}: {str(cause).splitlines()[0]} Is its package installed?") from None
+            said = " ".join(str(cause).splitlines()[:2])  # Hydra's second line has the error of the import.
+            raise UserError(
+                f"{where}: {said}. Is its package installed, or its folder in PYTHONPATH?"
+            ) from None
         raise
 
 

@@ -259,6 +259,8 @@ def _advice(error: Exception, overrides: Sequence[str]) -> str:
             known = [*sources.GROUPS, *config, *(name for name, _ in leaves(config))]
             close = difflib.get_close_matches(key, known, n=1, cutoff=0.75)
             hint = f" Did you mean {close[0]}?" if close else ""
+            if "." in key:
+                hint += f" A class's field that no YAML file lists is set with +{key}=VALUE."
             return f"There is no key {key} in this run's config.{hint} Add --cfg job to list the keys."
     return str(error).partition("\n\nConfig search path")[0].strip()
 

@@ -24,6 +24,7 @@ API = ("method=none", "scale=laptop", "model=api")
         (["methd=savoir"], "Did you mean method?"),
         (["method=savior"], "Choose from: cloning, episode_grpo, lhrl_vgr, none, savoir"),
         (["method.grpo.step=3"], "Did you mean method.grpo.steps?"),
+        (["method.grpo.speed=3"], "is set with +method.grpo.speed=VALUE"),
         (["+method.grpo.speed=3"], "There is no key method.grpo.speed"),
         (["method.grpo.steps=0"], "method.grpo.steps cannot be 0"),
         (["method.grpo.learning_rate=fast"], "method.grpo.learning_rate cannot be 'fast'"),
@@ -34,7 +35,7 @@ API = ("method=none", "scale=laptop", "model=api")
         (["method=none", "teacher.concurrency=0"], "teacher.concurrency cannot be 0"),
         (["seed=0,1"], "Add -m to sweep"),
         (["model.name=a(b"], "two pairs of quotes"),
-        (["method._target_=no_such.Method"], "Is its package installed?"),
+        (["method._target_=no_such.Method"], "No module named 'no_such'"),
         (["scale=laptop", "model=api"], "Use method=none to evaluate it"),
         ([*API], "export OPENAI_API_KEY"),
         ([*API, "force=rl"], "force=rl names no stage of this run"),
@@ -102,9 +103,9 @@ def test_an_error_is_one_message_and_leaves_no_folder(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_help_lists_the_options_and_cfg_the_keys(tmp_path):
-    assert "sotopia_hard" in cli(tmp_path, "--help")
-    assert "learning_rate" in cli(tmp_path, "method=social_r1", "--cfg", "job")
+def test_help_lists_the_options_and_cfg_the_keys(socialexp):
+    assert "sotopia_hard" in socialexp("--help")[1]
+    assert "learning_rate" in socialexp("method=social_r1", "--cfg", "job")[1]
 
 
 def test_a_full_gpu_ends_the_job_with_a_remedy(tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ from socialexp.dialogue.rules import BUILT_IN, UNNAMED
 from socialexp.dialogue.state import Character, Dialogue, Task
 from socialexp.errors import UserError
 from socialexp.evaluation.benchmark import Policy
+from socialexp.evaluation.statistics import pooled
 from socialexp.methods.lhrl_vgr.policy import TsrPolicy
 from socialexp.models.local.model import LocalModel
 from socialexp.models.local.weights import locate
@@ -151,7 +152,7 @@ def _hosted(runs: list[Run]) -> Iterator[str]:
 
 def _evaluation(run: Run) -> str:
     results, protocol = run.results, run.results["protocol"]
-    if not (found := results["metrics"].get(results["headline"])):
+    if not (found := pooled({run.seed: run.scores}, results["headline"], run.scales)):
         return "Its run has no score."
     span = "" if found["low"] is None else f" (95% interval {found['low']:.3g} to {found['high']:.3g})"
     roles = "".join(

@@ -61,7 +61,7 @@ class Export:
 
     def check(self) -> None:
         require_one_process("export")
-        _ = self.trained
+        _ = self.trained.scores  # The card needs them.
         (model := self.on_cpu).check()
         widest = 4 if model.weights().adapter else max(BYTES[model.dtype], BYTES[self.stored_dtype])
         model.check_memory(model.parameters() * widest, "export")
