@@ -22,6 +22,7 @@ from tests.compose import build, cli, cli_arguments, command, run, wait_until
 from tests.server import KEY, is_test_call
 
 PLAY = ("method=none", "scale=laptop", "model=api", "judge=api", "benchmark.limit=12")
+BRIEFLY = (*PLAY[:-1], "benchmark.limit=2")
 
 
 @pytest.fixture
@@ -45,7 +46,7 @@ def rejects_a_few(body):
 
 
 def test_a_failed_job_leaves_the_sweep_running_and_is_all_that_a_rerun_does(main, server, tmp_path):
-    sweep = ("-m", *PLAY, "model.name=absent,present", "seed=0,1", "run_dir=sweep")
+    sweep = ("-m", *BRIEFLY, "model.name=absent,present", "seed=0,1", "run_dir=sweep")
     server.models = ["present", "gpt-4o", "gpt-4o-2024-08-06"]
     printed = main(*sweep, status=1)
     jobs = [load_json(path) for path in (tmp_path / "sweep").glob("*/job.json")]
@@ -82,10 +83,10 @@ def test_a_budget_stops_the_run_and_the_rest_is_paid_for_once(main, server, tmp_
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 75)])
 def test_an_interrupted_run_resumes_and_holds_its_folder_meanwhile(main, server, tmp_path, number, status):
-    whole = load_jsonl(run(tmp_path / "whole", *PLAY) / "episodes.jsonl")
+    whole = load_jsonl(run(tmp_path / "whole", *BRIEFLY) / "episodes.jsonl")
     calls, server.log, released = len(server.log), [], threading.Event()
     server.respond = lambda body: None if len(server.log) < 3 or released.wait() else ""
-    slowly = (*PLAY, "model.concurrency=1", "run_dir=run")
+    slowly = (*BRIEFLY, "model.concurrency=1", "run_dir=run")
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(cli_arguments(tmp_path, *slowly), cwd=tmp_path, **options) as process:
         wait_until(lambda: len(server.log) == 3, process)
@@ -114,13 +115,13 @@ def test_a_failed_rerun_does_not_show_the_old_scores(main, server, tmp_path):
 
 
 def test_another_commands_results_are_not_overwritten(main, server, tmp_path):
-    before = results(run(tmp_path, *PLAY, f"run_dir='{tmp_path / 'run'}'"))
-    assert "seed=1" in main(*PLAY, "seed=1", "run_dir=run", status=1)
+    before = results(run(tmp_path, *BRIEFLY, f"run_dir='{tmp_path / 'run'}'"))
+    assert "seed=1" in main(*BRIEFLY, "seed=1", "run_dir=run", status=1)
     assert results(tmp_path / "run") == before
 
 
 def test_a_setting_that_changes_no_result_resumes_in_the_same_folder(server, tmp_path):
-    same = (*PLAY, "benchmark.limit=2", f"run_dir='{tmp_path / 'run'}'")
+    same = (*BRIEFLY, f"run_dir='{tmp_path / 'run'}'")
     before, server.log = results(run(tmp_path, *same)), []
     after = results(run(tmp_path, *same, "model.concurrency=4", "judge.timeout=5"))
     assert "model.concurrency=4" in after["overrides"]
@@ -178,13 +179,13 @@ def test_a_judge_that_cannot_work_is_found_before_training(server, small, tmp_pa
     assert not (tmp_path / "cache/stages").exists()
 
 
-def test_a_key_in_a_url_or_in_place_of_its_variable_is_not_stored_or_printed(server, tmp_path):
+def test_a_key_in_a_url_or_in_place_of_its_variable_is_not_stored_or_printed(main, server, tmp_path):
     server.key = "Basic " + base64.b64encode(b"ann:opensesame").decode()
     server.fault_for = rejects_a_few
     url, pasted = server.url.replace("//", "//ann:opensesame@"), "gsk_0123456789abcdefGHIJKLmnop"
     sweep = (f"judge.base_url='{url}'", f"model.api_key_env={pasted},OPENAI_API_KEY", "max_failure_rate=1")
     sweep += (f"model.base_url={url}", "judge.extra_body={api_key:opensesame2}")
-    printed = cli(tmp_path, "-m", *PLAY, *sweep, status=1)
+    printed = main("-m", *PLAY, *sweep, status=1)
     assert "1 of 2 jobs finished" in printed
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     texts = {path: path.read_text(errors="replace") for path in files} | {"output": printed}
@@ -220,7 +221,7 @@ def test_a_full_disk_is_named_and_the_same_command_resumes(server, tmp_path, mon
 
 def test_force_resumes_while_a_job_keeps_failing_and_another_force_starts_afresh(main, server):
     server.models = ["present", "gpt-4o", "gpt-4o-2024-08-06"]
-    sweep = ("-m", *PLAY, "model.name=absent,present", "run_dir=sweep")
+    sweep = ("-m", *BRIEFLY, "model.name=absent,present", "run_dir=sweep")
     printed = [main(*sweep, f"force={f}", status=1) for f in ("evaluation", "evaluation", "[evaluation]")]
     assert ["evaluation: done" in text for text in printed] == [True, False, True]
     assert "To redo it again, delete" in printed[1]

@@ -18,6 +18,7 @@ from tests.server import is_test_call
 from tests.stored.study import SECOND, read, unpack
 
 ROOT = Path(__file__).parents[2]
+FROM_RL = ["rl", "evaluation"]
 PROGRAM = """
 import json, pathlib, sys, socialexp
 
@@ -67,27 +68,26 @@ def checkout(tmp_path, server, monkeypatch):
     return Checkout(tmp_path)
 
 
-def test_an_edit_of_gspo_redoes_rl_and_what_follows(checkout, monkeypatch):
+def test_an_edit_redoes_only_the_stages_whose_results_it_could_change(checkout, server, monkeypatch):
+    """One checkout takes the edits in turn, since each look at it needs a new process."""
     released = checkout.commands["sotopia_rl"]
-    new = [*released, "loss=gspo", "run_dir=new"]
+    new, noisy = [*released, "loss=gspo", "run_dir=new"], [*released, "+method.grpo.noise=0.1"]
+    fewer = [*checkout.commands["questions"], "benchmark.limit=2", "run_dir=fewer"]
     monkeypatch.chdir(checkout.folder)
     monkeypatch.setattr(code, "edited_modules", frozenset)  # As in the copy.
     socialexp.run(*new)
-    assert checkout.pending(new, released) == [[], []]
-    checkout.add_to_class("training/rl/loss.py", "Gspo", "def per_token(self, tokens): return -tokens.ratio")
-    assert checkout.pending(new, released) == [["rl", "evaluation"]] * 2
+    server.log = []
 
-
-def test_a_new_field_and_edited_plumbing_redo_nothing_and_buy_nothing(checkout, server):
+    # A new field and edited plumbing redo nothing and buy nothing.
     checkout.add_to_class("training/engine/settings.py", "TrainingSettings", "noise: float = 0.0")
     checkout.add_to_class("questions/policy.py", "DirectAnswer", "hints: int = 0")
     checkout.edit("pipeline/work.py", "tasks", "futures")
     checkout.edit("models/api/connection.py", "random.uniform(", "0.5 * random.uniform(")
-    training = checkout.commands["sotopia_rl"]
-    noisy = [*training, "+method.grpo.noise=0.1"]
-    fewer = [*checkout.commands["questions"], "benchmark.limit=2", "run_dir=fewer"]
-    assert checkout.pending(training, noisy, fewer, after_running=[fewer]) == [[], ["rl", "evaluation"], []]
+    assert checkout.pending(new, released, fewer, noisy, after_running=[fewer]) == [[], [], [], FROM_RL]
     assert [body for body in server.requests if not is_test_call(body)] == []
+
+    checkout.add_to_class("training/rl/loss.py", "Gspo", "def per_token(self, tokens): return -tokens.ratio")
+    assert checkout.pending(new, released, fewer) == [FROM_RL, FROM_RL, []]
 
     checkout.edit("questions/policy.py", "hints: int = 0", "hints: int = 1")
     assert checkout.pending(fewer) == [["evaluation"]]

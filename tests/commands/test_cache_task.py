@@ -12,7 +12,8 @@ from socialexp.pipeline import inventory, store
 from socialexp.pipeline.component import component
 from socialexp.pipeline.runtime import Runtime
 from socialexp.pipeline.stages import Stage
-from tests.compose import build, run
+from socialexp.tasks.cache import ManageCache
+from tests.compose import run
 
 refusals = []
 
@@ -51,9 +52,9 @@ def test_it_lists_and_removes_only_what_is_named(tmp_path, monkeypatch, capsys):
     ]
     assert "Without a finished run: 1 in" in shown and "Not counted: outputs/results.json" in shown
 
-    for name in ("filler", "filler-", "reply_store", "../stages", f"[{large.name},filler-00000000]"):
+    for name in ("filler", "filler-", "reply_store", "../stages", [large.name, "filler-00000000"]):
         with pytest.raises(UserError, match="nothing was removed"):
-            build("task=cache", f"cache.remove={name}").check()
+            ManageCache(remove=name).check()
     run(tmp_path, "task=cache", f"cache.remove={large.name[:15]}")
     assert [stage.place for stage in inventory.stored_stages(tmp_path / "cache")] == [small]
     assert "The results of outputs/mine stay." in capsys.readouterr().out

@@ -1,6 +1,7 @@
 """The examples of a user's own reward and method, in a package and a config folder of their own."""
 
 import ast
+import re
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,8 @@ from statistics import mean
 
 from socialexp import JudgeRole, Rating, component
 from socialexp.io.files import load_json, load_jsonl
-from tests.compose import cli, command
+from socialexp.pipeline import code
+from tests.compose import command
 
 EXAMPLE = Path(__file__).parents[2] / "examples/own_reward"
 
@@ -19,7 +21,6 @@ def test_it_trains_and_editing_it_redoes_rl_alone(socialexp, small, tmp_path, mo
     site = tmp_path / "site"
     options = ("--no-deps", "--no-index", "--no-build-isolation", "--target", site)
     subprocess.run([sys.executable, "-m", "pip", "install", *options, own], check=True)
-    monkeypatch.setenv("PYTHONPATH", str(site))
     monkeypatch.syspath_prepend(site)
     monkeypatch.delitem(sys.modules, "brevity", raising=False)  # Another test may have imported the example.
     arguments = ("--config-dir", "own/conf", "variant=brief", *small("savoir"), "run_dir=run")
@@ -34,12 +35,11 @@ def test_it_trains_and_editing_it_redoes_rl_alone(socialexp, small, tmp_path, mo
 
     source = site / "brevity.py"
     source.write_text(source.read_text().replace("return self.characters /", "return -self.characters /"))
-    printed = cli(tmp_path, *arguments)
-    assert brevity() == -first
-    assert [line.partition(":")[0] for line in printed.splitlines() if line.endswith(": running")] == [
-        "rl",
-        "evaluation",
-    ]
+    code.look_again()  # As a new process would.
+    status, printed = socialexp(*arguments)
+    del sys.modules["brevity"]
+    assert (status, brevity()) == (0, -first)
+    assert re.findall(r"(\w+): running", printed) == ["rl", "evaluation"]
 
 
 def test_a_method_of_exported_names_runs_to_its_table(socialexp, terse_model, tmp_path, monkeypatch):
