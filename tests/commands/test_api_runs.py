@@ -185,6 +185,7 @@ def test_a_key_in_a_url_or_in_place_of_its_variable_is_not_stored_or_printed(mai
     url, pasted = server.url.replace("//", "//ann:opensesame@"), "gsk_0123456789abcdefGHIJKLmnop"
     sweep = (f"judge.base_url='{url}'", f"model.api_key_env={pasted},OPENAI_API_KEY", "max_failure_rate=1")
     sweep += (f"model.base_url={url}", "judge.extra_body={api_key:opensesame2}")
+    sweep += ("hydra.sweep.subdir=${hydra.job.num}",)  # They would share a folder, and so one record.
     printed = main("-m", *PLAY, *sweep, status=1)
     assert "1 of 2 jobs finished" in printed
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
