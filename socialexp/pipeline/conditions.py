@@ -50,7 +50,9 @@ def broken(folder: Path, fixed: dict[str, Any]) -> str | None:
 
 def files_read(reach: code.Reach, keyed: list[Path]) -> Iterator[tuple[str, str]]:
     """Yield each of the user's modules with each path that it has read, apart from those in `keyed`."""
-    left_out = [place.resolve() for place in (*map(Path, _NOT_INPUTS), runtime.current().cache_dir, *keyed)]
+    job = runtime.current()
+    places = (*map(Path, _NOT_INPUTS), job.cache_dir, job.scratch(), *keyed)
+    left_out = [place.resolve() for place in places]
     found = [(module, path) for module in _modules(reach) for path in list(reads.paths[module])]
     if reach.imports_by_name:
         found += [(min(_modules(reach)), path) for path in _other_modules(reach)]
@@ -70,6 +72,17 @@ def _other_modules(reach: code.Reach) -> list[str]:
 def variables_read(reach: code.Reach) -> dict[str, str | None]:
     """Return the environment variables that the user's modules have looked up, apart from secrets."""
     return without_secrets({k: v for module in _modules(reach) for k, v in reads.variables[module].items()})
+
+
+def forget_our_reads() -> None:
+    """Forget what our own modules read for an earlier job, unless it is still as it was.
+
+    Unlike a user's, they keep nothing that they have read, so it is no input of the next job.
+    """
+    for module in filter(reads.is_keyed, {*reads.paths, *reads.variables}):
+        files, variables = reads.paths[module].items(), reads.variables[module].items()
+        reads.paths[module] = {path: then for path, then in files if reads.stamp(path) == then}
+        reads.variables[module] = {name: then for name, then in variables if os.environ.get(name) == then}
 
 
 def _modules(reach: code.Reach) -> set[str]:

@@ -15,7 +15,7 @@ from socialexp.errors import UserError
 from socialexp.io.disks import check_writable
 from socialexp.io.files import FORMAT, check_format, load_json, write_json
 from socialexp.io.secrets import without_secrets
-from socialexp.pipeline import attempts, code, deferral, failures, inventory, lineage, runtime
+from socialexp.pipeline import attempts, code, conditions, deferral, failures, inventory, lineage, runtime
 from socialexp.pipeline.blocking import run_to_end
 from socialexp.pipeline.lineage import FORCED_BY
 from socialexp.pipeline.progress import say
@@ -80,6 +80,7 @@ def build(stages: Sequence[Stage], force: Collection[str] = ()) -> None:
     """Make sure that these stages, and all that they need, are in the cache."""
     job = runtime.current()
     redone = _forced(stages, force)
+    conditions.forget_our_reads()
     if job.ranks.is_main:
         inventory.hold(stage.folder for stage in in_order(stages))
     for stage in in_order(stages):
