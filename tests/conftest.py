@@ -23,6 +23,7 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # No test may reach a hosted API: one that forgets its loopback server finds no key.
 os.environ.pop("OPENAI_API_KEY", None)
 os.environ.pop("OPENAI_BASE_URL", None)
+gc.set_threshold(20_000)  # Imports and Hydra make objects by the million, and few are garbage in cycles.
 # A shell's background job inherits Ctrl-C as ignored, and tests send it to themselves and to commands.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -1,5 +1,6 @@
 """Bargain's tasks. Each split has its own items or its own prices, and no task depends on the run's seed."""
 
+import functools
 import itertools
 import random
 from dataclasses import asdict
@@ -49,6 +50,10 @@ class Bargain(Game):
     """What the splits do not share: the item for sale, or the pair of limits."""
 
     def tasks(self) -> list[Task]:
+        return list(self._tasks())
+
+    @functools.lru_cache(maxsize=8)  # noqa: B019  Checking one command asks for them a dozen times.
+    def _tasks(self) -> list[Task]:
         if self.held_out == "items":
             items, limits = ITEMS[self.split], list(itertools.product(FLOORS, GAPS))
         else:
