@@ -1,7 +1,6 @@
 """Stages and commands against a server that goes down, rejects a setting, or fails on some prompts."""
 
 import asyncio
-import itertools
 import random
 import statistics
 from dataclasses import replace
@@ -10,6 +9,7 @@ import pytest
 
 from socialexp.errors import Stopped
 from socialexp.io.files import load_json, load_jsonl
+from socialexp.io.hashing import derive_seed
 from socialexp.io.secrets import without_credentials
 from socialexp.methods.credit.rule import Cast
 from socialexp.models.api.model import ApiModel
@@ -62,9 +62,10 @@ def test_a_job_stops_in_an_outage_and_the_same_command_finishes(server, tmp_path
 
 
 def test_a_rollout_that_is_dropped_inside_credit_is_counted_but_gets_no_note(server, capsys):
-    judge, ratings = ApiModel(name="any", role="train_judge"), itertools.count(1)
+    judge = ApiModel(name="any", role="train_judge")
     stage = replace(CREDIT, cast=replace(PLAIN, judge=judge), rule=replace(CREDIT.rule, rollouts=2))
-    server.fault_for = lambda body: "moderation" if next(ratings) == 40 else None
+    # By content, not by arrival: losing a coalition's only dialogue would fail a whole episode's credit.
+    server.fault_for = lambda body: "moderation" if derive_seed(str(body["messages"])) % 80 == 6 else None
     figures = built(stage)
     printed = " ".join(capsys.readouterr().err.split())
     assert "requests to train_judge failed" in printed and figures["notes"] == []
