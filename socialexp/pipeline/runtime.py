@@ -134,12 +134,16 @@ class Runtime:
             self._endings.callback(shutil.rmtree, self._lasting[SCRATCH], ignore_errors=True)
         return self._lasting[SCRATCH]
 
-    async def release(self) -> None:
-        """Wait for in-flight calls to reach the reply cache, then close whatever `shared` opened."""
+    async def finish_calls(self) -> None:
+        """Wait for in-flight calls to reach the reply cache, and let no other start meanwhile."""
         reason, self.stop_reason = self.stop_reason, "The stage has ended."
         await asyncio.gather(*self.in_flight.values(), return_exceptions=True)
         if self.stop_reason == "The stage has ended.":
             self.stop_reason = reason
+
+    async def release(self) -> None:
+        """Finish the in-flight calls, then close whatever `shared` opened."""
+        await self.finish_calls()
         opened = bool(self._resources)
         while self._resources:
             close = getattr(self._resources.popitem()[1], "close", None)

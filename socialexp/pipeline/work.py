@@ -123,6 +123,8 @@ async def _on_every_rank(work: Awaitable[R]) -> R:
     try:
         result = await work
     except Stopped as stop:
+        # Meeting the other ranks blocks this one's calls, whose reserved dollars they may be waiting for.
+        await runtime.current().finish_calls()
         stop_together(stop)
         raise
     stop_together(None)

@@ -1,3 +1,4 @@
+import asyncio
 import multiprocessing
 import time
 from pathlib import Path
@@ -6,7 +7,7 @@ import pytest
 
 from socialexp.errors import Stopped, UserError
 from socialexp.io.files import load_json, write_json
-from socialexp.pipeline import runtime, store
+from socialexp.pipeline import runtime, store, work
 from socialexp.pipeline.component import component, unkeyed
 from socialexp.pipeline.runtime import Runtime
 from socialexp.pipeline.stages import Stage
@@ -146,3 +147,20 @@ def test_the_jobs_of_one_command_force_a_stage_once(log, job):
         job.command_id = command
         store.build([chain(log, 1, 10)], force=["first"])
         assert built(log) == expected
+
+
+def test_a_stopped_rank_finishes_its_calls_before_it_waits_for_the_others(job, monkeypatch):
+    events = []
+
+    async def call():
+        await asyncio.sleep(0.01)
+        events.append("answered")
+
+    async def refused(_):
+        job.in_flight["key"] = asyncio.create_task(call())
+        raise Stopped("over budget")
+
+    monkeypatch.setattr(work, "stop_together", lambda reason: reason and events.append("met"))
+    with pytest.raises(Stopped):
+        asyncio.run(work.each("items", [1], refused))
+    assert events == ["answered", "met"]
