@@ -98,6 +98,7 @@ def test_a_method_generates_through_vllm_in_every_stage(method, engine, url, sto
 def test_nano_plays_its_clone_from_a_second_server(engine, served, tmp_path):
     cloning = "method.cloning.steps=150 method.cloning.batch_size=8 method.cloning.learning_rate=0.015"
     overrides = f"{EPISODES} model=nano {NANO} {cloning} data.limit=32 method.demonstrations=32"
+    overrides += " policy.dialogue.temperature=1.2"  # The clone knows these games by heart, and must vary.
     folder = run(tmp_path, *overrides.split(), *own_servers(engine))
     assert set(served) == {"rl", "evaluation"} and figures(folder, "rl")["updates"] > 0
     assert len(list(folder.glob("vllm/*.log"))) == 2
