@@ -90,9 +90,9 @@ def wait_until_gone(start):
         except psutil.NoSuchProcess:
             return False
 
-    while any(map(alive, start["pids"])):
+    # The watchdog deletes the socket's folder only after the server has ended. The test's timeout fails a leak.
+    while any(map(alive, start["pids"])) or Path(start["flags"]["--uds"]).parent.exists():
         time.sleep(0.01)
-    assert not Path(start["flags"]["--uds"]).parent.exists()
 
 
 def test_one_server_lasts_through_the_stages_and_ends_with_the_job(fake, tmp_path, monkeypatch):
