@@ -1,7 +1,6 @@
 """Finding out early that a folder cannot be written, and saying why and what to do about it."""
 
 import errno
-import fcntl
 import os
 import tempfile
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from socialexp.errors import UserError, full_disk
+from socialexp.io.locks import locked
 
 
 def check_writable(folder: Path, setting: str) -> None:
@@ -18,8 +18,8 @@ def check_writable(folder: Path, setting: str) -> None:
     """
     with explained(folder, setting), tempfile.NamedTemporaryFile(dir=_existing(folder), prefix=".") as file:
         file.write(b"\n")
-        file.flush()
-        fcntl.flock(file, fcntl.LOCK_EX)
+        with locked(file.fileno()):
+            file.flush()
 
 
 @contextmanager

@@ -15,7 +15,6 @@ is mapped or kept open, since opening one revalidates it and closing it flushes 
 SQLite (and so diskcache) and LMDB rule out network file systems, which is why the store is our own.
 """
 
-import fcntl
 import hashlib
 import json
 import os
@@ -27,6 +26,7 @@ from typing import Any, NamedTuple
 
 from socialexp.errors import UserError
 from socialexp.io.files import check_format, write_json
+from socialexp.io.locks import locked
 
 MARKER = "store.json"
 SHARDS = 128
@@ -101,7 +101,7 @@ class LogStore:
 
     def _append(self, hashed: _Hash, line: bytes) -> None:
         # The lock is on the index itself, because taking it makes NFS drop what it has cached of that file.
-        with _opened(self._indexes[hashed.shard], _WRITE) as index, _locked(index):
+        with _opened(self._indexes[hashed.shard], _WRITE) as index, locked(index):
             with _opened(self._logs[hashed.shard], _WRITE) as log:
                 offset = os.fstat(log).st_size
                 _write(log, line, offset)
@@ -203,13 +203,3 @@ def _opened(path: str, flags: int) -> Iterator[int]:
         yield file
     finally:
         os.close(file)
-
-
-@contextmanager
-def _locked(file: int) -> Iterator[None]:
-    """Hold an exclusive lock, against other threads too. The system frees it if the process dies."""
-    fcntl.flock(file, fcntl.LOCK_EX)
-    try:
-        yield
-    finally:
-        fcntl.flock(file, fcntl.LOCK_UN)  # Closing would not free it if a child was forked meanwhile.

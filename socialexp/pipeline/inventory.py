@@ -4,20 +4,19 @@ A job holds a shared lock on a file beside each of its stages until it ends. Rem
 alone. The operating system frees the locks of a job that dies.
 """
 
-import fcntl
 import os
 import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
 
 from socialexp.errors import UserError
 from socialexp.io.disks import explained
+from socialexp.io.locks import Lock, is_locked
 from socialexp.pipeline import runtime
 from socialexp.pipeline.stages import RECORD
 
@@ -31,16 +30,15 @@ def hold(folders: Iterable[Path]) -> None:
         runtime.current().lasting((IN_USE, folder), partial(_shared_lock, folder.with_suffix(IN_USE)))
 
 
-def _shared_lock(path: Path) -> IO[bytes] | None:
+def _shared_lock(path: Path) -> Lock | None:
     with suppress(OSError):  # A read-only cache still serves its stages.
         path.parent.mkdir(parents=True, exist_ok=True)
         os.close(os.open(path, os.O_RDONLY | os.O_CREAT, 0o666))
     if not path.exists():
         return None
     with explained(path.parent, "cache_dir"):
-        file = path.open("rb")
-        fcntl.flock(file, fcntl.LOCK_SH)
-    return file
+        (lock := Lock(path, shared=True)).acquire()
+    return lock
 
 
 @dataclass(frozen=True)
@@ -59,23 +57,18 @@ class StoredStage:
     def done(self) -> bool:
         return (self.place / RECORD).exists()
 
-    def in_use(self) -> bool:
-        with ExitStack() as locks:
-            try:
-                return not self.take(locks, create=False)
-            except OSError:  # Some file systems give a lock only to a user who may write.
-                return False
+    @property
+    def _lock_files(self) -> list[Path]:
+        return [self.place.with_suffix(IN_USE), self.place.with_suffix(BUILDING)]
 
-    def take(self, locks: ExitStack, create: bool = True) -> bool:
+    def in_use(self) -> bool:
+        with suppress(OSError):  # A disk without locks can still be listed.
+            return any(map(is_locked, self._lock_files))
+        return False
+
+    def take(self, locks: ExitStack) -> bool:
         """Lock every job out until `locks` closes, or return False if one has the stage."""
-        for path in (self.place.with_suffix(IN_USE), self.place.with_suffix(BUILDING)):
-            if create or path.exists():
-                try:
-                    mode = "ab" if create or os.access(path, os.W_OK) else "rb"
-                    fcntl.flock(locks.enter_context(path.open(mode)), fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    return False
-        return True
+        return all(locks.enter_context(closing(Lock(path))).acquire(seconds=0) for path in self._lock_files)
 
 
 def stored_stages(cache_dir: Path) -> list[StoredStage]:

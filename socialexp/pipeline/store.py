@@ -9,11 +9,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from socialexp.errors import UserError
 from socialexp.io.disks import check_writable
 from socialexp.io.files import FORMAT, check_format, load_json, write_json
+from socialexp.io.locks import Lock
 from socialexp.io.secrets import without_secrets
 from socialexp.pipeline import attempts, code, conditions, deferral, failures, inventory, lineage, runtime
 from socialexp.pipeline.blocking import run_to_end
@@ -124,24 +123,17 @@ def _wait_until_visible(stage: Stage) -> None:
 def _locked(stage: Stage) -> Iterator[None]:
     """Lock the stage for this job. The operating system frees the lock if the job dies."""
     job, waiting = runtime.current(), False
-    lock = filelock.FileLock(stage.folder.with_suffix(".lock"))
-
-    def acquired() -> bool:
-        stage.folder.parent.mkdir(parents=True, exist_ok=True)
-        with suppress(filelock.Timeout):
-            lock.acquire(timeout=1)
-        return lock.is_locked
-
+    lock = Lock(stage.folder.with_suffix(inventory.BUILDING))
     try:
         # The ranks meet at every try, since the other job may wait for batches longer than a collective does.
-        while not job.ranks.broadcast(job.ranks.is_main and acquired()):
+        while not job.ranks.broadcast(job.ranks.is_main and lock.acquire(seconds=1)):
             stop_together(job.stop_reason)
             if not waiting:
                 say(f"{stage.name}: waiting for another job that is building it")
             waiting = True
         yield
     finally:
-        lock.release()
+        lock.close()
 
 
 def _build(stage: Stage, forced: bool) -> None:

@@ -4,14 +4,13 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-import filelock
-
 from socialexp.errors import UserError
 from socialexp.io.files import load_json, write_json
+from socialexp.io.locks import Lock
 from socialexp.io.secrets import without_credentials
 from socialexp.pipeline.progress import console
 from socialexp.pipeline.runtime import SCRATCH
@@ -37,14 +36,10 @@ def claimed(
     reproduces: Reproduces | None = None,
 ) -> Iterator[None]:
     """Lock the folder for one job that writes these names in it, and mark the job as running."""
-    run_dir.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(run_dir / ".lock", blocking=False).acquire()
-    except filelock.Timeout:
-        raise UserError(
-            f"Another job is running in {run_dir}. Wait for it, or set another run_dir."
-        ) from None
-    with lock:
+    lock = Lock(run_dir / ".lock")
+    if not lock.acquire(seconds=0):
+        raise UserError(f"Another job is running in {run_dir}. Wait for it, or set another run_dir.")
+    with closing(lock):
         _refuse_to_overwrite(run_dir, description, reproduces)
         with outputs.writing(run_dir, [*outputs.EVERY_JOB, *names]):
             # Move earlier results aside, so that they cannot pass for this attempt's if it fails.

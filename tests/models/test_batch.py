@@ -9,7 +9,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-import filelock
 import pytest
 
 from socialexp.dialogue.episodes import EndRules
@@ -17,6 +16,7 @@ from socialexp.dialogue.games.bargain.players import ScriptedPlayer
 from socialexp.dialogue.games.bargain.tasks import Bargain
 from socialexp.errors import Failure, OverBudget, Stopped, UserError
 from socialexp.io.files import load_json, load_jsonl
+from socialexp.io.locks import Lock
 from socialexp.methods.credit.rule import Cast
 from socialexp.methods.credit.stages import Credit
 from socialexp.methods.dialogue_stages import Episodes
@@ -502,7 +502,7 @@ def test_ranks_keep_meeting_while_another_job_builds_their_stage(cache):
             store.build([played])
 
     played.folder.parent.mkdir(parents=True)
-    with filelock.FileLock(played.folder.with_suffix(".lock")), ThreadPoolExecutor() as pool:
+    with Lock(played.folder.with_suffix(".lock")), ThreadPoolExecutor() as pool:
         errors = [job.exception() for job in [pool.submit(build, rank) for rank in ranks]]
     assert [type(error) for error in errors] == [Stopped, Stopped]
 

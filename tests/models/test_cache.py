@@ -81,6 +81,7 @@ def test_a_disks_refusal_is_named_before_a_call_and_on_saving(code, inodes, free
     def refuse(*_):
         raise OSError(code, os.strerror(code))
 
+    monkeypatch.setattr(fcntl, "fcntl", refuse)
     monkeypatch.setattr(fcntl, "flock", refuse)
     monkeypatch.setattr(os, "statvfs", lambda _: SimpleNamespace(f_files=inodes, f_favail=free))
     model = FakeModel()

@@ -15,10 +15,9 @@ from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
-import filelock
-
 from socialexp.errors import UserError, full_disk
 from socialexp.io.files import FORMAT, check_format
+from socialexp.io.locks import Lock, is_locked
 
 LEDGER = "spend.jsonl"
 LOCKS = ".spend"
@@ -109,9 +108,7 @@ class Ledger:
     def locked(self) -> Iterator["Ledger"]:
         """Keep all other processes out, and read what they have written. New lines are on disk at the end."""
         try:
-            (self.folder / LOCKS).mkdir(parents=True, exist_ok=True)
-            lock = filelock.FileLock(self.folder / LOCKS / "ledger.lock")
-            with lock.acquire(poll_interval=0.005), self.path.open("a+b") as self._file:
+            with Lock(self.folder / LOCKS / "ledger.lock"), self.path.open("a+b") as self._file:
                 self._read()
                 yield self
                 if self._file.tell() > self._read_to:
@@ -176,7 +173,7 @@ class Ledger:
             held=sum(hold.dollars for hold in self.open_holds()),
         )
 
-    def enrol(self, process: str) -> filelock.BaseFileLock:
+    def enrol(self, process: str) -> Lock:
         """Return the lock, acquired, that shows a new process to be alive. Those of the dead are removed."""
         for path in (self.folder / LOCKS).glob("*.alive"):
             self.is_alive(path.stem)
@@ -188,23 +185,21 @@ class Ledger:
         """Return whether a process holds its lock, which the operating system frees when it dies."""
         if process not in self._dead:
             lock = self._sign_of_life(process)
-            try:
-                lock.acquire()
-            except filelock.Timeout:
+            if is_locked(lock.path):
                 return True
             remove(lock)
             self._dead.add(process)
         return False
 
-    def _sign_of_life(self, process: str) -> filelock.BaseFileLock:
+    def _sign_of_life(self, process: str) -> Lock:
         name = Path(process).name  # Whatever a ledger says, no file outside its folder is touched.
-        return filelock.FileLock(self.folder / LOCKS / f"{name}.alive", blocking=False, thread_local=False)
+        return Lock(self.folder / LOCKS / f"{name}.alive")
 
 
-def remove(lock: filelock.BaseFileLock) -> None:
-    lock.release()
+def remove(lock: Lock) -> None:
+    lock.close()
     with suppress(OSError):
-        Path(lock.lock_file).unlink()
+        lock.path.unlink()
 
 
 def balance_of(folder: Path) -> Balance | None:

@@ -12,11 +12,10 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import filelock
-
 from socialexp.errors import UserError
 from socialexp.io.files import load_json, write_json
 from socialexp.io.hashing import digest
+from socialexp.io.locks import Lock
 from socialexp.models.api.completion import read_completion
 from socialexp.models.api.endpoint import Endpoint
 from socialexp.models.messages import Reply, Request
@@ -67,16 +66,13 @@ class Records:
     @asynccontextmanager
     async def locked(self) -> AsyncIterator[None]:
         """Hold the lock, which the operating system frees if the job dies."""
-        lock = filelock.FileLock(self.folder / "lock")
-        while not lock.is_locked:
-            try:
-                lock.acquire(blocking=False)
-            except filelock.Timeout:
-                await asyncio.sleep(LOCK_POLL_SECONDS)
+        lock = Lock(self.folder / "lock")
+        while not lock.acquire(seconds=0):
+            await asyncio.sleep(LOCK_POLL_SECONDS)
         try:
             yield
         finally:
-            lock.release()
+            lock.close()
 
     def path(self, record: Record) -> Path:
         return self.folder / f"batch-{record.name}.json"

@@ -11,11 +11,10 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import filelock
-
 from socialexp.errors import Stopped, UserError
 from socialexp.io.files import load_json, write_json
 from socialexp.io.hashing import digest
+from socialexp.io.locks import Lock
 from socialexp.io.secrets import without_credentials
 from socialexp.models.local.vllm import plan, process
 from socialexp.models.local.vllm.client import POLL_SECONDS, Client, wait_for
@@ -135,13 +134,10 @@ async def _servers() -> AsyncIterator[list[_Server]]:
     Servers start under the lock, one at a time, since each measures the free memory as it starts.
     """
     path = node_folder() / "servers.json"
-    lock = filelock.FileLock(path.with_suffix(".lock"), blocking=False)
-    while not lock.is_locked:
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            runtime.current().check_stop()
-            await asyncio.sleep(POLL_SECONDS / 5)
+    lock = Lock(path.with_suffix(".lock"))
+    while not lock.acquire(seconds=0):
+        runtime.current().check_stop()
+        await asyncio.sleep(POLL_SECONDS / 5)
     try:
         servers = [_Server(**entry) for entry in load_json(path)["servers"]] if path.exists() else []
         try:
@@ -149,7 +145,7 @@ async def _servers() -> AsyncIterator[list[_Server]]:
         finally:
             write_json(path, {"servers": [dataclasses.asdict(server) for server in servers]})
     finally:
-        lock.release()
+        lock.close()
 
 
 class _Lease:
