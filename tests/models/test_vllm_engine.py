@@ -90,7 +90,7 @@ def wait_until_gone(start):
         except psutil.NoSuchProcess:
             return False
 
-    # The watchdog deletes the socket's folder only after the server has ended. The test's timeout fails a leak.
+    # The watchdog deletes the socket's folder only after the server has ended. A leak runs into the timeout.
     while any(map(alive, start["pids"])) or Path(start["flags"]["--uds"]).parent.exists():
         time.sleep(0.01)
 
