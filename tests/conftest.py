@@ -97,10 +97,11 @@ def tiny_model(tmp_path_factory):
 
 @pytest.fixture
 def server(monkeypatch):
-    """A loopback OpenAI-compatible server, which every `api` role reaches by default."""
-    from tests.server import KEY, Server
+    """A loopback OpenAI-compatible server with a Batch API, which every `api` role reaches by default."""
+    from tests.batch_server import BatchServer
+    from tests.server import KEY
 
-    with Server() as running:
+    with BatchServer() as running:
         monkeypatch.setenv("OPENAI_BASE_URL", running.url)
         monkeypatch.setenv("OPENAI_API_KEY", KEY)
         yield running

@@ -11,19 +11,9 @@ from socialexp.methods.savoir.estimators import InOrder, KernelShap
 from socialexp.methods.savoir.surrogate import Surrogate
 from socialexp.pipeline.stages import in_order
 from socialexp.tasks.plan import costs, steps
-from tests.batch_server import BatchServer
 from tests.compose import build, command, run
-from tests.server import KEY
 
 SCENARIOS = ("data=scenarios", f"data.path='{Path(__file__).parents[2] / 'examples/scenarios.yaml'}'")
-
-
-@pytest.fixture
-def server(monkeypatch):
-    with BatchServer() as running:
-        monkeypatch.setenv("OPENAI_BASE_URL", running.url)
-        monkeypatch.setenv("OPENAI_API_KEY", KEY)
-        yield running
 
 
 def keys(task):

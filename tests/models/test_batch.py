@@ -40,7 +40,6 @@ from socialexp.pipeline.usage import Price
 from socialexp.pipeline.work import each, together
 from socialexp.tasks import plan
 from tests import compose
-from tests.batch_server import BatchServer
 from tests.server import KEY, Server, is_test_call
 
 SCALES = {"goal": Scale("How far was the goal reached?", 0, 100)}
@@ -48,13 +47,9 @@ PRICE = Price(prompt=1000, completion=2000)
 TEXTS = [f"Dialogue number {number}." for number in range(24)]
 
 
-@pytest.fixture
-def server(monkeypatch):
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
     monkeypatch.setattr(work, "SHORTEST_PAUSE", 0.001)
-    with BatchServer() as running:
-        monkeypatch.setenv("OPENAI_BASE_URL", running.url)
-        monkeypatch.setenv("OPENAI_API_KEY", KEY)
-        yield running
 
 
 @pytest.fixture

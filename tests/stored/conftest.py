@@ -2,8 +2,6 @@ import sys
 
 import pytest
 
-from tests.batch_server import BatchServer
-from tests.server import KEY
 from tests.stored.study import Study
 
 
@@ -11,14 +9,6 @@ from tests.stored.study import Study
 def unedited(monkeypatch):
     """An edit to socialexp rightly redoes stored stages, and must not fail these tests."""
     monkeypatch.setattr("socialexp.pipeline.code.edited_modules", frozenset)
-
-
-@pytest.fixture
-def server(monkeypatch):
-    with BatchServer() as running:
-        monkeypatch.setenv("OPENAI_BASE_URL", running.url)
-        monkeypatch.setenv("OPENAI_API_KEY", KEY)
-        yield running
 
 
 @pytest.fixture
