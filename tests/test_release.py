@@ -5,6 +5,7 @@ import json
 import pytest
 
 from socialexp.pipeline import code
+from socialexp.pipeline.syntax import Outline
 
 pytestmark = pytest.mark.release
 
@@ -19,3 +20,8 @@ def test_every_change_of_code_has_been_declared():
     )
     assert not edited, "\n".join([advice, *edited])
     assert [name for name in listed if not code.path_of(name)] == [], "These files are gone."
+
+
+def test_the_outline_of_each_file_shows_all_that_it_imports():
+    for name in code._keyed_modules():
+        assert code.source(name, Outline).imports == code.source(name).imports, name

@@ -1,6 +1,7 @@
 """The `socialexp` command."""
 
 import argparse
+import gc
 import sys
 import textwrap
 from typing import Any
@@ -111,6 +112,7 @@ def _run(overrides: list[str], multirun: bool) -> int:
     from socialexp.cli.command import read_command
     from socialexp.cli.launch import run_command
 
+    gc.freeze()  # Modules last until the end, so no collection need walk them, and nor need the one at exit.
     command = read_command(overrides, multirun)
     if command.is_plan:
         command.print_plan()

@@ -5,6 +5,7 @@ Any key that cannot be reached in that way is unread. The keys inside a class's 
 """
 
 import dataclasses
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, cast
@@ -29,6 +30,7 @@ PASSED_ON = {f"{node}.{key}" for node in ("benchmark", "data") for key in ("path
 _CHOOSE_OTHERS = ("method", "model", "benchmark", "credit", "scale", "api")
 """These groups also set other groups' keys or options, so they matter even if their node is unread."""
 _ONLY_IN_SWEEPS = ("hydra.sweep", "hydra.sweeper", "hydra.launcher")
+_PLAIN_REFERENCE = re.compile(r"\$\{(\w[\w.]*)\}")
 
 
 def check_overrides(overrides: Sequence[str], composed: Composed) -> list[str]:
@@ -103,15 +105,24 @@ class _Reader:
         return others - self._read(others, [root for root in known if root != "hydra"])
 
     def _in_doubt(self, key: str) -> bool:
-        if _root(key) == "hydra":
-            return not _hydra_knows(key)
-        handed_over = (value for name, value in self._leaves.items() if _root(name) == "task")
-        return _root(key) not in ALWAYS_READ and f"${{{_root(key)}}}" not in handed_over
+        return _root(key) != "hydra" or not _hydra_knows(key)
 
     def _read(self, keys: set[str], roots: Sequence[str]) -> set[str]:
         """Return those of the keys that resolving these top-level nodes, and Hydra's, looks up."""
-        if not keys:
-            return set()
+        whole = self._read_whole(roots)
+        plain = {key for key in keys if any(_within(key, node) for node in whole)}
+        return plain if plain == keys else plain | self._looked_up(keys - plain, roots)
+
+    def _read_whole(self, roots: Sequence[str]) -> list[str]:
+        """Return these nodes and those that they plainly refer to, as `${data}`. That takes no resolving."""
+        found = ((key, _PLAIN_REFERENCE.fullmatch(str(value))) for key, value in self._leaves.items())
+        references = {key: match[1] for key, match in found if match}
+        nodes = list(roots)
+        for node in nodes:
+            nodes += {target for key, target in references.items() if _within(key, node)} - set(nodes)
+        return nodes
+
+    def _looked_up(self, keys: set[str], roots: Sequence[str]) -> set[str]:
         raw: Any = _watching(self._raw, keys) | {"_read": {}}
         raw["hydra"]["job"] |= {"id": "0", "num": 0}
         del raw["hydra"]["overrides"]["hydra"], raw["hydra"]["help"], raw["hydra"]["hydra_help"]

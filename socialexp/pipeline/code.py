@@ -21,7 +21,7 @@ from socialexp.errors import UserError
 from socialexp.pipeline import reads
 from socialexp.pipeline.compiled import compiled
 from socialexp.pipeline.component import parts
-from socialexp.pipeline.syntax import PACKAGE, Source, is_ours
+from socialexp.pipeline.syntax import PACKAGE, Outline, Source, is_ours
 
 ROOT = Path(__file__).parents[1]
 RELEASE = ROOT / "stored/code.json"
@@ -93,7 +93,7 @@ def reach(classes: Collection[type]) -> Reach:
         if is_ours(name):
             for module in _our_modules(name) if _touched() else ():
                 found.ours.add(module)
-                pending += filter(is_ours, source(module).imports)
+                pending += filter(is_ours, _imports(module))
         elif (top := name.partition(".")[0]) in sys.stdlib_module_names:
             found.imports_by_name |= bool(_IMPORTS_BY_NAME.match(name))
         elif (owners := _distributions(top)) and installed.isdisjoint(owners):
@@ -179,12 +179,19 @@ def _checksum(text: bytes) -> str:
     return hashlib.sha256(text).hexdigest()[:12]
 
 
-def source(name: str) -> Source:
+def _imports(ours: str) -> set[str]:
+    """Return what one of our modules imports. As released, it does so only by import statements."""
+    return source(ours, Source if ours in _touched() else Outline).imports
+
+
+def source(name: str, kind: type[Source] = Source) -> Source:
     is_package = getattr(path_of(name), "stem", None) == "__init__"
-    return _parsed(text(name), name if is_package else name.rpartition(".")[0])
+    return _parsed(kind, text(name), name if is_package else name.rpartition(".")[0])
 
 
-_parsed = functools.cache(Source)
+@functools.cache
+def _parsed(kind: type[Source], text: bytes, package: str) -> Source:
+    return kind(text, package)
 
 
 def text(name: str) -> bytes:

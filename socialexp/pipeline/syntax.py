@@ -107,5 +107,12 @@ class Source:
                 self._ours[alias.asname or alias.name] = name.rpartition(".")[2]
 
 
+class Outline(Source):
+    """A file's statements without their expressions. That is quicker to read, and tells what it imports."""
+
+    def _reduce(self, node: Any) -> Any:
+        return None if isinstance(node, ast.expr) else super()._reduce(node)
+
+
 def is_ours(name: str) -> bool:
     return name.partition(".")[0] == PACKAGE
