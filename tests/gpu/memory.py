@@ -6,11 +6,10 @@ from contextlib import nullcontext
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from perf import peaks
 from perf.counters import PeakMemory
 from socialexp.models.local import loading
 from socialexp.pipeline import runtime
-from socialexp.training.engine import heads, sizing, weights
+from socialexp.training.engine import heads, peaks, sizing, weights
 from socialexp.training.engine.packing import Tree
 from socialexp.training.engine.settings import TrainingSettings
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 import transformers
 
-from perf import peaks, shapes
+from perf import shapes
 from socialexp.models.local import devices, loading
 from socialexp.models.local.devices import GIB
 from socialexp.models.local.model import LocalModel
@@ -21,7 +21,7 @@ from socialexp.models.messages import Request, user
 from socialexp.pipeline.component import component
 from socialexp.pipeline.ranks import Trainer
 from socialexp.pipeline.work import together
-from socialexp.training.engine import sizing
+from socialexp.training.engine import peaks, sizing
 from socialexp.training.reward_model.stage import RewardModel
 from socialexp.training.rl.objective import Experience, Group, Objective
 from tests.gpu import memory

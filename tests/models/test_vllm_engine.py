@@ -3,8 +3,10 @@
 import asyncio
 import json
 import shutil
+import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from dataclasses import replace
@@ -15,6 +17,7 @@ import peft
 import psutil
 import pytest
 import torch
+from aiohttp import web
 from safetensors.torch import load_file
 
 from socialexp.cli import hardware
@@ -23,7 +26,7 @@ from socialexp.models.cache import ReplyCache
 from socialexp.models.local import devices, loading
 from socialexp.models.local.engine import Vllm
 from socialexp.models.local.model import LocalModel
-from socialexp.models.local.vllm import plan
+from socialexp.models.local.vllm import client, plan
 from socialexp.models.local.vllm.client import Client, NewestFirst
 from socialexp.models.messages import Request, user
 from socialexp.pipeline import store
@@ -56,7 +59,7 @@ def fake(tmp_path, tiny_model):
 @pytest.fixture
 def gpus(monkeypatch):
     """Four GPUs of 80 GiB, which SLURM has picked from a node's eight."""
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.setattr(devices, "gpus", lambda: 4)
     monkeypatch.setattr(devices, "memory", lambda device: 80 * devices.GIB)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,3,6,7")
 
@@ -165,6 +168,31 @@ def test_a_broken_server_ends_the_job_and_fails_no_item(fake, job, file, text, s
     assert job.usage["model"].failed == 0 and ReplyCache(job.cache_dir).size().entries == 0
 
 
+def test_requests_that_find_the_listen_queue_full_wait_for_a_server_that_lives(monkeypatch):
+    monkeypatch.setattr(client, "POLL_SECONDS", 0.001)
+    tries, send = [], Client._send
+    monkeypatch.setattr(Client, "_send", lambda *arguments: tries.append(1) or send(*arguments))
+
+    async def answer(_):
+        return web.json_response({"choices": ["answered"]})
+
+    async def crowd(listener):
+        asked = asyncio.gather(*(Client(socket=listener.getsockname()).complete({}) for _ in range(8)))
+        while len(tries) <= 8 * client.TRIES and not asked.done():
+            await asyncio.sleep(0.001)
+        await (runner := web.ServerRunner(web.Server(answer))).setup()
+        await web.SockSite(runner, listener).start()
+        try:
+            return await asked
+        finally:
+            await runner.cleanup()
+
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(f"{folder}/vllm")
+        listener.listen(1)
+        assert asyncio.run(crowd(listener)) == [["answered"]] * 8
+
+
 def test_ctrl_c_ends_the_wait_for_a_server_and_the_server(fake):
     (fake.folder / "hung").touch()
     network = loading.load_trainable(fake.model, seed=0)
@@ -270,7 +298,7 @@ def test_servers_get_the_gpus_after_the_ranks_and_divide_their_memory(fake, job,
         ({"gpus": 4}, {}, "need 5 GPUs on a node, and this one shows 4"),
         ({"gpus": 3}, {}, "cannot divide the 4 attention heads"),
         ({}, {"dtype": "float32"}, "adapters need 16 bits"),
-        ({"memory": 1e-7}, {}, "Raise either, or use smaller models"),
+        ({"memory": 1e-7}, {}, "Raise engine.gpus or engine.memory"),
         ({"url": f"{URL}/v1"}, {}, "without /v1"),
         ({"url": URL}, {"lora": None}, "keeps its weights"),
     ],

@@ -6,14 +6,14 @@ import json
 import pytest
 import torch
 
-from perf import peaks, shapes
+from perf import shapes
 from socialexp.errors import UserError
 from socialexp.models.local import devices
 from socialexp.models.local.model import LocalModel
 from socialexp.models.local.settings import Lora
 from socialexp.pipeline import store
 from socialexp.pipeline.ranks import Trainer
-from socialexp.training.engine import sizing
+from socialexp.training.engine import peaks, sizing
 from socialexp.training.reward_model.scorer import Scorer
 from socialexp.training.rl import memory
 from tests.compose import build
@@ -156,7 +156,7 @@ def test_each_frozen_copy_is_counted_with_its_two_caches(tiny_model, roles, copi
 
 
 def test_a_gpu_named_by_its_number_holds_a_copy_from_every_rank(job, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(devices, "gpus", lambda: 3)
     monkeypatch.setattr(devices, "memory", lambda device: 24 * devices.GIB)
     policy, scorer = sizing.Memory(20 * devices.GIB), sizing.Memory(14 * devices.GIB)
     with pytest.raises(UserError, match=r"34.0 GiB on cuda:0.*20.0 for policy, 14.0 for scorer"):

@@ -77,7 +77,7 @@ def url(engine, stored_model, tmp_path_factory):
     given = re.search(r"(\S+=\S+) vllm serve \S+ (--enable-lora.*)", MANUAL.read_text().replace("\\\n", " "))
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [engine.interpreter, "-m", "vllm.entrypoints.openai.api_server", *shlex.split(given[2])]
+    command = [engine.interpreter, "-m", process.ENTRY_POINT, *shlex.split(given[2])]
     command += [f"--model={stored_model('turns')}", "--dtype=float32", *engine.args]
     folder = tmp_path_factory.mktemp("server")
     with Runtime(folder).active(), (folder / "log").open("w") as log:

@@ -6,19 +6,40 @@ from socialexp.pipeline import runtime
 GIB = 1024**3
 
 
-def resolve(device: str) -> str:
-    """Return the concrete device. `cuda` is this rank's GPU; `auto` is that GPU or, without GPUs, the CPU."""
-    if device == "cpu":
-        return device
+def gpus() -> int:
+    """Return how many GPUs torch can use. `device_count` alone also counts those with too old a driver."""
     import torch
 
-    gpus = torch.cuda.device_count()
-    if device == "auto" and not gpus:
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def unusable_gpus() -> str | None:
+    """Return the cause and a remedy if this machine has GPUs and torch cannot use them."""
+    import torch
+
+    if gpus() or not torch.cuda.device_count():
+        return None
+    return (
+        f"This torch is built for CUDA {torch.version.cuda}, and cannot start it on this machine's GPUs. "
+        "If nvidia-smi shows a lower CUDA version, install a build of torch for that one "
+        "(https://pytorch.org/get-started/previous-versions), or have the driver updated."
+    )
+
+
+def resolve(device: str) -> str:
+    """Return the concrete device. `cuda` is this rank's GPU; `auto` is that GPU or, without GPUs, the CPU.
+
+    A job that will run elsewhere is taken to have the GPUs that it names.
+    """
+    if device == "cpu":
+        return device
+    job = runtime.current()
+    index = int(device.partition(":")[2] or job.ranks.local_rank)
+    if job.submitting or index < (count := gpus()):
+        return f"cuda:{index}"
+    if device == "auto" and not count:
         return "cpu"
-    index = int(device.partition(":")[2] or runtime.current().ranks.local_rank)
-    if index >= gpus:
-        raise UserError(f"There is no cuda:{index}: this machine shows {gpus} GPUs.")
-    return f"cuda:{index}"
+    raise UserError(unusable_gpus() or f"There is no cuda:{index}: this machine shows {count} GPUs.")
 
 
 def memory(device: str) -> float:

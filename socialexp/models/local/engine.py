@@ -12,11 +12,16 @@ from typing import Annotated
 import pydantic
 
 from socialexp.errors import UserError
+from socialexp.models.local import devices
 from socialexp.pipeline import runtime
 from socialexp.pipeline.component import NonNegative, component
 
 LOSSY_FLAGS = ("--quantization", "--kv-cache-dtype", "--dtype", "--lora-dtype", "--hf-overrides")
 """The server's flags that change the model that it serves, and so belong in cache keys."""
+SIZING_FLAGS = ("--max-model-len", "--gpu-memory-utilization", "--kv-cache-memory", "--cpu-offload-gb")
+"""The other flags that change how much memory it needs."""
+TESTED = "0.30.0"
+"""The release of vLLM that the tests run against."""
 OWN_GPUS_MEMORY = 0.9
 SHARED_GPU_MEMORY = 0.3
 
@@ -34,8 +39,15 @@ class Vllm:
 
     def identity(self) -> str:
         """Return what cache keys hold of the engine. The same seed gives other samples than our decoder's."""
-        lossy = [flag for flag in self.args if flag.replace("_", "-").startswith(LOSSY_FLAGS)]
-        return " ".join(["vllm", *sorted(lossy)])
+        return " ".join(["vllm", *sorted(self._flags(LOSSY_FLAGS))])
+
+    def _flags(self, names: tuple[str, ...]) -> list[str]:
+        return [flag for flag in self.args if flag.replace("_", "-").startswith(names)]
+
+    @property
+    def is_resized(self) -> bool:
+        """Whether the user's flags change the memory that a server needs or gets."""
+        return bool(self._flags(LOSSY_FLAGS + SIZING_FLAGS))
 
     @property
     def interpreter(self) -> str:
@@ -57,16 +69,16 @@ class Vllm:
         if not _has_vllm(self.interpreter):
             raise UserError(
                 f"engine=vllm needs vLLM, and {self.interpreter} is no Python that has it. Install it in an "
-                "environment of its own (python -m venv DIR && DIR/bin/pip install vllm), and set "
-                "engine.python=DIR/bin/python. Or name a running server in engine.url."
+                f"environment of its own (python -m venv DIR && DIR/bin/pip install vllm=={TESTED}), and "
+                "set engine.python=DIR/bin/python. Or name a running server in engine.url."
             )
+        if remedy := devices.unusable_gpus():
+            raise UserError(f"{remedy} To run vLLM on the CPU, hide them with CUDA_VISIBLE_DEVICES=.")
         self.devices()
 
     def devices(self) -> range:
         """Return the indices of the servers' GPUs among those that the job sees. Without GPUs it is empty."""
-        import torch
-
-        count, ranks = torch.cuda.device_count(), runtime.current().trainer.processes
+        count, ranks = devices.gpus(), runtime.current().trainer.processes
         if not (count and self.gpus):
             return range(min(count, 1))
         if ranks + self.gpus > count:

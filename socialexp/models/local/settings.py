@@ -22,6 +22,8 @@ from socialexp.pipeline.stages import Stage
 BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
 RESERVED_KV_GIB = 2.0
 """What a check of memory counts for a KV cache that is sized from free memory."""
+CPU_PARAMETERS = 10**9
+"""From this size on, `device=auto` does not fall back to the CPU beside GPUs that torch cannot use [ours]."""
 SMALLER = "scale=laptop runs any experiment with a small model on a CPU."
 
 
@@ -183,6 +185,9 @@ class LocalSettings(ChatModel, ABC):
             device = devices.resolve(self.device)
         except UserError as error:
             raise UserError(f"{error} Set {self.role}.device to one that it has, or to cpu.") from None
+        fell_back = self.device == "auto" and device == "cpu"
+        if fell_back and (remedy := devices.unusable_gpus()) and self.parameters() >= CPU_PARAMETERS:
+            raise UserError(f"{remedy} To {purpose} {self.name} on the CPU, set {self.role}.device=cpu.")
         if needed > (available := devices.memory(device)):
             raise UserError(
                 f"{self.name} needs about {needed / GIB:.0f} GiB to {purpose} in {self.dtype}, and {device} "

@@ -11,8 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from socialexp.errors import UserError
 from socialexp.training.engine.packing import Pack, Padded, Tree, laid_out
-
-LOGITS_AT_ONCE = {"cpu": 2**23, "cuda": 2**27}
+from socialexp.training.engine.sizing import LOGITS_AT_ONCE
 
 
 def log_probs(model: Any, trees: Sequence[Tree], temperatures: Sequence[float]) -> Tensor:

@@ -13,6 +13,8 @@ BUCKET = 50_000_000
 """The most elements that ZeRO sends at once."""
 LIVE_PARAMETERS = 500_000_000
 """The most parameters that ZeRO-3 keeps gathered during a pass."""
+LOGITS_AT_ONCE = {"cpu": 2**23, "cuda": 2**27}
+"""The most logits that the learner holds at once, by kind of device."""
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,7 @@ class TrainingStage(Stage, ABC):
             )
         model.check_trainable()
         if shape := sizing.Shape.of(config):
+            model.check_memory(0, "train")  # The remedies below would not mend its device.
             # Count only what no micro-batch size can lower, so that a run that would fit is never refused.
             try:
                 model.check_memory(sizing.supervised(shape, model, trainer).peak, "train")

@@ -58,7 +58,7 @@ def servers(model: LocalModel) -> list[LoadedModel]:
 
 def check(models: Sequence[LoadedModel]) -> None:
     """Raise `UserError` if the models on any one device do not fit there together."""
-    for device, together in _by_device(models).items():
+    for device, together in by_device(models).items():
         needed, available = sum(t.memory.peak for t in together), devices.memory(device)
         if needed > available:
             shares = ", ".join(
@@ -73,11 +73,11 @@ def check(models: Sequence[LoadedModel]) -> None:
 
 def set_aside(models: Sequence[LoadedModel]) -> None:
     """Keep caches that follow the free memory out of the room of the models that load only on first use."""
-    for device, together in _by_device(models).items():
+    for device, together in by_device(models).items():
         devices.reservations()[device] = sum(loaded.memory.resting for loaded in together)
 
 
-def _by_device(models: Sequence[LoadedModel]) -> dict[str, list[LoadedModel]]:
+def by_device(models: Sequence[LoadedModel]) -> dict[str, list[LoadedModel]]:
     found: dict[str, list[LoadedModel]] = defaultdict(list)
     for loaded in models:
         # Each rank loads its own copy, so a GPU that is named by its number gets one from every rank.

@@ -176,7 +176,7 @@ class Client:
         self, path: str, body: Mapping[str, Any] | None, patience: float
     ) -> tuple[int, str]:
         tries, out_since = 0, math.inf
-        while tries < TRIES or time.monotonic() - out_since < patience:
+        while tries < TRIES or time.monotonic() - out_since < patience or self._lives():
             try:
                 if (answer := await self._send(path, body))[0] not in BUSY:
                     return answer
@@ -187,6 +187,13 @@ class Client:
             await asyncio.sleep(min(POLL_SECONDS * max(1, tries - TRIES), 10))
         advice = "" if self._log else ". Start it again, and run the same command to resume"
         raise self.error(f"has stopped answering ({cause}){advice}")
+
+    def _lives(self) -> bool:
+        """Return whether the server is ours and still runs. Its watchdog deletes its socket when it ends.
+
+        Such a server turns connections away whenever many ranks have filled its listen queue.
+        """
+        return self._socket is not None and Path(self._socket).exists()
 
     async def _send(self, path: str, body: Mapping[str, Any] | None) -> tuple[int, str]:
         key = os.environ.get("VLLM_API_KEY")  # vLLM reads the same variable.

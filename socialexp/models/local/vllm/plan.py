@@ -16,7 +16,8 @@ from socialexp.io.hashing import digest
 from socialexp.models.local import devices
 from socialexp.models.local.devices import GIB
 from socialexp.models.local.engine import Vllm
-from socialexp.models.local.settings import LocalSettings
+from socialexp.models.local.settings import BYTES, LocalSettings
+from socialexp.models.local.support import PLAIN
 from socialexp.models.local.weights import ADAPTER_CONFIG
 from socialexp.pipeline import runtime
 
@@ -27,6 +28,8 @@ NOT_PLAIN_LORA: tuple[str, ...] = (
     *("trainable_token_indices", "layer_replication", "alora_invocation_tokens", "embeddings"),
 )
 """The settings of a PEFT adapter that vLLM refuses or, worse, ignores."""
+WORKING_BYTES = GIB
+"""What a server takes on a GPU for a forward pass, at the least [ours]."""
 
 
 class Use(NamedTuple):
@@ -70,6 +73,8 @@ class ServerSpec:
     """The highest rank of an adapter, or 0 if none is needed."""
     memory: float
     """One server's share of each of its GPUs."""
+    needed: float
+    """The bytes without which one server does not start, on each of its GPUs."""
 
 
 def engine_of(model: LocalSettings) -> Vllm:
@@ -94,18 +99,18 @@ def plan_servers(stages: Iterable[Iterable[Use]]) -> None:
     if any(served):
         _check_given_servers([use for uses in served for use in uses if engine_of(use.model).url])
         own = [[use for use in uses if not engine_of(use.model).url] for uses in served]
-        _planned().update(_specs(own))
+        planned().update(_specs(own))
 
 
 def spec_for(use: Use) -> ServerSpec:
     """Return the job's spec for this model's server. A model outside the plan is sized as if alone."""
-    planned = _planned().get(key := architecture(use.model))
-    if planned and planned.rank >= use.rank() and planned.context >= context_of(use.model):
-        return planned
+    spec = planned().get(key := architecture(use.model))
+    if spec and spec.rank >= use.rank() and spec.context >= context_of(use.model):
+        return spec
     return _specs([[use]])[key]
 
 
-def _planned() -> dict[str, ServerSpec]:
+def planned() -> dict[str, ServerSpec]:
     """Return the running job's specs, by architecture."""
     return runtime.current().lasting(ServerSpec, dict)
 
@@ -119,35 +124,57 @@ def _specs(stages: Sequence[Sequence[Use]]) -> dict[str, ServerSpec]:
             alike[key := architecture(use.model)].append(use)
             bases[key].add(use.base())
             servers[key] = max(servers[key], len(bases[key]))
-    # Every server lasts until the job ends, so they divide the memory, in proportion to their weights.
-    sizes = {key: uses[0].model.weight_bytes() for key, uses in alike.items()}
-    total = sum(servers[key] * size for key, size in sizes.items())
+    contexts = {key: max(context_of(use.model) for use in uses) for key, uses in alike.items()}
+    needs = {key: _needed(uses[0].model, contexts[key]) for key, uses in alike.items()}
+    # Every server lasts until the job ends, so they divide the memory, in proportion to their needs.
+    total = sum(servers[key] * needed for key, needed in needs.items())
     specs = {}
     for key, uses in alike.items():
-        model, engine = uses[0].model, engine_of(uses[0].model)
-        context, rank = max(context_of(use.model) for use in uses), max(use.rank() for use in uses)
-        specs[key] = ServerSpec(engine, model.dtype, context, rank, engine.memory_share * sizes[key] / total)
-        _check_spec(specs[key], model, total)
+        model, engine, rank = uses[0].model, engine_of(uses[0].model), max(use.rank() for use in uses)
+        share = engine.memory_share * needs[key] / total
+        specs[key] = ServerSpec(engine, model.dtype, contexts[key], rank, share, needs[key])
+        _check_spec(specs[key], model)
     return specs
 
 
-def _check_spec(spec: ServerSpec, model: LocalSettings, all_weights: int) -> None:
+def _needed(model: LocalSettings, context: int) -> float:
+    """Return a server's least bytes on each GPU. vLLM starts only if its cache holds one whole context."""
+    config, gpus = model.config(), engine_of(model).gpus or 1
+    heads = config.get("num_attention_heads") or gpus
+    kv_heads = config.get("num_key_value_heads") or heads
+    # With fewer KV heads than GPUs, each head is copied to several.
+    if heads % gpus or max(kv_heads, gpus) % min(kv_heads, gpus):
+        raise UserError(
+            f"vLLM cannot divide the {heads} attention heads and {kv_heads} KV heads of {model.name} among "
+            f"{gpus} GPUs. Change engine.gpus."
+        )
+    width = max(1, kv_heads // gpus) * (config.get("head_dim") or config.get("hidden_size", 0) // heads)
+    cache = 2 * width * BYTES[model.dtype] * _full_attention_layers(config) * context
+    return model.weight_bytes() / gpus + cache + WORKING_BYTES
+
+
+def _full_attention_layers(config: dict[str, Any]) -> int:
+    """Return how many layers surely keep the keys and values of every token, uncompressed."""
+    if config.get("kv_lora_rank"):
+        return 0
+    if kinds := config.get("layer_types"):
+        return kinds[: len(kinds) - (config.get("num_kv_shared_layers") or 0)].count("full_attention")
+    return config["num_hidden_layers"] if config.get("model_type") in PLAIN else 0
+
+
+def _check_spec(spec: ServerSpec, model: LocalSettings) -> None:
     if spec.rank > (highest := max(ADAPTER_RANKS)):
         raise UserError(f"vLLM serves adapters up to rank {highest}. Lower {model.role}.lora.rank.")
     if runtime.current().submitting or not (gpus := spec.engine.devices()):
         return
     if spec.rank and spec.dtype == "float32":
         raise UserError(f"On a GPU, vLLM's adapters need 16 bits. Set {model.role}.dtype=bfloat16.")
-    if (heads := model.config().get("num_attention_heads", 0)) % len(gpus):
+    room = spec.memory * min(devices.memory(f"cuda:{index}") for index in gpus)
+    if spec.needed > room and not spec.engine.is_resized:
         raise UserError(
-            f"vLLM cannot divide the {heads} attention heads of {model.name} among {len(gpus)} GPUs. "
-            "Change engine.gpus."
-        )
-    room = spec.engine.memory_share * sum(devices.memory(f"cuda:{index}") for index in gpus)
-    if all_weights >= room:
-        raise UserError(
-            f"The weights in this job's vLLM servers take {all_weights / GIB:.0f} GiB, and engine.gpus and "
-            f"engine.memory give them {room / GIB:.0f} GiB. Raise either, or use smaller models."
+            f"vLLM needs {spec.needed / GIB:.1f} GiB a GPU for the weights of {model.name} and a KV cache of "
+            f"{spec.context:,} tokens, and its share is {room / GIB:.1f} GiB. Raise engine.gpus or "
+            f"engine.memory, or lower {model.role}.context."
         )
 
 

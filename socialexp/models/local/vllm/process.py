@@ -15,6 +15,7 @@ from socialexp.models.local.engine import Vllm
 from socialexp.models.local.vllm import watchdog, worker
 from socialexp.models.local.vllm.plan import ADAPTER_RANKS, ServerSpec
 
+ENTRY_POINT = "vllm.entrypoints.launchers.api_server.entry"
 BASE = "base"
 """The name under which a server that we start offers its base weights."""
 ADAPTERS_AT_ONCE = 4
@@ -74,10 +75,9 @@ class ServerProcess:
     def __init__(self, engine: Vllm, arguments: Sequence[str], log: Path) -> None:
         folder = tempfile.mkdtemp(prefix="socialexp-")
         self.socket = f"{folder}/vllm"
-        module = "vllm.entrypoints.openai.api_server"
         shutil.copyfile(worker.__file__, f"{folder}/socialexp_worker.py")
         extension = "--worker-extension-cls=socialexp_worker.Reloading"
-        command = [engine.interpreter, "-m", module, f"--uds={self.socket}", extension, *arguments]
+        command = [engine.interpreter, "-m", ENTRY_POINT, f"--uds={self.socket}", extension, *arguments]
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("a", encoding="utf-8") as file:
             print(f"$ {shlex.join(command)}", file=file, flush=True)

@@ -7,8 +7,15 @@ from socialexp.models.local.model import LocalModel
 from socialexp.models.local.settings import BYTES
 from socialexp.pipeline.ranks import Trainer
 from socialexp.training.engine import sizing
-from socialexp.training.engine.heads import LOGITS_AT_ONCE
-from socialexp.training.engine.sizing import BUCKET, FP32, LIVE_PARAMETERS, Shape, adapted
+from socialexp.training.engine.sizing import (
+    BUCKET,
+    FP32,
+    LIVE_PARAMETERS,
+    LOGITS_AT_ONCE,
+    Memory,
+    Shape,
+    adapted,
+)
 
 
 def supervised(shape: Shape, model: LocalModel, trainer: Trainer, tokens: int, device: str = "cuda") -> float:
@@ -17,7 +24,13 @@ def supervised(shape: Shape, model: LocalModel, trainer: Trainer, tokens: int, d
 
 
 def rl(shape: Shape, model: LocalModel, trainer: Trainer, tokens: int, device: str = "cuda") -> float:
-    memory = sizing.rl(shape, model, trainer)
+    return in_rl(sizing.rl(shape, model, trainer), shape, model, trainer, tokens, device)
+
+
+def in_rl(
+    memory: Memory, shape: Shape, model: LocalModel, trainer: Trainer, tokens: int, device: str = "cuda"
+) -> float:
+    """Return the peak of a policy for which `sizing.rl` counts `memory`."""
     inference = tokens * _layer_activations(shape, model)  # A pass without gradients holds one layer's.
     return memory.resting + max(_learning(shape, model, trainer, tokens, device), memory.sampling + inference)
 
