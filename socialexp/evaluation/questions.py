@@ -94,7 +94,7 @@ class QuestionEvaluation(Stage):
     async def build(self, folder: Path) -> dict[str, Any]:
         items = self.questions.load()
         asked = await each(self.benchmark, items, self.ask)
-        by_id = {one.item.id: one for one in asked}
+        by_id = {item.id: one for item, one in zip(items, asked, strict=True)}
         rows = [_row(name, [by_id[p.id] for p in parts]) for name, parts in by_question(items).items()]
         if all(row["error"] for row in rows):
             raise UserError(

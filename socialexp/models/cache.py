@@ -49,18 +49,20 @@ class ReplyCache:
             return self.store.size()
 
 
-def current() -> ReplyCache:
+def current(free: bool = False) -> ReplyCache:
+    """Return the job's reply cache. A trial has another for the replies that are `free`."""
     job = runtime.current()
-    return job.lasting((STORE, job.cache_dir), lambda: ReplyCache(job.cache_dir))
+    folder = job.trial.folder if free and job.trial else job.cache_dir
+    return job.lasting((STORE, folder), lambda: ReplyCache(folder))
 
 
-def load(key: str) -> Any | None:
+def load(key: str, free: bool = False) -> Any | None:
     """Return the key's reply, or None. A damaged entry counts as missing, and so costs one call."""
-    with (replies := current()).explained():
+    with (replies := current(free)).explained():
         return replies.store.get(key[:KEY_LENGTH])
 
 
-def save(key: str, reply: Any) -> None:
+def save(key: str, reply: Any, free: bool = False) -> None:
     """Store a reply. Once this returns, a kill of the process does not lose it. Any thread may call it."""
-    with (replies := current()).explained():
+    with (replies := current(free)).explained():
         replies.store.put(key[:KEY_LENGTH], reply)

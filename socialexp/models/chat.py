@@ -5,7 +5,7 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from socialexp.errors import Failure, TooLong, Unreadable, UserError
 from socialexp.io.hashing import derive_seed, digest
@@ -35,6 +35,9 @@ FAILURES_TOLERATED = 10
 @component
 class ChatModel(Role, ABC):
     """The base class of chat models. Subclasses generate; this class caches, retries and counts usage."""
+
+    is_free: ClassVar[bool] = False
+    """Whether its replies cost nothing. A trial keeps those to itself, and all others for the real run."""
 
     name: str
     attempts: Count = unkeyed(3)
@@ -209,15 +212,15 @@ class ChatModel(Role, ABC):
             del job.in_flight[key]
 
     def _load(self, key: str, question: Any) -> Any | None:
-        answer = cache.load(key)
+        answer = cache.load(key, self.is_free)
         return runtime.current().archive.reply(self, question) if answer is None else answer
 
     def _prepare_store(self) -> None:
         """Raise `UserError` if a reply could not be stored, before one is paid for."""
-        cache.current().prepare()
+        cache.current(self.is_free).prepare()
 
     async def _store(self, key: str, answer: Any) -> None:
-        cache.save(key, answer)
+        cache.save(key, answer, self.is_free)
 
     async def _last_attempt(self, request: Request, read: Callable[[Reply], object]) -> Reply:
         """Ask until `read` accepts a reply. If it accepts none, return the last with its `problem`."""

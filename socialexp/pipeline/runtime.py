@@ -77,6 +77,8 @@ class Runtime:
     """The folder of the run or the sweep, which holds the ledger of what the command has spent."""
     overdrawn: str | None = None
     """Why no further call may start, once a model that reserves nothing has used up `total_budget`."""
+    trial: Any = None
+    """The running stage's `trial.Trial`, if the job does only a part of each stage."""
 
     _resources: dict[Hashable, Any] = field(default_factory=dict)
     _lasting: dict[Hashable, Any] = field(default_factory=dict)

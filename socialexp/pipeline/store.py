@@ -5,7 +5,7 @@ import shutil
 import sys
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -110,6 +110,19 @@ def _build_in_own_folder(stage: Stage, forced: bool) -> None:
             return
 
 
+def build_in(stage: Stage, folder: Path, around: AbstractContextManager[None]) -> None:
+    """Make sure that the stage is in a trial's folder. Whichever job builds it does so inside `around`."""
+    ranks = runtime.current().ranks
+    stage.lies_in(folder)
+    with _locked(stage):
+        if not ranks.broadcast(stage.done):
+            if ranks.is_main:
+                shutil.rmtree(folder.with_suffix(DRAFT), ignore_errors=True)
+            with around:
+                _build(stage, forced=False)
+    _wait_until_visible(stage)
+
+
 def _wait_until_visible(stage: Stage) -> None:
     """Wait until this node sees the stage. NFS caches that a file was missing, so it may appear late."""
     deadline = time.monotonic() + VISIBLE_WITHIN
@@ -142,7 +155,7 @@ def _build(stage: Stage, forced: bool) -> None:
     _refuse_edited_code(stage)
     draft = stage.folder.with_suffix(DRAFT)
     if job.ranks.is_main:
-        if not draft.exists() and (begun := job.archive.draft(stage)):
+        if not (draft.exists() or job.trial) and (begun := job.archive.draft(stage)):
             begun.rename(draft)
         if not _still_counts(stage, draft, forced):
             shutil.rmtree(draft, ignore_errors=True)
@@ -184,7 +197,8 @@ def _refuse_edited_code(stage: Stage) -> None:
 
 async def _build_and_release(stage: Stage, folder: Path) -> Mapping[str, Any] | None:
     try:
-        with deferral.allowed(any(runtime.current().ranks.gather(bool(stage.batched_roles())))):
+        batches = bool(stage.batched_roles()) and not runtime.current().trial
+        with deferral.allowed(any(runtime.current().ranks.gather(batches))):
             figures = dict(await stage.build(folder) or {})
         for note in (losses := failures.counts().notes()):
             say(f"  {note}")

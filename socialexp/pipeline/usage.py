@@ -1,7 +1,10 @@
 """Calls, tokens and money: expected before a run, and counted during it."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from socialexp.pipeline.component import NonNegative, component
@@ -38,6 +41,7 @@ class Calls:
     surcharge: float = 0.0
     """The dollars that each call costs beyond `price`: a long prompt's higher rate, or a fee per request."""
     price_source: str = ""
+    local: bool = False
 
     @property
     def dollars(self) -> float | None:
@@ -46,6 +50,24 @@ class Calls:
             return None
         each = self.price.of(self.prompt_tokens, self.completion_tokens) + self.surcharge
         return self.count * (each - self.batch_saving)
+
+
+_with_local = ContextVar("with local calls", default=False)
+
+
+@contextmanager
+def counting_local_calls() -> Iterator[None]:
+    """Have every `calls` method within the block list the calls to local models too."""
+    token = _with_local.set(True)
+    try:
+        yield
+    finally:
+        _with_local.reset(token)
+
+
+def local_calls(calls: Calls) -> list[Calls]:
+    """Return a local model's entries in a list of calls, which has none unless they are asked for."""
+    return [replace(calls, local=True)] if _with_local.get() else []
 
 
 @dataclass

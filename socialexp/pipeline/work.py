@@ -1,13 +1,14 @@
 """Running many items at once, across ranks."""
 
 import asyncio
+import functools
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 from socialexp.errors import Stopped
-from socialexp.pipeline import deferral, failures, runtime
+from socialexp.pipeline import deferral, failures, runtime, trial
 from socialexp.pipeline.deferral import Backlog, Deferred
 from socialexp.pipeline.progress import progress, say
 
@@ -56,8 +57,14 @@ async def each(
 
     An item runs once, unless its stage's judging can wait and it is deferred. Then it gives up its place, and
     runs again from its start when the requests of all items, on all ranks, have been answered.
+
+    A trial runs only some items, and the others get their results, so that later stages have their real size.
     """
     ranks = runtime.current().ranks
+    if trying := runtime.current().trial:
+        tried = await _on_every_rank(trying.some(items, functools.partial(_all, work, at_once), at_once))
+        found = {index: result for theirs in ranks.gather(tried) for index, result in theirs.items()}
+        return trial.looked_up(found, range(len(items)))
     mine = ranks.share(range(len(items)))
     results: dict[int, R] = {}
 
@@ -94,6 +101,24 @@ async def each(
     for theirs in ranks.gather(results):
         results.update(theirs)
     return [results[index] for index in range(len(items))]
+
+
+async def own_share(items: Sequence[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
+    """Do `work` on this rank's items, all at once and with no collective. A trial does only some."""
+    mine = runtime.current().ranks.share(items)
+    if trying := runtime.current().trial:
+        return list((await trying.some(items, functools.partial(_all, work, len(mine)), len(mine))).values())
+    return await together(map(work, mine))
+
+
+async def _all(work: Callable[[T], Awaitable[R]], at_once: int, items: Sequence[T]) -> list[R]:
+    places = asyncio.Semaphore(at_once)
+
+    async def one(item: T) -> R:
+        async with places:
+            return await work(item)
+
+    return await together(map(one, items))
 
 
 async def _wait_for(backlog: Backlog) -> None:

@@ -12,6 +12,8 @@ import math
 import random
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -78,6 +80,7 @@ class Connection:
     def __init__(self, model: Endpoint) -> None:
         most = max(1, model.concurrency // runtime.current().ranks.size)
         self.client, self._slots, self._pacer = Client(model), asyncio.Semaphore(most), Pacer(most)
+        self._most = most
         self._places = itertools.count()
         self._answered: dict[Form, float] = {}
         """When the latest request of each form that got a reply was sent."""
@@ -184,7 +187,8 @@ class Connection:
             sent = self._adapted(call.model)
             permit = await self._pacer.admit(call.place, tokens, self._check)
             try:
-                outcome = await self._attempt(call, sent, permit)
+                with self._measured(call.model, tokens):
+                    outcome = await self._attempt(call, sent, permit)
             finally:
                 self._pacer.leave()
             if isinstance(outcome, Reply):
@@ -199,6 +203,18 @@ class Connection:
             else:
                 call.failing_since = min(call.failing_since, time.monotonic())
                 return self._unless_fatal(call, outcome)
+
+    @contextmanager
+    def _measured(self, model: Endpoint, tokens: float) -> Iterator[None]:
+        """Tell a trial what an attempt takes of the slots and rate limits, which it may not fill."""
+        job = runtime.current()
+        if not job.trial or model.role in job.trial.batched:
+            yield
+            return
+        with job.trial.occupying(self, self._most):
+            yield
+        for unit, seconds in self._pacer.refill_seconds(tokens).items():
+            job.trial.keep_busy((self, unit), seconds * job.ranks.size)
 
     def _slow_down(
         self, call: _Call, diagnosis: Diagnosis, permit: Permit, refusals: int, since: float

@@ -95,7 +95,10 @@ class ApiModel(Endpoint):
         self._check_price()
 
     def _check_price(self) -> None:
-        if runtime.current().has_budget and self.tariff() is None:
+        job = runtime.current()
+        if (
+            job.has_budget and self.tariff() is None and not job.trial
+        ):  # A trial is small without a price too.
             raise UserError(
                 f"A budget needs the price of {self.name} at {without_credentials(self.url)}. Give its "
                 f"dollars per million tokens, as in '{self.role}.price={{prompt:2.5,completion:10}}', "

@@ -114,6 +114,11 @@ class Pacer:
             found = {unit: Allowance.read(unit, headers, permit) for unit in self._asked}
             self._allowances = {unit: allowance for unit, allowance in found.items() if allowance}
 
+    def refill_seconds(self, tokens: float) -> dict[str, float]:
+        """Return how long each limit that the server has stated takes to earn one such request back."""
+        costs = {"requests": 1, "tokens": tokens}
+        return {unit: costs[unit] / allowance.per_second for unit, allowance in self._allowances.items()}
+
     def widen(self, permit: Permit) -> None:
         """Let more through after an answer. One that left before the last refusal shows nothing."""
         if permit.time > self._narrowed_at:

@@ -11,8 +11,9 @@ from socialexp.models.local.settings import LocalSettings
 from socialexp.models.messages import Message, Reply, Request
 from socialexp.models.rating import Rating, Scale, label_request
 from socialexp.models.reasoning import opens_other_markup
-from socialexp.pipeline import code, deferral, runtime
+from socialexp.pipeline import code, deferral, runtime, trial
 from socialexp.pipeline.component import Positive, component, unkeyed
+from socialexp.pipeline.usage import Calls, local_calls
 from socialexp.pipeline.work import together
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 @component
 class LocalModel(LocalSettings):
     """A local chat model. `name` is a hub id, or the folder of a model, a PEFT adapter or a trained run."""
+
+    is_free = True
 
     cache_replies: bool = unkeyed(True)
     """Whether to cache replies on disk. A tiny model regenerates a reply faster than a disk stores it."""
@@ -69,6 +72,9 @@ class LocalModel(LocalSettings):
             "A judge this small is not reliable: its scores show that the run works, not how good a model is."
         ]
 
+    def calls(self, count: int, prompt_tokens: float, completion_tokens: float) -> list[Calls]:
+        return local_calls(Calls(self.role, self.name, count, prompt_tokens, completion_tokens, None))
+
     @property
     def omits_reasons(self) -> bool:
         return not self.explains and self.scoring == "json"
@@ -77,7 +83,7 @@ class LocalModel(LocalSettings):
         return self.attempts if request.temperature else 1  # Greedy decoding would only repeat itself.
 
     async def generate(self, request: Request) -> Reply:
-        [reply] = await (await self._generator()).sample(request, 1)
+        [reply] = await trial.watched(self, await self._generator()).sample(request, 1)
         return reply
 
     async def rate(self, messages: Sequence[Message], scales: Mapping[str, Scale]) -> dict[str, Rating]:

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from socialexp.errors import Stopped, UserError
 from socialexp.io.hashing import derive_seed
-from socialexp.pipeline import failures, runtime
+from socialexp.pipeline import failures, runtime, trial
 from socialexp.pipeline.progress import progress, say
 from socialexp.training.engine.checkpoints import Checkpoints
 from socialexp.training.engine.heads import log_probs
@@ -113,11 +113,13 @@ async def run(trainer: TrainingLoop[Any], settings: TrainingSettings, folder: Pa
             save(step)
             raise mine or errors[0]
 
+    saves = range(settings.checkpoint_every, trainer.total, settings.checkpoint_every)
     async with aclosing(trainer):
         with progress(job.stage_name, trainer.total, start) as advance:
-            for step in range(start, trainer.total):
-                if step and step % settings.checkpoint_every == 0:
-                    await trainer.blocking(functools.partial(save, step))
+            for step in trial.steps(start, trainer.total):
+                if trial.is_due(step, saves):
+                    with trial.occasion("checkpoint", len(saves)):
+                        await trainer.blocking(functools.partial(save, step))
                 async with guard(step):
                     job.check_stop()
                 await asyncio.sleep(0)  # Ctrl-C cancels at an await, and a supervised step has no other.

@@ -14,7 +14,7 @@ from torch import Tensor
 from socialexp.errors import UserError
 from socialexp.models.local.compact import compact_weights
 from socialexp.models.local.model import LocalModel
-from socialexp.pipeline import runtime
+from socialexp.pipeline import runtime, trial
 from socialexp.pipeline.work import each
 from socialexp.training.engine import heads, weights
 from socialexp.training.engine.packing import packed_attention
@@ -74,8 +74,8 @@ async def _features(network: Any, cases: Sequence[Case]) -> Tensor:
             tuple(dialogue.ids[: end + 1]): states[end].to("cpu", torch.float64) for end in dialogue.taught
         }
 
-    dialogues = merged([TokenSequence(list(row), {len(row) - 1: 1.0}) for row in dict.fromkeys(rows)])
+    dialogues = merged([TokenSequence(list(row), {len(row) - 1: 1.0}) for row in rows])
     with packed_attention(network), compact_weights(network), torch.no_grad():
         parts = await each("reward_model", dialogues, read)
     found = {row: state for part in parts for row, state in part.items()}
-    return torch.stack([found[row] for row in rows])
+    return torch.stack(trial.looked_up(found, rows))

@@ -13,7 +13,7 @@ import torch
 
 from socialexp.models.local import loading
 from socialexp.models.local.model import LocalModel
-from socialexp.pipeline import failures, runtime
+from socialexp.pipeline import failures, runtime, trial
 from socialexp.training.engine import loop, weights
 from socialexp.training.engine.optimizers import Optimizer
 from socialexp.training.engine.packing import packed_attention
@@ -76,10 +76,10 @@ class GrpoTrainer(loop.TrainingLoop[Samples]):
             served = vllm_live.following(policy, self._model)
             if isinstance(served, vllm_live.Version):
                 self._adapters.append((step, served))
-            return served
+            return trial.watched(self._model, served, live=True)
         decoder = loading.decoder(self._model, policy, self._tokenizer)
         decoder.reports_logprobs = self._settings.staleness > 0 and self._collector.objective.samples_once
-        return decoder
+        return trial.watched(self._model, decoder, live=True)
 
     @torch.no_grad()
     def _score_reference(self, samples: Samples, policy: Any) -> None:
@@ -91,12 +91,13 @@ class GrpoTrainer(loop.TrainingLoop[Samples]):
     async def review(self, step: int, guard: loop.Guard) -> None:
         """Validate the live weights if that is due, and retire the adapters of the steps up to this one."""
         if self._scorings and self._scorings.due(step, self.total):
-            async with guard():
-                with self.optimizer.whole() as policy:
-                    mine = await self._scorings.validation.share(self._sampler(policy, step))
-            rewards = [one for theirs in runtime.current().ranks.gather(self._rewards) for one in theirs]
-            save = functools.partial(weights.save, self.optimizer, self._model)
-            self._scorings.add(step, mine, statistics.fmean(rewards) if rewards else None, save)
+            with trial.occasion("validation", len(self._scorings.validation.steps(self.total))):
+                async with guard():
+                    with self.optimizer.whole() as policy:
+                        mine = await self._scorings.validation.share(self._sampler(policy, step))
+                rewards = [one for theirs in runtime.current().ranks.gather(self._rewards) for one in theirs]
+                save = functools.partial(weights.save, self.optimizer, self._model)
+                self._scorings.add(step, mine, statistics.fmean(rewards) if rewards else None, save)
             self._rewards = []
         for _, adapter in (entry for entry in self._adapters if entry[0] <= step):
             adapter.retire()

@@ -16,7 +16,7 @@ from socialexp.pipeline import runtime
 from socialexp.pipeline.component import Count, component
 from socialexp.pipeline.progress import say
 from socialexp.pipeline.usage import Calls
-from socialexp.pipeline.work import together
+from socialexp.pipeline.work import own_share
 from socialexp.training.rl.live import LiveModel
 from socialexp.training.rl.objective import Sampler
 
@@ -72,7 +72,7 @@ class Validation(ABC):
             except Failure:
                 return None
 
-        return await together(map(scored, runtime.current().ranks.share(self.items())))
+        return await own_share(self.items(), scored)
 
 
 @dataclass(frozen=True)
