@@ -8,5 +8,6 @@ data:
   max_tokens: 256  # [ours] the token limit of a turn by a partner or teacher model
   validation: null  # the tasks that method.validation scores, in the same form as data.source
   partner: ${train_partner}
+  validation_partner: null  # in the form of a pool's member, or a pool; null is train_partner
   judge: ${train_judge}
   teacher: ${teacher}

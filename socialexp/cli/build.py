@@ -14,6 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from socialexp.cli.api_roles import with_api_settings
 from socialexp.cli.compose import resolving
 from socialexp.cli.layout import anchored
+from socialexp.cli.partners import with_partners
 from socialexp.cli.sources import file_that_sets
 from socialexp.cli.trained import as_trained
 from socialexp.errors import UserError
@@ -64,7 +65,7 @@ def _holds(node: Any, part: Any) -> bool:
 def build(config: Mapping[str, Any], key: str) -> Any:
     """Instantiate the node `config[key]`, turning validation and import errors into `UserError`."""
     try:
-        return instantiate({key: config[key]}, _convert_="all")[key]
+        return instantiate({key: with_partners(config[key], config)}, _convert_="all")[key]
     except InstantiationException as error:
         found = re.search(r"full_key: (\S+)", str(error))
         where, cause = found[1] if found else key, error.__cause__

@@ -1,15 +1,12 @@
 """Building parts of a run again from its config, which someone else may have written."""
 
 import re
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import pydantic
-from hydra.utils import get_class
 from omegaconf import OmegaConf
 
 from socialexp.cli.build import build, build_settings, resolved_config
@@ -18,6 +15,7 @@ from socialexp.errors import UserError
 from socialexp.models.api.endpoint import Endpoint
 from socialexp.stored.configs import read_run_config
 from socialexp.tasks.job import Settings
+from socialexp.tasks.players import refuse_unknown_code
 
 GROUPS = ("engine", "policy", "train_judge")
 """The groups in which another option may be chosen for a stored run."""
@@ -43,14 +41,9 @@ class RunConfig:
         """Build a top-level node. A stored one may name only components, of ours or of an imported module."""
         node = self.values[key] | changes
         if self.file:
-            for name, value in _leaves(node):
-                if not _is_harmless(name, value):
-                    remedy = "Import its module first, if you trust it. " if name == "_target_" else ""
-                    raise UserError(
-                        f"{self.file} has {name}: {value}. {remedy}A stored run may name only components "
-                        "that this process already knows, so that opening it runs no code of its choice."
-                    )
-        return build({key: node}, key)
+            refuse_unknown_code(node, self.file)
+        chosen = {} if self.file else self.values  # A stored `api` must not choose where a key is sent.
+        return build(chosen | {"engine": self.values.get("engine"), key: node}, key)
 
     def confirm(self, model: Endpoint) -> None:
         """Raise `UserError` if a stored config, and not the user, chose where an API key is sent."""
@@ -141,26 +134,3 @@ def _mapped(node: Any, change: Callable[[dict[str, Any]], Any]) -> Any:
     if not isinstance(node, dict):
         return node
     return change({name: _mapped(value, change) for name, value in node.items()})
-
-
-def _leaves(node: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    if name.startswith("_") or not isinstance(node, dict | list):
-        yield name, node
-    elif isinstance(node, dict):
-        for key, value in node.items():
-            yield from _leaves(value, str(key))
-    else:
-        for value in node:
-            yield from _leaves(value, name)
-
-
-def _is_harmless(name: str, value: Any) -> bool:
-    if name != "_target_":
-        return not name.startswith("_") and "${" not in str(value)
-    module = str(value).rpartition(".")[0]
-    if not (module in sys.modules or re.fullmatch(r"socialexp(\.[a-z]\w*)*", module)):
-        return False
-    try:
-        return pydantic.dataclasses.is_pydantic_dataclass(get_class(value))
-    except (ImportError, ValueError):
-        return False

@@ -52,6 +52,8 @@ class DialogueData:
     max_tokens: Count = MAX_TOKENS
     """The maximum length of a turn by the partner or the teacher, in tokens."""
     partner: Role
+    validation_partner: Role | None = None
+    """The partner in validation. None is the training partner."""
     judge: Role
     teacher: Role
 
@@ -72,7 +74,8 @@ class DialogueData:
     def check_roles(self) -> None:
         """Raise `UserError` if a role that has work to do is `rules`, and the tasks' game cannot fill it."""
         teacher = [] if self.source.demonstrations() else [self.teacher]
-        check_rules_apply(self.source, self.partner, self.judge, *teacher)
+        partners = filter(None, [self.partner, self.validation_partner])
+        check_rules_apply(self.source, *partners, self.judge, *teacher)
 
     def check(self) -> None:
         self.source.check()

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from socialexp.dialogue.rules import Scales
 from socialexp.dialogue.state import Dialogue, Task, Turn
+from socialexp.io.hashing import derive_seed
 from socialexp.models.chat import ChatModel
 from socialexp.models.rating import Rating
 from socialexp.models.roles import Role
@@ -25,6 +26,10 @@ class Player(ABC):
     @abstractmethod
     async def act(self, dialogue: Dialogue, seed: int) -> Turn:
         """Return the turn of `dialogue.next_seat`. Raises `Failure` if it cannot produce an action."""
+
+    def drawn(self, seed: int) -> "tuple[str, Player | None]":
+        """Return who plays the episode with this seed. A pool gives a member's name and player."""
+        return "", self
 
     def calls(self, turns: int, prompt_tokens: float) -> list[Calls]:
         """Estimate the API calls needed to play `turns` turns."""
@@ -100,6 +105,11 @@ class JudgeRole(Role, ABC):
         return type(self).__name__
 
 
+def drawn(partner: Player | None, seed: int) -> tuple[str, Player | None]:
+    """Return an episode's partner, with its name if a pool drew it. None is the agent itself."""
+    return partner.drawn(seed) if partner else ("", None)
+
+
 @dataclass(frozen=True)
 class Seating:
     """The players of one episode. Each brings its own model and policy."""
@@ -111,6 +121,10 @@ class Seating:
 
     @classmethod
     def of(cls, task: Task, agent: Player, partner: Player | None, scored: Collection[int]) -> "Seating":
-        """Put the agent in the `scored` seats, and the partner in the rest. With None it plays itself."""
+        """Put the agent in the `scored` seats, and the partner in the rest. With None it plays itself.
+
+        A pool from which no member was `drawn` for the episode gives one by the task and the seats.
+        """
+        _, partner = drawn(partner, derive_seed(task.id, *scored))
         seats = range(len(task.characters))
         return cls(tuple(agent if seat in scored else partner or agent for seat in seats), tuple(scored))

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Literal
 
 from socialexp.dialogue.episodes import Episode
+from socialexp.dialogue.partners import members_of
 from socialexp.dialogue.rules import game_of
 from socialexp.dialogue.state import Task
 from socialexp.errors import UserError
@@ -55,7 +56,7 @@ class TaskSet(ABC):
 
 def check_rules_apply(source: TaskSet, *roles: Role) -> None:
     """Raise `UserError` if one of these roles is `rules` and the tasks' game cannot fill it."""
-    ruled = [role.role for role in roles if isinstance(role, Rules)]
+    ruled = [one.role for role in roles for one in members_of(role) if isinstance(one, Rules)]
     for game in {game_of(task) for task in source.tasks()} if ruled else ():
         for role in ruled:
             remedy = f"Use {role}=api or {role}=local."

@@ -14,6 +14,7 @@ from socialexp.dialogue.dimensions import with_overall
 from socialexp.dialogue.episodes import OUTCOMES, EndRules, Episode, Stale, run_episode
 from socialexp.dialogue.held_out import refuse_shared_scenarios
 from socialexp.dialogue.parties import DialoguePolicy, ModelPlayer, Player, Seating
+from socialexp.dialogue.partners import Panel, Past, Pool, members_of
 from socialexp.dialogue.policy import MAX_TOKENS
 from socialexp.dialogue.rules import Scales, most_answers, rules_of
 from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens, turn_tokens
@@ -22,6 +23,8 @@ from socialexp.dialogue.state import Task
 from socialexp.dialogue.tasks import Seats, TaskSet, check_rules_apply
 from socialexp.errors import UserError
 from socialexp.evaluation.benchmark import Benchmark, Policy
+from socialexp.evaluation.panel import PanelEvaluation, named
+from socialexp.evaluation.scales import BOUNDS
 from socialexp.evaluation.statistics import Estimate, summarise
 from socialexp.io.files import append_json, load_json_at, write_jsonl, write_text
 from socialexp.io.hashing import derive_seed, digest, seeded_sample
@@ -78,7 +81,15 @@ class DialogueBenchmark(Benchmark):
 
     def evaluation(self, model: ChatModel, policy: Policy, seed: int) -> Stage:
         check_rules_apply(self.source, self.partner)
-        return DialogueEvaluation(benchmark=self, model=model, policy=policy.dialogue, seed=seed)
+        if any(isinstance(one, Past | Pool) for one in (self.partner, *members_of(self.partner))):
+            raise UserError("Only training plays a pool or past checkpoints. Use partner=panel.")
+        if not isinstance(self.partner, Panel):
+            return DialogueEvaluation(benchmark=self, model=model, policy=policy.dialogue, seed=seed)
+        parts = {
+            name: replace(self, partner=member).evaluation(model, policy, seed)
+            for name, member in self.partner.present.items()
+        }
+        return PanelEvaluation(parts=parts, policy=policy.dialogue, label=self.partner.label())
 
     def beside(self, start: ChatModel, policy: Policy) -> Self:
         clone = ModelPlayer(model=start, policy=policy.dialogue)
@@ -112,7 +123,12 @@ class DialogueBenchmark(Benchmark):
         }
 
     def scales(self) -> Scales:
-        return {**getattr(self.source, "scales", {}), **getattr(self.judge, "scales", {})}
+        scales = {**getattr(self.source, "scales", {}), **getattr(self.judge, "scales", {})}
+        partners = self.partner.present if isinstance(self.partner, Panel) else {}
+        plain = {**BOUNDS, **scales}
+        for name in partners:
+            scales |= named(plain, name, first=False)
+        return scales
 
     def people(self) -> dict[str, Estimate]:
         """Return the human players' scores on the whole split. It is empty unless the judge is the rules."""

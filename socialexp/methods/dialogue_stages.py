@@ -2,17 +2,18 @@
 
 import itertools
 import random
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import pydantic
 
 from socialexp.dialogue.casting import player_for, teacher_for
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.episodes import EndRules, Episode, attempt, run_episode
-from socialexp.dialogue.parties import DialoguePolicy, Judge, Player, Seating
+from socialexp.dialogue.parties import DialoguePolicy, Judge, Player, Seating, drawn
 from socialexp.dialogue.rules import most_answers
 from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens, turn_tokens
 from socialexp.dialogue.state import Dialogue, Task, Turn
@@ -55,6 +56,8 @@ class Side:
 
     episode: Episode
     seat: int
+    partner: str = ""
+    """The name of the member that played the other seat, if a pool drew it."""
 
     @property
     def turns(self) -> list[int]:
@@ -99,7 +102,7 @@ class Demonstrations(Stage):
     @classmethod
     def of(cls, data: DialogueData, seed: int, count: int | None = None) -> "Demonstrations":
         data.check_roles()
-        teacher = None if data.demonstrations() else teacher_for(data.teacher, data.max_tokens)
+        teacher = None if data.source.demonstrations() else teacher_for(data.teacher, data.max_tokens)
         return cls(tasks=data.task_set, teacher=teacher, rules=data.rules, count=count, seed=seed)
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
@@ -134,6 +137,16 @@ class Demonstrations(Stage):
         return _in_rounds(self.tasks.tasks(), self.count, derive_seed(self.seed, self.name))
 
 
+class _Match(NamedTuple):
+    """An episode that is to be played."""
+
+    name: str
+    task: Task
+    seats: tuple[int, ...]
+    member: str
+    partner: Player | None
+
+
 @component
 class Episodes(Stage):
     """The stage in which a player plays episodes against the training partner.
@@ -161,12 +174,12 @@ class Episodes(Stage):
         )
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
-        async def play(planned: tuple[int, tuple[Task, tuple[int, ...]]]) -> dict[str, Any]:
-            number, (task, seats) = planned
-            name = f"{task.id}/{'self' if seats == BOTH else seats[0]}/{number}"
-            seating, seed = Seating.of(task, self.player, self.partner, seats), derive_seed(self.seed, name)
-            episode = await run_episode(name, task, seating, None, self.rules, seed)
-            return episode.record() | {"seats": list(seats)}
+        async def play(match: _Match) -> dict[str, Any]:
+            seating = Seating.of(match.task, self.player, match.partner, match.seats)
+            seed = derive_seed(self.seed, match.name)
+            episode = await run_episode(match.name, match.task, seating, None, self.rules, seed)
+            member = {"partner": match.member} if match.member else {}
+            return episode.record() | {"seats": list(match.seats)} | member
 
         records = await each(self.name, self._planned(), play, AT_ONCE)
         forfeited = sum(bool(record["forfeit"]) for record in records)
@@ -179,8 +192,13 @@ class Episodes(Stage):
         tokens = agent_prompt_tokens(self.tasks.tasks(), self.rules.max_turns, self.turn_tokens())
         answers = most_answers(self.tasks.tasks())
         own = sum(most_turns(self.rules, seat) + answers for seat in self.planned_seats())
-        others = len(self._planned()) * (self.rules.max_turns + 2 * answers) - own
-        return self.player.calls(own, tokens) + (self.partner.calls(others, tokens) if self.partner else [])
+        partners, turns = {}, Counter[str]()
+        for match in self._planned():
+            if match.partner:
+                partners[match.member] = match.partner
+                turns[match.member] += most_turns(self.rules, 1 - match.seats[0]) + answers
+        theirs = [calls for name, partner in partners.items() for calls in partner.calls(turns[name], tokens)]
+        return self.player.calls(own, tokens) + theirs
 
     def turn_tokens(self) -> float:
         """Estimate the tokens that a turn of these episodes takes in a prompt."""
@@ -192,12 +210,16 @@ class Episodes(Stage):
 
     def planned_seats(self) -> list[int]:
         """Return the seat of each side that the player will play."""
-        return [seat for _, (_, seats) in self._planned() for seat in seats]
+        return [seat for match in self._planned() for seat in match.seats]
 
     def all_sides(self) -> list[Side]:
         """Return the player's sides of the episodes in which no partner or server failed."""
         rows = (row for row in load_jsonl(self.folder / FILE) if not row["error"])
-        return [Side(Episode.from_record(row), seat) for row in rows for seat in row["seats"]]
+        return [
+            Side(Episode.from_record(row), seat, row.get("partner", ""))
+            for row in rows
+            for seat in row["seats"]
+        ]
 
     def sides(self, utterances: int | None = None) -> list[Side]:
         """Return the sides in which the player took a turn, until they hold `utterances` turns."""
@@ -208,10 +230,17 @@ class Episodes(Stage):
                 held += len(side.turns)
         return sides
 
-    def _planned(self) -> list[tuple[int, tuple[Task, tuple[int, ...]]]]:
+    def _planned(self) -> list[_Match]:
         seatings: list[tuple[int, ...]] = [(0,), (1,)] if self.partner else [BOTH]
-        matches = list(itertools.product(self.tasks.tasks(), seatings))
-        return _in_rounds(matches, self.count, derive_seed(self.seed, self.name))
+        places = list(itertools.product(self.tasks.tasks(), seatings))
+        matches = []
+        for number, (task, seats) in _in_rounds(places, self.count, derive_seed(self.seed, self.name)):
+            name = f"{task.id}/{'self' if seats == BOTH else seats[0]}/{number}"
+            member, partner = drawn(self.partner, derive_seed(self.seed, name))
+            if partner == self.player:  # A pool drew the player itself, so both sides are its own.
+                seats, partner = BOTH, None
+            matches.append(_Match(name, task, seats, member, partner))
+        return matches
 
 
 def most_turns(rules: EndRules, seat: int) -> int:

@@ -59,6 +59,10 @@ class Shuffled(Objective):
     def samples_once(self) -> bool:  # type: ignore[override]
         return self.objective.samples_once
 
+    @property
+    def past_checkpoints(self) -> int:
+        return self.objective.past_checkpoints
+
     def states(self) -> Sequence[Any]:
         return self.objective.states()
 

@@ -4,7 +4,7 @@ from socialexp.dialogue.casting import judge_for, live_partner
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.episodes import EndRules, run_episode
 from socialexp.dialogue.held_out import refuse_test_scenarios
-from socialexp.dialogue.parties import DialoguePolicy, Judge, ModelPlayer, Player, Seating
+from socialexp.dialogue.parties import DialoguePolicy, Judge, ModelPlayer, Player, Seating, drawn
 from socialexp.dialogue.state import Task
 from socialexp.dialogue.tasks import TaskSet
 from socialexp.errors import Failure, UserError
@@ -19,14 +19,14 @@ from socialexp.training.rl.validation import Metrics, Validation, ValidationSett
 
 @component
 class DialogueValidation(Validation):
-    """Validation by episodes against the training partner, scored by the training judge."""
+    """Validation by episodes against the validation partner, scored by the training judge."""
 
     headline = "goal"
 
     tasks: TaskSet
     policy: DialoguePolicy
     partner: Player | None
-    """The training partner. None means self-play."""
+    """None means self-play."""
     judge: Judge
     rules: EndRules
 
@@ -46,7 +46,7 @@ class DialogueValidation(Validation):
             settings=settings,
             tasks=data.validation,
             policy=clone.policy,
-            partner=live_partner(data, clone),
+            partner=live_partner(data, clone, data.validation_partner),
             judge=judge_for(data.judge, ("goal",)),
             rules=data.rules,
         )
@@ -62,14 +62,16 @@ class DialogueValidation(Validation):
 
     async def metrics(self, item: tuple[int, Task, int], model: ChatModel) -> Metrics:
         number, task, seat = item
-        # In self-play the policy answers for a failure in any seat.
-        scored = [seat] if self.partner else range(len(task.characters))
-        seating = Seating.of(task, ModelPlayer(model=model, policy=self.policy), self.partner, scored)
         seed = derive_seed("validation", number)
+        member, partner = drawn(self.partner, seed)
+        # In self-play the policy answers for a failure in any seat.
+        scored = [seat] if partner else range(len(task.characters))
+        seating = Seating.of(task, ModelPlayer(model=model, policy=self.policy), partner, scored)
         episode = await run_episode(task.id, task, seating, self.judge, self.rules, seed)
         if episode.error:
             raise Failure(episode.error)
-        return episode_metrics(episode, (seat,)) | {"forfeited": float(bool(episode.forfeit))}
+        metrics = episode_metrics(episode, (seat,)) | {"forfeited": float(bool(episode.forfeit))}
+        return metrics | {f"goal_{member}": metrics["goal"]} if member else metrics
 
     def calls(self, scorings: int) -> list[Calls]:
         episodes = scorings * self.settings.size

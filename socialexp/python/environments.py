@@ -10,6 +10,7 @@ from socialexp.dialogue.casting import Clone, judge_for, player_for
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.episodes import run_episode
 from socialexp.dialogue.parties import Player, Seating
+from socialexp.dialogue.partners import Panel, Past, Seated, members_of
 from socialexp.dialogue.policy import DirectPolicy
 from socialexp.dialogue.prompts import agent_messages
 from socialexp.dialogue.state import Dialogue, Task, Turn
@@ -137,7 +138,7 @@ class Environment(HoldsModels):
 
     def _play(self, match: Match, seed: int, turns: tuple[Turn, ...], caller: _Caller) -> Observation:
         benchmark = self._benchmark
-        partner = player_for(benchmark.partner, caller, benchmark.max_tokens)
+        _, partner = player_for(benchmark.partner, caller, benchmark.max_tokens).drawn(seed)
         seating = Seating.of(match.task, caller, partner, match.seats)
         judge, rules = judge_for(benchmark.judge), benchmark.rules
         try:
@@ -167,10 +168,14 @@ def environment(
         raise UserError(f"benchmark={benchmark.name} has no dialogues to play. Choose a game or SOTOPIA.")
     role = benchmark.partner.role
     if partner:
-        benchmark = replace(benchmark, partner=Clone(role=role, player=partner.player))
-    elif isinstance(benchmark.partner, Clone):
+        benchmark = replace(benchmark, partner=Seated(role=role, player=partner.player))
+    elif isinstance(benchmark.partner, Panel):
+        raise UserError(f"An environment has one partner at a time, so {role} cannot be a panel. Choose one.")
+    elif needy := [one for one in members_of(benchmark.partner) if isinstance(one, Clone | Past)]:
+        role = needy[0].role
         raise UserError(
-            f"{role}=clone needs a trained model. Pass one, as in partner=socialexp.load(FOLDER).agent, or "
+            f"{role}={needy[0].label()} needs a trained model. Pass one, as in "
+            f"partner=socialexp.load(FOLDER).agent, or "
             f"set {role} to self (you play both seats), rules, local or api."
         )
     return Environment(benchmark, config.values["seed"], Session(config))

@@ -20,6 +20,7 @@ from socialexp.dialogue.policy import DirectPolicy
 from socialexp.errors import Unreadable, UserError
 from socialexp.methods.credit.objective import SingleTurn
 from socialexp.methods.credit.stages import FILE
+from socialexp.methods.partners import with_clones
 from socialexp.methods.reinforcement import Shuffled
 from socialexp.methods.reward import known, unless_failed
 from socialexp.methods.social_r1.objective import ReasoningObjective
@@ -224,7 +225,9 @@ def reward_of(config: RunConfig, tokenizer: Any, run_dir: Path | None) -> Reward
     if not hasattr(tokenizer, "decode"):
         raise TypeError(f"tokenizer must be the policy's transformers tokenizer, and not {tokenizer!r}.")
     method = config.build("method")
-    rl = getattr(method.train(config.build("model"), config.values["seed"]).trained, "trained", None)
+    model, seed = config.build("model"), config.values["seed"]
+    method = with_clones(method, method, model, config.build("policy").dialogue, seed)
+    rl = getattr(method.train(model, seed).trained, "trained", None)
     objective: Any = rl.objective if isinstance(rl, Grpo) else None
     if isinstance(objective, Shuffled):
         objective = objective.objective

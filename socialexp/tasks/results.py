@@ -50,6 +50,8 @@ class Outcome:
     evaluation_before: Stage | None
     notes: Sequence[str] = ()
     """Caveats on the run as a whole, beside those of its stages."""
+    partners: Mapping[str, Any] | None = None
+    """What is known of each member, if the benchmark's partner is a panel."""
 
     def publish(self, run_dir: Path, usage: Usage) -> None:
         """Copy the stages' exports and trained weights to `run_dir`, and write its curves and results."""
@@ -72,6 +74,8 @@ class Outcome:
         results["code"] = _code_version(self.model, *policies)
         results["notes"] = self._notes(records)
         results["judges"] = _judges(chain)
+        if self.partners:
+            results["partners"] = self.partners
         if self.evaluation_before:
             before = records[self.evaluation_before.key]["figures"]
             metrics = self._estimates(before, run_dir / "before")["metrics"]

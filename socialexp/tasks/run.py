@@ -4,10 +4,12 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from socialexp.dialogue.partners import Panel
 from socialexp.evaluation.benchmark import Benchmark, Policy
 from socialexp.methods.method import Method, Training
+from socialexp.methods.partners import panel_record, with_clones
 from socialexp.methods.savoir.budgeted import BudgetedSurrogate
 from socialexp.models import cache
 from socialexp.models.chat import ChatModel
@@ -21,6 +23,8 @@ from socialexp.tasks.job import OneOrMore
 from socialexp.tasks.outputs import REPORT
 from socialexp.tasks.results import Outcome
 from socialexp.tasks.servers import plan_engines, try_servers
+
+T = TypeVar("T")
 
 
 @component
@@ -64,7 +68,15 @@ class TrainAndEvaluate(StagedTask):
 
     @functools.cached_property
     def training(self) -> Training:
-        return self.method.train(self.model, self.seed)
+        return self._with_clones(self.method).train(self.model, self.seed)
+
+    @functools.cached_property
+    def seated_benchmark(self) -> Benchmark:
+        """The benchmark, in which every clone has its player."""
+        return self._with_clones(self.benchmark).beside(self.training.start, self.policy)
+
+    def _with_clones(self, holder: T) -> T:
+        return with_clones(holder, self.method, self.model, self.policy.dialogue, self.seed)
 
     @functools.cached_property
     def evaluation(self) -> Stage:
@@ -77,9 +89,7 @@ class TrainAndEvaluate(StagedTask):
         return self._evaluation_of(self.training.start)
 
     def _evaluation_of(self, model: ChatModel) -> Stage:
-        return self.benchmark.beside(self.training.start, self.policy).evaluation(
-            model, self.policy, self.seed
-        )
+        return self.seated_benchmark.evaluation(model, self.policy, self.seed)
 
     @property
     def stages(self) -> list[Stage]:
@@ -121,6 +131,7 @@ class TrainAndEvaluate(StagedTask):
         usage = self.build()
         if runtime.current().ranks.is_main:
             data = getattr(self.method, "data", None)
+            partner = getattr(self.seated_benchmark, "partner", None)
             Outcome(
                 self.training.trained,
                 data,
@@ -128,6 +139,7 @@ class TrainAndEvaluate(StagedTask):
                 self.evaluation,
                 self.evaluation_before,
                 self.cost_notes,
+                panel_record(partner, self.training, data) if isinstance(partner, Panel) else None,
             ).publish(run_dir, usage)
 
 

@@ -11,6 +11,7 @@ policy:
 
 data:
   source: {clone: agreed, permute_items: true}
+  validation_partner: {seed: 102}  # a clone that neither training nor the test meets
 
 benchmark:
   repeats: 4

@@ -186,7 +186,7 @@ def _episode(view: View, number: int | str) -> Episode:
     return Episode(f"{task.id}/people/{number}", task, tuple(turns))
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=2)
 def _demonstrations(game: DealOrNoDeal, *_files: Path) -> list[Episode]:
     """Return each human dialogue once, merging the selections from its two participants' lines."""
     dialogues: dict[object, View] = {}

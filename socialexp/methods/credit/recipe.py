@@ -67,8 +67,10 @@ class CreditPipeline(BehaviourCloning, RlMethod):
         trained = clone = self.clone(model, seed)  # Step 1
         self._check_reward_model(clone)
         base = self.untrained(clone, model)
-        data = against_clone(self.data, ModelPlayer(model=clone, policy=self.policy))
+        agents = []
         for number in range(self.rounds):
+            agents.append(ModelPlayer(model=trained, policy=self.policy))
+            data = against_clone(self.data, *agents)
             trained = self._round(trained, base, data, derive_seed(seed, "round", number) if number else seed)
         return Training(start=clone, trained=trained)
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from socialexp.dialogue.actions import write_action
@@ -10,6 +10,7 @@ from socialexp.dialogue.casting import RulePlayer
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.episodes import EndRules
 from socialexp.dialogue.parties import Player
+from socialexp.dialogue.partners import PoolPlayer
 from socialexp.dialogue.sizes import TURN_TOKENS
 from socialexp.dialogue.state import Task, Turn
 from socialexp.methods.dialogue_stages import Side
@@ -32,6 +33,12 @@ class Cast:
     """The player that samples alternative utterances, if the rule credits any."""
     turn_tokens: float = unkeyed(TURN_TOKENS)
     """The tokens that a turn is expected to take in a prompt, for the cost plan."""
+
+    def against(self, member: str) -> "Cast":
+        """Return the cast whose rollouts are played by this member, if their partner is a pool."""
+        if not (self.players and isinstance(pool := self.players[1], PoolPlayer) and member):
+            return self
+        return replace(self, players=(self.players[0], pool.members[member] or self.players[0]))
 
     @property
     def needs_rules(self) -> bool:

@@ -33,7 +33,7 @@ Scope = Literal["dataset", "episode"]
 async def credit_row(side: Side, rule: CreditRule, cast: Cast, seed: int) -> dict[str, Any]:
     """Return the episode's record plus "seat" and "credit". On failure, "error" says why there is none."""
     runtime.current().check_stop()
-    row = side.episode.record() | {"seat": side.seat}
+    row = side.episode.record() | {"seat": side.seat} | ({"partner": side.partner} if side.partner else {})
     try:
         credits = await rule.assess(side, cast, derive_seed(seed, "credit", side.episode.id, side.seat))
     except Failure as failure:
@@ -74,10 +74,11 @@ class Credit(Stage):
         return counts | store_rows(folder / FILE, rows, lengths, "credit assignments", notes)
 
     async def _row(self, side: Side, rule: CreditRule) -> dict[str, Any]:
-        row = await credit_row(side, rule, self.cast, self.seed)
+        cast = self.cast.against(side.partner)
+        row = await credit_row(side, rule, cast, self.seed)
         seed = derive_seed(self.seed, "alternatives", side.episode.id, side.seat)
         try:
-            credits = [] if row["error"] else await rule.assess_alternatives(side, self.cast, seed)
+            credits = [] if row["error"] else await rule.assess_alternatives(side, cast, seed)
         except Failure as failure:
             return row | {"credit": [], "error": f"credit: {failure}"}
         return row | {"alternatives": [rule.entry(credit) for credit in credits]} if credits else row

@@ -1,12 +1,15 @@
 """A group is several episodes of one task and seat. The agent's tokens share their episode's advantage."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from socialexp.dialogue.casting import EXAMPLE
 from socialexp.dialogue.episodes import EndRules, play
-from socialexp.dialogue.parties import ModelPlayer, Player, Seating
+from socialexp.dialogue.parties import ModelPlayer, Player, Seating, drawn
+from socialexp.dialogue.partners import PastPlayer, PoolPlayer
 from socialexp.dialogue.policy import DirectPolicy
 from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.dialogue.tasks import TaskSet
@@ -18,7 +21,7 @@ from socialexp.methods.reward import known
 from socialexp.methods.utility import Utility
 from socialexp.models.messages import Reply
 from socialexp.models.roles import Role
-from socialexp.pipeline.component import Count, Positive, component
+from socialexp.pipeline.component import Count, Positive, Share, component
 from socialexp.pipeline.usage import Calls
 from socialexp.pipeline.work import together
 from socialexp.training.rl.live import LiveModel
@@ -27,8 +30,10 @@ from socialexp.training.rl.objective import Experience, Group, Objective, Sample
 
 @dataclass
 class Trajectory:
-    """The agent's replies in one episode, and the episode's outcome."""
+    """The agent's replies in one seat of an episode, and what came of them."""
 
+    partner: str = ""
+    """The name of its partner, if a pool drew it."""
     replies: list[Reply] = field(default_factory=list)
     forfeited: bool = False
     utility: float | None = None
@@ -63,50 +68,82 @@ class WholeEpisodes(Objective):
     tasks: TaskSet
     policy: DirectPolicy
     partner: Player | None
-    """The training partner. None means self-play, and the partner seat's turns are not trained on."""
+    """The training partner. None means self-play."""
     judge: Role
     rules: EndRules
     utility: Utility
     group_size: Count
     malformed_penalty: Positive = 0.1
+    both_seats: bool = False
+    partner_share: Share = 0.0
+
+    @property
+    def past_checkpoints(self) -> int:
+        return max((one.checkpoints for one in self._members() if isinstance(one, PastPlayer)), default=0)
 
     def states(self) -> list[tuple[Task, int]]:
         return self.tasks.pairs("both")
 
     async def experience(self, state: tuple[Task, int], sampler: Sampler, step: Step) -> Experience:
         live = LiveModel(sampler=sampler)
-        played = await together(
-            self._play(*state, live, number, step.seed) for number in range(self.group_size)
-        )
-        lowest = min(known(one.utility for one in played), default=0.0) - self.malformed_penalty
-        rewards = [lowest if one.forfeited else one.utility for one in played]
-        metrics = {
-            "reward": known(rewards),
-            "malformed": [float(one.forfeited) for one in played],
-            "failed": [float(reward is None) for reward in rewards],
-        }
-        # Each turn has a prompt of its own, so to the learner it is a group of one.
-        groups = [
-            Group([reply], [advantage], self.policy.temperature)
-            for one, advantage in zip(played, step.advantages(rewards), strict=True)
-            for reply in one.replies
-        ]
-        return Experience(groups, metrics, episodes=self.group_size)
+        episodes = await together(self._play(*state, live, number, step) for number in range(self.group_size))
+        groups, metrics = [], defaultdict(list)
+        # A seat's goals decide what it can earn, so its episodes are compared only with each other.
+        for seat in sorted({seat for episode in episodes for seat in episode}):
+            played = [episode[seat] for episode in episodes if seat in episode]
+            lowest = min(known(one.utility for one in played), default=0.0) - self.malformed_penalty
+            rewards = [lowest if one.forfeited else one.utility for one in played]
+            for one, reward, advantage in zip(played, rewards, step.advantages(rewards), strict=True):
+                # Each turn has a prompt of its own, so to the learner it is a group of one.
+                groups += [Group([reply], [advantage], self.policy.temperature) for reply in one.replies]
+                metrics["malformed"].append(float(one.forfeited))
+                metrics["failed"].append(float(reward is None))
+                metrics["reward"] += known([reward])
+                if one.partner:
+                    metrics[f"partner/{one.partner}"] += known([reward])
+        return Experience(groups, dict(metrics), episodes=self.group_size)
 
-    async def _play(self, task: Task, seat: int, live: LiveModel, number: int, seed: int) -> Trajectory:
-        agent = _Agent(live=live, policy=self.policy, number=number, trajectory=Trajectory())
-        seating = Seating.of(task, agent, self.partner or ModelPlayer(model=live, policy=self.policy), [seat])
-        trajectory = agent.trajectory
+    async def _play(
+        self, task: Task, seat: int, live: LiveModel, number: int, step: Step
+    ) -> dict[int, Trajectory]:
+        """Play one episode of a group, and return the trajectory of each seat that is trained."""
+        per_group = isinstance(self.partner, PoolPlayer) and self.partner.per_group
+        member, partner = drawn(self.partner, step.seed if per_group else derive_seed(step.seed, number))
+        trained = range(len(task.characters)) if self.both_seats and not partner else [seat]
+        if isinstance(partner, PastPlayer):
+            assert step.past
+            partner = ModelPlayer(model=step.past, policy=self.policy)
+        players = [partner or ModelPlayer(model=live, policy=self.policy)] * len(task.characters)
+        trajectories = {}
+        for own in trained:
+            agent = _Agent(live=live, policy=self.policy, number=number, trajectory=Trajectory(member))
+            players[own], trajectories[own] = agent, agent.trajectory
         with suppress(Failure):  # The partner's or the judge's, which leaves the episode without a utility.
-            ended = await play(Dialogue(task), seating, self.rules, seed)
-            trajectory.forfeited = bool(ended.forfeit)
-            if not ended.forfeit:
-                trajectory.utility = await self.utility.utility(ended, seat, self.judge)
-        return trajectory
+            ended = await play(Dialogue(task), Seating(tuple(players), tuple(trained)), self.rules, step.seed)
+            if ended.forfeit:
+                trajectories[ended.turns[-1].seat].forfeited = True
+                return trajectories
+            judged = range(len(players)) if self.partner_share else trained
+            found = await together(self.utility.utility(ended, one, self.judge) for one in judged)
+            utilities = dict(zip(judged, found, strict=True))
+            for own, trajectory in trajectories.items():
+                others = [utility for one, utility in utilities.items() if one != own]
+                trajectory.utility = utilities[own]
+                if self.partner_share:
+                    trajectory.utility += self.partner_share * (fmean(others) - utilities[own])
+        return trajectories
+
+    def _members(self) -> list[Player | None]:
+        return list(self.partner.members.values()) if isinstance(self.partner, PoolPlayer) else [self.partner]
 
     def calls(self, states: int) -> list[Calls]:
         episodes, judge = states * self.group_size, self.utility.judge(self.judge, 0)
-        return judged_play_calls(episodes, self.tasks.tasks(), self.rules, self.policy, self.partner, judge)
+        tasks, rules = self.tasks.tasks(), self.rules
+        calls = judged_play_calls(episodes, tasks, rules, self.policy, self.partner, judge)
+        if self.partner_share or (self.both_seats and None in self._members()):
+            # The other seat is judged too.
+            calls += judged_play_calls(episodes, tasks, rules, self.policy, None, judge)
+        return calls
 
     def example_calls(self) -> Iterator[ExampleCall]:
         yield self.judge, lambda model: self.utility.judge(model, 0).score(EXAMPLE)

@@ -19,7 +19,7 @@ from socialexp.methods.reinforcement import GroupSize, RlMethod
 from socialexp.methods.utility import Utility
 from socialexp.methods.validation import DialogueValidation
 from socialexp.models.chat import ChatModel
-from socialexp.pipeline.component import Positive, component
+from socialexp.pipeline.component import Positive, Share, component
 
 
 @component
@@ -33,6 +33,10 @@ class EpisodeGrpo(BehaviourCloning, RlMethod):
     """The GRPO group size: how many episodes are played of each task and seat."""
     malformed_penalty: Positive = 0.1
     """How far below its group's lowest reward an episode with an unreadable or cut-off turn is scored."""
+    both_seats: bool = False
+    """Whether an episode against itself trains both seats, each on its own utility."""
+    partner_share: Share = 0.0
+    """The share of the reward that is the partner's utility, and not the agent's own."""
 
     def train(self, model: ChatModel, seed: int) -> Training:
         clone, data = self.clone(model, seed), self.data  # Step 1
@@ -47,6 +51,8 @@ class EpisodeGrpo(BehaviourCloning, RlMethod):
             utility=self.credit,
             group_size=self.group_size,
             malformed_penalty=self.malformed_penalty,
+            both_seats=self.both_seats,
+            partner_share=self.partner_share,
         )
         validation = DialogueValidation.of(self.validation, data, agent)  # Step 4
         return Training(start=clone, trained=self.reinforced(clone, objective, seed, validation))

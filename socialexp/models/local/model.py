@@ -83,7 +83,7 @@ class LocalModel(LocalSettings):
         return self.attempts if request.temperature else 1  # Greedy decoding would only repeat itself.
 
     async def generate(self, request: Request) -> Reply:
-        [reply] = await trial.watched(self, await self._generator()).sample(request, 1)
+        [reply] = await trial.watched(self, await self.sampler()).sample(request, 1)
         return reply
 
     async def rate(self, messages: Sequence[Message], scales: Mapping[str, Scale]) -> dict[str, Rating]:
@@ -98,7 +98,7 @@ class LocalModel(LocalSettings):
         labels = [str(value) for value in values]
 
         async def fetch() -> list[float]:
-            shares, prompt_tokens = await (await self._generator()).choose(request, labels)
+            shares, prompt_tokens = await (await self.sampler()).choose(request, labels)
             self.count(Reply("", prompt_tokens=prompt_tokens))
             return shares
 
@@ -126,7 +126,8 @@ class LocalModel(LocalSettings):
         if self._keeps_replies:
             await super()._store(key, answer)
 
-    async def _generator(self) -> "Decoder | ServedModel":
+    async def sampler(self) -> "Decoder | ServedModel":
+        """Return what generates its replies in this stage, with no reply cache in between."""
         if not self.engine:
             return self._decoder()
         from socialexp.models.local.vllm.served import served
@@ -134,11 +135,14 @@ class LocalModel(LocalSettings):
         return await served(self, self._weights_identity())
 
     def _decoder(self) -> "Decoder":
-        from socialexp.models.local import loading
-
         key = ("decoder", self._weights_identity(), self.dtype, devices.resolve(self.device))
-        shared = runtime.current().shared(key, lambda: loading.decoder(self, loading.load_frozen(self)))
-        return shared.for_role(self.thinking, self.context)
+        return runtime.current().shared(key, self.new_decoder).for_role(self.thinking, self.context)
+
+    def new_decoder(self) -> "Decoder":
+        """Load the model into a decoder that no role shares."""
+        from socialexp.models.local import frozen, loading
+
+        return loading.decoder(self, frozen.load(self))
 
 
 def _without_engine(model: LocalModel) -> LocalModel:

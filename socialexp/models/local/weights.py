@@ -73,6 +73,11 @@ class Weights:
         shapes = _shapes(self.adapter.folder / ADAPTER_WEIGHTS) if self.adapter else {}
         return next((name for name in sorted(shapes) if _EMBEDDINGS.search(name)), None)
 
+    def leaves_base_alone(self) -> bool:
+        """Return whether the adapter holds only LoRA's own matrices, and no tensor of the base model."""
+        shapes = _shapes(self.adapter.folder / ADAPTER_WEIGHTS) if self.adapter else {}
+        return all(".lora_" in name for name in shapes)
+
     def unembedded_tokens(self, vocabulary: int) -> list[str]:
         """Return the tokens that an adapter's tokenizer adds and a prompt can hold, but no weights embed."""
         path = self.tokenizer.folder / "tokenizer.json"

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from socialexp.errors import UserError
@@ -32,9 +32,13 @@ def policy(model: LocalModel, settings: GrpoSettings) -> LoadedModel:
     return LoadedModel("the policy", model.device, memory)
 
 
-def frozen(components: Iterable[Any]) -> list[LoadedModel]:
-    """Return the reward models and local chat models among these. Roles with equal weights share one copy."""
+def frozen(components: Iterable[Any], past: Sequence[LocalModel] = ()) -> list[LoadedModel]:
+    """Return the reward models and local chat models among these, and the checkpoints that are loaded.
+
+    Roles with equal weights share one copy, and adapters share their base model.
+    """
     found: dict[Hashable, LoadedModel] = {}
+    chatting: dict[Hashable, LocalModel] = {}
     for part in components:
         if isinstance(part, RewardModel):
             memory = sizing.reward_model(sizing.shape_of(part.model), part.model, part.settings.head)
@@ -42,10 +46,17 @@ def frozen(components: Iterable[Any]) -> list[LoadedModel]:
             found[part.key, device] = LoadedModel("the reward model", device, memory)
         elif isinstance(part, LocalModel) and part.decodes_here:
             weights = (part.name, part.revision, part.trained and part.trained.key, part.dtype)
-            name = "the policy's frozen copy" if part.role == "model" else part.role
-            loaded = LoadedModel(name, part.device, sizing.chat_model(sizing.shape_of(part), part))
-            found.setdefault((weights, devices.resolve(part.device)), loaded)
-    return list(found.values())
+            chatting.setdefault((weights, devices.resolve(part.device)), part)
+    loaded, bases = list(found.values()), set[Hashable]()
+    for model in (*chatting.values(), *(one for one in past if one.decodes_here)):
+        memory = sizing.chat_model(sizing.shape_of(model), model)
+        if (start := model.known_files()) and (model.lora if model.trained else start.adapter):
+            if (base := (start.base.identity(), model.dtype, devices.resolve(model.device))) in bases:
+                memory = replace(memory, resting=memory.resting - model.weight_bytes())
+            bases.add(base)
+        name = "the policy's frozen copy" if model.role == "model" else model.role
+        loaded.append(LoadedModel(name, model.device, memory))
+    return loaded
 
 
 def servers(model: LocalModel) -> list[LoadedModel]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
+from socialexp.models.chat import ChatModel
 from socialexp.models.messages import Reply, Request
 from socialexp.pipeline.component import component
 from socialexp.pipeline.usage import Calls
@@ -42,6 +43,8 @@ class Step:
     """The seed for this state in this step. It does not depend on the rank."""
     rule: AdvantageRule = DEFAULT_RULE
     """The run's `method.grpo.advantage`."""
+    past: ChatModel | None = None
+    """One of the policy's earlier checkpoints, if the objective asks for `past_checkpoints`."""
 
     def advantages(self, rewards: Sequence[float | None]) -> list[float | None]:
         """Return one group's advantages under the run's rule. A failed reward (None) stays None."""
@@ -81,6 +84,11 @@ class Objective(ABC):
     """
     is_control: ClassVar[bool] = False
     """Whether it is meant to teach nothing. `keep_best` then chooses among trained checkpoints only."""
+
+    @property
+    def past_checkpoints(self) -> int:
+        """How many evenly spaced checkpoints of the policy to keep, for `Step.past`."""
+        return 0
 
     @abstractmethod
     def states(self) -> Sequence[Any]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from socialexp.errors import Failure
@@ -13,6 +13,7 @@ from socialexp.training.engine.loop import batch_at
 from socialexp.training.rl.live import Tallied
 from socialexp.training.rl.micro_batches import GroupPass, into_passes, token_count, usable
 from socialexp.training.rl.objective import Experience, Group, Objective, Sampler, Step
+from socialexp.training.rl.past import PastPolicies
 from socialexp.training.rl.settings import GrpoSettings
 
 
@@ -33,6 +34,7 @@ class Collector:
     states: Sequence[Any]
     settings: GrpoSettings
     seed: int
+    past: PastPolicies | None = None
 
     async def samples(self, step: int, sampler: Sampler) -> Samples:
         """Return a step's samples. Each place in its batch is refilled until it has signal, up to the limit.
@@ -42,10 +44,11 @@ class Collector:
         places = runtime.current().ranks.share(range(self.settings.states_per_step))
         kept: dict[int, Experience | None] = {}
         drawn: list[Experience | None] = []
+        begun = Step(step, self.settings.steps, 0, self.settings.advantage, self.past and self.past.at(step))
         for refill in range(self.settings.refills + 1):
             states, seed = self._batch(step, refill)
             found = await together(
-                self._experience(states[place], sampler, step, derive_seed(seed, step, place))
+                self._experience(states[place], sampler, replace(begun, seed=derive_seed(seed, step, place)))
                 for place in places
             )
             drawn += found
@@ -67,8 +70,7 @@ class Collector:
         seed = derive_seed(self.seed, "refill", refill) if refill else self.seed
         return batch_at(self.states, step, self.settings.states_per_step, seed), seed
 
-    async def _experience(self, state: Any, sampler: Sampler, index: int, seed: int) -> Experience | None:
-        step = Step(index, self.settings.steps, seed, self.settings.advantage)
+    async def _experience(self, state: Any, sampler: Sampler, step: Step) -> Experience | None:
         try:
             return await self.objective.experience(state, Tallied(sampler), step)
         except Failure:

@@ -12,6 +12,7 @@ from socialexp.pipeline.usage import Calls
 from socialexp.training.engine.stage import TrainingStage
 from socialexp.training.rl import memory
 from socialexp.training.rl.objective import Objective
+from socialexp.training.rl.past import PastPolicies, as_past
 from socialexp.training.rl.settings import GrpoSettings
 from socialexp.training.rl.validation import Scorings, Validation
 
@@ -38,7 +39,11 @@ class Grpo(TrainingStage):
         """Return all that this stage keeps on a device. It counts only what no micro-batch size can lower."""
         others = list(self.components())
         others.remove(self.model)  # Only once: as a clone partner, the same model is loaded a second time.
-        return [memory.policy(self.model, self.settings), *memory.frozen(others)]
+        past = min(self.objective.past_checkpoints, self.settings.staleness + 1)
+        return [
+            memory.policy(self.model, self.settings),
+            *memory.frozen(others, [as_past(self.model)] * past),
+        ]
 
     def _check_staleness(self) -> None:
         if runtime.current().trainer.zero_stage == 3:
@@ -61,7 +66,9 @@ class Grpo(TrainingStage):
         memory.set_aside(self.loaded_models())
         if not (states := self.objective.states()):
             raise UserError("rl has no states to train on. Raise data.limit, or use other data.")
-        collector = Collector(self.objective, states, self.settings, self.seed)
+        count = self.objective.past_checkpoints
+        past = PastPolicies(self.model, count, self.settings, self.seed, folder) if count else None
+        collector = Collector(self.objective, states, self.settings, self.seed, past)
         scorings = Scorings(self.validation, folder, self.objective.is_control) if self.validation else None
         kind = LookaheadTrainer if self.settings.staleness else GrpoTrainer
         result = weights.policy_folder(self.model, folder)

@@ -89,7 +89,10 @@ class GrpoTrainer(loop.TrainingLoop[Samples]):
                     each.reference = each.log_probs(policy)
 
     async def review(self, step: int, guard: loop.Guard) -> None:
-        """Validate the live weights if that is due, and retire the adapters of the steps up to this one."""
+        """Keep or validate the live weights if that is due, and retire the adapters of the steps so far."""
+        if (past := self._collector.past) and step in past.saved_at:
+            weights.save(self.optimizer, self._model, past.folder(step))
+            runtime.current().ranks.barrier()
         if self._scorings and self._scorings.due(step, self.total):
             with trial.occasion("validation", len(self._scorings.validation.steps(self.total))):
                 async with guard():
@@ -114,6 +117,8 @@ class GrpoTrainer(loop.TrainingLoop[Samples]):
                 observations[name] += values
         metrics = {name: statistics.fmean(values) for name, values in observations.items() if values}
         metrics["failed_states"] = counts["failed_states"]
+        if counts["episodes_played"]:
+            metrics["episodes"] = counts["episodes_played"]
         metrics["signal"] = counts["groups_with_signal"] / max(counts["groups"], 1)
         metrics |= {name: counts[name] for name in ("refills", "unfilled") if name in counts}
         if not counts["groups_with_signal"]:

@@ -1,0 +1,118 @@
+"""The partners that a method itself makes, and those that its training has met."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import pydantic
+
+from socialexp.dialogue.casting import Clone, player_for
+from socialexp.dialogue.data import DialogueData
+from socialexp.dialogue.parties import DialoguePolicy, ModelPlayer, Player
+from socialexp.dialogue.partners import Panel, members_of
+from socialexp.errors import UserError
+from socialexp.methods.dialogue_stages import Demonstrations
+from socialexp.methods.method import Method, Training
+from socialexp.methods.validation import DialogueValidation
+from socialexp.models.chat import ChatModel
+from socialexp.models.roles import Role, SelfPlay
+from socialexp.pipeline.component import parts
+from socialexp.pipeline.stages import Stage, in_order
+
+T = TypeVar("T")
+
+
+def with_clones(holder: T, method: Method, model: ChatModel, policy: DialoguePolicy, seed: int) -> T:
+    """Return a component in which every clone of another seed, or of other data, has its player.
+
+    Each is the model that `method` starts RL from under that seed, so its stages are those of any such run.
+    """
+
+    def seated(clone: Clone) -> Clone:
+        if not clone.is_other or clone.player:
+            return clone
+        other = _cloning(method, clone).train(model, seed if clone.seed is None else clone.seed).start
+        return replace(clone, player=ModelPlayer(model=other, policy=policy))
+
+    return _each_clone(holder, seated)
+
+
+def _cloning(method: Any, clone: Clone) -> Method:
+    """Return the method with the clone's data, and with no partner that would need a clone in turn."""
+    if not isinstance(data := getattr(method, "data", None), DialogueData):
+        raise UserError(
+            f"{clone.role} is a clone of another seed or of other data, and method={method.name} clones no "
+            "dialogues. Train one with method=cloning, and name its run's folder."
+        )
+    try:
+        source = replace(data.source, **clone.source)
+    except pydantic.ValidationError as error:
+        problem = error.errors()[0]
+        raise UserError(
+            f"{clone.role}.source.{problem['loc'][0]} does not suit data.source: {problem['msg'].lower()}."
+        ) from None
+    alone = replace(data, source=source, partner=Clone(role=data.partner.role), validation_partner=None)
+    return replace(method, data=alone)
+
+
+def _each_clone(value: Any, change: Callable[[Clone], Clone]) -> Any:
+    """Return `value` with each clone in it changed. Whatever holds no changed clone stays the same object."""
+    if isinstance(value, Clone):
+        return change(value)
+    held: dict[Any, Any] = {}
+    if dataclasses.is_dataclass(value) and not isinstance(value, Stage):
+        held = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif isinstance(value, Mapping):
+        held = dict(value)
+    changed = {name: new for name, old in held.items() if (new := _each_clone(old, change)) is not old}
+    if not changed:
+        return value
+    return held | changed if isinstance(value, Mapping) else replace(value, **changed)
+
+
+def panel_record(panel: Panel, training: Training, data: Any) -> dict[str, dict[str, Any]]:
+    """Return each member's label, and whether training played it, or `keep_best` chose a checkpoint by it.
+
+    It is read off the finished stages, so a partner is known by its weights, under whatever name.
+    """
+    stages = in_order([part for part in parts(training.trained) if isinstance(part, Stage)])
+    used = [part for stage in stages if not isinstance(stage, Demonstrations) for part in parts(stage)]
+    validations = [part for part in used if isinstance(part, DialogueValidation)]
+    choosing = [part for part in validations if part.settings.keep_best]
+    trained = _identities(part for part in used if not isinstance(part, DialogueValidation))
+    validated = _identities(choosing)
+    if isinstance(data, DialogueData) and training.trained is not training.start:
+        trained += filter(_is_self, members_of(data.partner))
+        if choosing:
+            validated += filter(_is_self, members_of(data.validation_partner or data.partner))
+
+    def among(member: Role, met: list[Any]) -> bool:
+        if _is_self(member):
+            return any(map(_is_self, met))
+        return _identity(player_for(member, None)) in met
+
+    return {
+        name: {
+            "label": member.label(),
+            "trained_against": among(member, trained),
+            "validated_against": among(member, validated),
+        }
+        for name, member in panel.present.items()
+    }
+
+
+def _is_self(role: Any) -> bool:
+    return isinstance(role, SelfPlay)
+
+
+def _identities(components: Iterable[Any]) -> list[Any]:
+    """Return the identities of the players in these components, short of any stage."""
+    found = [part for part in components if not isinstance(part, Stage)]
+    for each in found:
+        found += (part for part in parts(each) if not isinstance(part, Stage))
+    return [_identity(part) for part in found if isinstance(part, Player)]
+
+
+def _identity(player: Player) -> Any:
+    return player.model.identity() if isinstance(player, ModelPlayer) else player
