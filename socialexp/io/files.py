@@ -24,10 +24,21 @@ def check_size(path: Path, max_bytes: int = MAX_BYTES) -> None:
         raise UserError(f"{path} is over the limit of {max_bytes // 1024**2} MiB. Split it.")
 
 
+def read_bytes(path: Path) -> bytes:
+    with _reading(path, MAX_BYTES):
+        return path.read_bytes()
+
+
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
+    with _reading(path, max_bytes):
+        return path.read_text(encoding="utf-8-sig")
+
+
+@contextmanager
+def _reading(path: Path, max_bytes: int) -> Iterator[None]:
     try:
         check_size(path, max_bytes)
-        return path.read_text(encoding="utf-8-sig")
+        yield
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UserError(f"{path}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
@@ -121,7 +132,12 @@ def load_json(path: Path) -> dict[str, Any]:
 
 def load_jsonl(path: Path) -> list[dict[str, Any]]:
     """Read the records that `write_jsonl` stored, checking and removing their format version."""
-    return [_unstamp(record, path) for _, record in numbered_jsonl(path)]
+    return list(stream_jsonl(path))
+
+
+def stream_jsonl(path: Path) -> Iterator[dict[str, Any]]:
+    """Yield the records of `load_jsonl` one by one. To keep them all costs more than to parse them."""
+    return (_unstamp(record, path) for _, record in numbered_jsonl(path))
 
 
 def append_json(path: Path, record: Mapping[str, Any]) -> int:
@@ -142,4 +158,5 @@ def _unstamp(record: Any, path: Path) -> dict[str, Any]:
     if not isinstance(record, dict):
         raise UserError(f"{path} holds no JSON object, so socialexp did not write it. Check the path.")
     check_format(record, path)
-    return {key: value for key, value in record.items() if key != "format"}
+    del record["format"]
+    return record

@@ -1,6 +1,7 @@
 """CSV sheets as people and spreadsheets save them. Every cell is text, whatever it looks like."""
 
 import csv
+import functools
 import io
 import math
 import re
@@ -32,6 +33,7 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+@functools.lru_cache(maxsize=1024)  # Every record of a file repeats its headings.
 def column_name(header: str) -> str:
     """Normalise a heading, so that "Option A", " option-a " and "OPTION_A" all give "option_a"."""
     return "_".join(re.findall(r"[^\W_]+", folded(header)))

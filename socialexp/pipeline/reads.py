@@ -90,7 +90,9 @@ def _readers(frame: FrameType | None) -> set[str]:
         module = _module_of(frame)
         if module.startswith(("importlib._", "_frozen_importlib")):
             return modules
-        if module.partition(".")[0] != "socialexp":
+        if (package := module.partition(".")[0]) in sys.stdlib_module_names:
+            pass
+        elif package != "socialexp":
             modules.add(module)
             owner = frame.f_globals.get(frame.f_code.co_qualname.partition(".")[0])
             if isinstance(owner, type) and "__pydantic_config__" in vars(owner):

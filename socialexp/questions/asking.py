@@ -104,7 +104,8 @@ class Voting:
             return Asking(order, reply, choice)
 
         try:
-            askings = await together(once(*pair) for pair in self._requests(policy, item, seed))
+            votes = [once(*pair) for pair in self._requests(policy, item, seed)]
+            askings = await together(votes) if len(votes) > 1 else [await votes[0]]
         except Failure as failure:
             return Asked(item, error=str(failure))
         return Asked(item, askings, self.score(item, [asking.choice for asking in askings]))

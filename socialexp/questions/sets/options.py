@@ -37,12 +37,12 @@ def split_lettered(text: str) -> tuple[str, ...]:
 
 def answer_index(answer: str, options: Sequence[str]) -> int:
     """Return the option that a letter, a text or both name. Raises `ValueError` unless exactly one fits."""
-    answer = answer.strip()
+    answer, plain = answer.strip(), folded(answer)
     found = {i for i, option in enumerate(options) if option == answer}
-    found = found or {i for i, option in enumerate(options) if folded(option) == folded(answer)}
-    for index, (letter, option) in enumerate(zip(LETTERS, options, strict=False)):
-        mark = re.match(rf"\(?{letter}(?:\s?[.):、。]\s*|$)", folded(answer), re.I)
-        if mark and mark.string[mark.end() :] in ("", folded(option)):
+    found = found or {i for i, option in enumerate(options) if folded(option) == plain}
+    if mark := re.match(r"\(?([a-z])(?:\s?[.):、。]\s*|$)", plain):
+        index = LETTERS.index(mark[1].upper())
+        if index < len(options) and plain[mark.end() :] in ("", folded(options[index])):
             found.add(index)
     if len(found) > 1:
         letters = " or ".join(LETTERS[index] for index in sorted(found))

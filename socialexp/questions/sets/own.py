@@ -1,6 +1,8 @@
 """Questions from a table: CSV, JSON Lines, a JSON list or Parquet."""
 
+import functools
 import glob
+import hashlib
 import tempfile
 from dataclasses import field, replace
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import Any, ClassVar, Literal
 
 from socialexp.errors import UserError
 from socialexp.io.entries import placed_records
-from socialexp.io.files import check_size
+from socialexp.io.files import read_bytes
 from socialexp.io.sheets import column_name, read_sheet
 from socialexp.pipeline.component import component
 from socialexp.questions.item import Item, QuestionSet
@@ -31,17 +33,25 @@ class QuestionFile(QuestionSet):
     def load(self) -> list[Item]:
         if self.path is None:
             raise UserError("Give your file of questions as benchmark.path (for training, data.path).")
-        return [replace(item, language=self.language) for item in read_questions(self.path, self.columns)]
+        return read_questions(self.path, self.columns, self.language)
 
 
-def read_questions(path: Path, columns: Columns) -> list[Item]:
+def read_questions(path: Path, columns: Columns, language: str = "en") -> list[Item]:
+    """Return a file's questions. A job asks for them several times, so they are kept until it changes."""
+    if path.suffix.lower() not in SUFFIXES:
+        raise UserError(f"{path} should end in {', '.join(SUFFIXES)}. Save a spreadsheet as CSV (UTF-8).")
+    return list(_questions(path, columns, language, hashlib.sha256(read_bytes(path)).digest()))
+
+
+@functools.lru_cache(maxsize=2)  # A training set and a test set.
+def _questions(path: Path, columns: Columns, language: str, checksum: bytes) -> list[Item]:
     records = _records(path, columns)
     if not records:
         raise UserError(f"{path} holds no questions.")
     items = []
     for number, (place, record) in enumerate(records, 1):
         try:
-            items.append(_item(record, columns, f"question {number}"))
+            items.append(_item(record, columns, f"question {number}", language))
         except ValueError as error:
             raise UserError(f"{place}: {error}.") from None
 
@@ -59,7 +69,7 @@ def _own_id(value: Any) -> str:
     return str(value) if isinstance(value, list | dict) else text_of(value, "id")
 
 
-def _item(record: Record, columns: Columns, name: str) -> Item:
+def _item(record: Record, columns: Columns, name: str, language: str) -> Item:
     story, question = columns.text("story", record), columns.text("question", record)
     if not question:
         raise ValueError("the question is empty")
@@ -75,6 +85,7 @@ def _item(record: Record, columns: Columns, name: str) -> Item:
         options=options,
         answer=answer_index(columns.text("answer", record), options),
         categories={"category": " ".join(category.lower().split())} if category else {},
+        language=language,
         distracted_story=text_of(record.get("distracted_story"), "distracted_story") or None,
     )
 
@@ -82,8 +93,6 @@ def _item(record: Record, columns: Columns, name: str) -> Item:
 def _records(path: Path, columns: Columns) -> list[tuple[str, Record]]:
     """Return each record as (location for error messages, record)."""
     suffix = path.suffix.lower()
-    if suffix not in SUFFIXES:
-        raise UserError(f"{path} should end in {', '.join(SUFFIXES)}. Save a spreadsheet as CSV (UTF-8).")
     if suffix in (".csv", ".tsv"):
         expected = (
             f"the columns `{columns.question or 'question'}` and `{columns.answer or 'answer'}` "
@@ -114,7 +123,6 @@ def _parquet(path: Path) -> list[dict[str, Any]]:
 
     datasets.disable_progress_bars()
     try:
-        check_size(path)
         with tempfile.TemporaryDirectory() as scratch:
             return datasets.Dataset.from_parquet(glob.escape(str(path)), cache_dir=scratch).to_list()
     except (OSError, ValueError, datasets.exceptions.DatasetsError) as error:
