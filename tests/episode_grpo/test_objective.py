@@ -1,12 +1,15 @@
 """Whole episodes as a group, with advantages worked out by hand."""
 
 import asyncio
+import re
+from dataclasses import replace
 
 import pytest
 
 from socialexp.dialogue.episodes import EndRules
 from socialexp.dialogue.games.bargain.tasks import Bargain
 from socialexp.dialogue.parties import JudgeRole, Player
+from socialexp.dialogue.partners import PoolPlayer
 from socialexp.dialogue.policy import DirectPolicy
 from socialexp.dialogue.state import Turn
 from socialexp.errors import Failure
@@ -50,6 +53,19 @@ class Scripts:
         return [Reply(line, cut_off=line == "endless")]
 
 
+class Replies:
+    """A sampler that answers the number that it has heard, or silence, with the next of its replies to it."""
+
+    def __init__(self, replies):
+        self.replies = replies
+
+    async def sample(self, request, count):
+        line = self.replies["".join(re.findall(r'"(\d)"', request.messages[-1]["content"]))].pop(0)
+        return [Reply(line, cut_off=line == "endless")]
+
+
+HALF = 0.5**0.5
+"""How far each of two unequal rewards lies from their mean, in standard deviations."""
 OBJECTIVE = WholeEpisodes(
     tasks=Bargain(split="train"),
     policy=DirectPolicy(temperature=0.7),
@@ -98,3 +114,23 @@ def test_the_control_deals_whole_episodes_rewards_out():
         assert [found[line] for line in "abc"] == [found[line] for line in "129"]
         best.add(max("abc", key=found.get))
     assert best == set("abc")
+
+
+def test_self_play_can_train_both_seats_each_against_its_own_group():
+    both = replace(OBJECTIVE, partner=None, both_seats=True, rules=EndRules(max_turns=2), group_size=2)
+    found = experience(Replies({"": ["1", "5"], "1": ["9"], "5": ["3"]}), both)
+    assert advantage_of(found) == pytest.approx({"1": -HALF, "5": HALF, "9": HALF, "3": -HALF}, abs=1e-3)
+    assert found.episodes == 2
+    # The forfeit is the second seat's, and says nothing of the first.
+    found = experience(Replies({"": ["1", "5"], "1": ["9"], "5": ["endless"]}), both)
+    assert advantage_of(found) == pytest.approx({"1": 0, "5": None, "9": HALF, "endless": -HALF}, abs=2e-3)
+
+
+@pytest.mark.parametrize("per_group", [False, True])
+def test_a_pool_draws_by_weight_for_each_episode_or_group(per_group):
+    pool = PoolPlayer(members={"a": Echo(), "b": Echo()}, weights={"a": 3, "b": 1}, per_group=per_group)
+    objective = replace(OBJECTIVE, partner=pool, rules=EndRules(max_turns=1), group_size=2)
+    groups = [experience(Replies({"": ["4", "4"]}), objective, seed).metrics for seed in range(200)]
+    assert sum(len(metrics.get("partner/a", ())) for metrics in groups) / 400 == pytest.approx(0.75, abs=0.08)
+    assert any({"partner/a", "partner/b"} <= metrics.keys() for metrics in groups) != per_group
+    assert {reward for metrics in groups for reward in metrics.get("partner/b", ())} == {0.4}

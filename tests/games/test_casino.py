@@ -71,6 +71,41 @@ def test_walking_away_ends_it_with_five_each(text):
     assert Casino.over(dialogue.before(2)) and figures(Casino, dialogue, 1) == NO_DEAL
 
 
+def against_script(line, seat):
+    """The game in which one seat says the same line at every turn."""
+    dialogue = said(TASK)
+    while not EndRules(max_turns=24).ending(dialogue):
+        turn = (
+            read_action(line, seat)
+            if dialogue.next_seat == seat
+            else Casino.scripted_turn(dialogue, 0, False)
+        )
+        assert turn.seat == seat or not Casino.complaint(dialogue, turn)
+        dialogue = dialogue.add(turn)
+    return dialogue
+
+
+@pytest.mark.parametrize("seat", [0, 1])
+def test_the_script_takes_every_offer_from_its_floor_up_and_walks_away_from_the_others(seat):
+    values = TASK.game["values"][1 - seat]
+    for share in itertools.product(range(4), repeat=3):
+        ended = against_script("[submit] food={} water={} firewood={}".format(*share), seat)
+        left = sum((3 - taken) * value for taken, value in zip(share, values, strict=True))
+        expected = ("deal", left) if left >= 18 else ("walked away", 5)
+        assert (Casino.outcome(ended), figures(Casino, ended, 1 - seat)["points"]) == expected
+
+
+def test_the_script_concedes_to_its_floor_and_no_further():
+    talk = against_script("Hm.", 0)
+    asked = [
+        figures(Casino, talk.before(at).add(read_action("[accept]", 0)), 1)["points"]
+        for at in range(4, 24, 2)
+    ]
+    assert asked == [27, 23, 23, 19, 19, 19, 19, 19, 19, 19]  # Firewood is worth 5 to it, and food 4.
+    rejected = said(TASK, "[submit] food=0 water=0 firewood=0", (0, "[reject]"))
+    assert "[accept]" not in Casino.scripted_turn(rejected, 0, False).text
+
+
 def test_any_turns_may_be_left_out():
     turns = list(enumerate(["Hi.", OFFER, f"[reject] {GREEDY}", "[accept]", "[accept]", "[walk away]"]))
     for size in range(len(turns) + 1):

@@ -62,7 +62,6 @@ def test_people_are_no_reference_under_another_judge(made_data):
     [
         (["method=sotopia_rl"], "train_judge=rules can rate utterances only in bargain.*credit=uniform"),
         (["method=lhrl_vgr", "train_judge=api"], "teacher=rules .*teacher=api"),
-        (["method=cloning", "partner=rules"], "partner=rules needs a scripted player.*partner=clone"),
         (["method=savoir", "method.credit.weights.knowledge=1"], "scores only goal"),
         (["method=cloning", "data.validation.split=train"], "also in data.validation"),
     ],
@@ -70,6 +69,11 @@ def test_people_are_no_reference_under_another_judge(made_data):
 def test_what_rules_cannot_do_is_refused_before_any_work(game, overrides, complaint, made_data, server):
     with pytest.raises(UserError, match=complaint):
         build(*overrides, "model=nano", f"data={game}", f"benchmark={game}").check()
+
+
+def test_a_game_without_a_script_has_none_for_a_panel_either(made_data):
+    with pytest.raises(UserError, match=r"partner.members.own=rules needs a scripted player.*own=clone"):
+        build("method=none", "benchmark=dealornodeal", "partner=panel", "+partner.members.own=rules").check()
 
 
 @pytest.mark.parametrize("choice", ["credit=uniform", "train_judge=api"])

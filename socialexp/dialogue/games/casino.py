@@ -18,7 +18,7 @@ from socialexp.dialogue.games.casino_files import (
     Negotiation,
     read_negotiations,
 )
-from socialexp.dialogue.games.shares import Counts, read_share, rest, split_scores, write_share
+from socialexp.dialogue.games.shares import Counts, points, read_share, rest, split_scores, write_share
 from socialexp.dialogue.parties import Scores
 from socialexp.dialogue.rules import Scales
 from socialexp.dialogue.state import Dialogue, Task, Turn
@@ -27,6 +27,10 @@ from socialexp.pipeline.component import component
 
 FILES = {"train": "casino_train.json", "validation": "casino_valid.json", "test": "casino_test.json"}
 NO_DEAL = 5
+DEMANDS = (24, 24, 22, 20, 18)
+"""The points, of 36, that the script asks for in each of its turns. The last is its floor. [ours]"""
+PATIENCE = 3
+"""How many submissions below its floor make the script walk away. [ours]"""
 # The rules are one line that opens every task's prompt, so that a prefix cache computes it once.
 RULES = (
     "Chat with another camper to split 3 food, 3 water and 3 firewood. End your turn with any move, on a "
@@ -100,6 +104,36 @@ class Casino(Game):
     @classmethod
     def message(cls, dialogue: Dialogue) -> str:
         return reminder(dialogue, _NAMES_MOVE, lambda turn: _move(turn)[0] not in ("", "invalid"), FORM)
+
+    @classmethod
+    def scripted_turn(cls, dialogue: Dialogue, seed: int, teaching: bool) -> Turn:
+        return Turn(dialogue.next_seat, "speak", _scripted(dialogue, dialogue.next_seat))
+
+
+def _scripted(dialogue: Dialogue, seat: int) -> str:
+    """Return the script's words. It goes by the submissions and its own values, and reads no talk."""
+    values, standing = (dialogue.task.game or {})["values"][seat], _standing(dialogue)
+    taken = sum(turn.seat == seat for turn in dialogue.turns)
+    demand = DEMANDS[min(taken, len(DEMANDS) - 1)]
+    submitted = (_move(turn)[1] for turn in dialogue.turns if turn.seat != seat)
+    offered = [rest(POOL, share) for share in submitted if share]
+    if standing.submitter == 1 - seat and points(offered[-1], values) >= demand:
+        return "That works for me.\n[accept]"
+    if sum(points(share, values) < DEMANDS[-1] for share in offered) >= PATIENCE:
+        return "You keep leaving me too little.\n[walk away]"
+    first, second, _ = (item for _, item in sorted(zip(values, ITEMS, strict=True), reverse=True))
+    need = f"I need {first} the most, and then {second}."
+    if not (taken or offered):
+        return f"Hello! {need}"
+
+    def cost_to_other(share: Counts) -> tuple[int, ...]:
+        """Rank a share by the items that it takes from the other's last submission, and then by its size."""
+        beyond = sum(max(0, more) for more in rest(share, offered[-1])) if offered else 0
+        return beyond, sum(share), -points(share, values)
+
+    shares = itertools.product(*(range(count + 1) for count in POOL))
+    asked = min((share for share in shares if points(share, values) >= demand), key=cost_to_other)
+    return f"{need}\n[submit] {write_share(ITEMS, asked)}"
 
 
 class _Standing(NamedTuple):
