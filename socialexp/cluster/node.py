@@ -19,6 +19,7 @@ import cloudpickle
 from socialexp.cluster import network
 from socialexp.errors import UserError
 from socialexp.io.files import load_json, write_json
+from socialexp.models.local import cores
 from socialexp.pipeline.progress import console
 from socialexp.pipeline.ranks import Trainer
 from socialexp.tasks import folder
@@ -108,8 +109,8 @@ def _start_rank(node: Node, local_rank: int) -> subprocess.Popen[bytes]:
         "LOCAL_RANK": local_rank,
         "LOCAL_WORLD_SIZE": processes,
     }
-    cores = int(os.environ.get("SLURM_CPUS_PER_TASK", os.cpu_count() or 1))
-    env = {"OMP_NUM_THREADS": max(1, cores // processes), **os.environ, **place}
+    ours = min(cores.usable(), int(os.environ.get("SLURM_CPUS_PER_TASK", cores.usable())))
+    env = {"OMP_NUM_THREADS": max(1, ours // processes), **os.environ, **place}
     return subprocess.Popen(
         [sys.executable, "-m", "socialexp.cluster.rank"],
         stdin=subprocess.PIPE,

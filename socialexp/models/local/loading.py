@@ -12,6 +12,7 @@ from transformers.integrations import deepspeed
 
 from socialexp.errors import UserError
 from socialexp.models.local import devices
+from socialexp.models.local.cores import SharedCores
 from socialexp.models.local.decoder import Decoder
 from socialexp.models.local.devices import GIB
 from socialexp.models.local.probe import empty_network
@@ -50,6 +51,7 @@ def load_base(
 ) -> Any:
     """Load the network without any adapter, on its device, or sharded if a ZeRO-3 config is active."""
     weights = model.weights()
+    runtime.current().shared(SharedCores, SharedCores)
     if not deepspeed.is_deepspeed_zero3_enabled():
         options["device_map"] = devices.resolve(model.device)
     network = _whole_base(
