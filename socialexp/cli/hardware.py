@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from socialexp.cli.allocation import Allocation, with_engine
+from socialexp.cluster import shared_disks
 from socialexp.errors import UserError
 from socialexp.models.local.devices import GIB
 from socialexp.tasks.job import Job, config_values
@@ -50,6 +51,8 @@ def check_allocation(job: Job, allocation: Allocation) -> None:
             f"The job uses {used} GPUs a node, and SLURM is asked for {allocation.gpus}. "
             f"Set hydra.launcher.gpus_per_node={used}."
         )
+    if job.number:  # It is not the only one.
+        shared_disks.check_mounts(job)
 
 
 def allocation_warnings(job: Job, allocation: Allocation) -> Iterator[str]:

@@ -5,13 +5,13 @@ import os
 import sys
 from pathlib import Path
 
-from socialexp.cluster import slurm
+from socialexp.cluster import shared_disks, slurm
 from socialexp.cluster.node import Node, give_up, meet, run_node
 from socialexp.cluster.process_group import join
 from socialexp.errors import UserError
 from socialexp.pipeline.progress import console
-from socialexp.pipeline.ranks import Trainer
-from socialexp.tasks.execute import Exit, execute
+from socialexp.pipeline.ranks import Ranks, Trainer
+from socialexp.tasks.execute import Exit, execute, fail_unstarted
 from socialexp.tasks.job import Job
 
 _joined = functools.cache(join)  # The jobs of a sweep share torchrun's one process group.
@@ -52,7 +52,7 @@ def launch(job: Job) -> Exit:
         console.print(f"Error: {error}")
         return Exit.FAILED
     if ranks:
-        status = execute(job, ranks)
+        status = execute_together(job, ranks)
         if status == Exit.FAILED and ranks.size > 1:
             sys.exit(status)  # The other ranks may still be in this job, so no next one can start.
         return status
@@ -73,6 +73,17 @@ def launch(job: Job) -> Exit:
             slurm.requeue()
         sys.exit(0)  # Do not return, since submitit would record that as the job's result.
     return status
+
+
+def execute_together(job: Job, ranks: Ranks) -> Exit:
+    """Run a job as one of its ranks, unless their nodes share no locks."""
+    if job.settings.trainer.nodes > 1 and (cause := shared_disks.unshared(job, ranks)):
+        if ranks.is_main:
+            console.print(f"Error: {cause}")
+            fail_unstarted(job, cause)
+        ranks.barrier()  # The first rank to end has the others killed.
+        return Exit.FAILED
+    return execute(job, ranks)
 
 
 def _out_of_requeues(job: Job) -> Exit:

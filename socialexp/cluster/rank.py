@@ -5,6 +5,7 @@ import pickle
 import sys
 import threading
 
+from socialexp.cluster.launch import execute_together
 from socialexp.cluster.node import REPORTED
 from socialexp.cluster.process_group import join
 from socialexp.errors import UserError
@@ -27,7 +28,7 @@ def _run(job: Job) -> Exit:
         console.print(f"Error: {error}")
         fail_unstarted(job, str(error))
         return Exit.FAILED
-    return execute(job, ranks)
+    return execute_together(job, ranks) if ranks else execute(job)
 
 
 def main() -> None:

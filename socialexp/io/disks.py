@@ -16,7 +16,10 @@ def check_writable(folder: Path, setting: str) -> None:
 
     It tries, since permission bits do not tell of quotas, inodes or read-only mounts. It leaves no file.
     """
-    with explained(folder, setting), tempfile.NamedTemporaryFile(dir=_existing(folder), prefix=".") as file:
+    with (
+        explained(folder, setting),
+        tempfile.NamedTemporaryFile(dir=nearest_existing(folder), prefix=".") as file,
+    ):
         file.write(b"\n")
         with locked(file.fileno()):
             file.flush()
@@ -55,7 +58,7 @@ def disk_problem(error: BaseException, path: Path | None = None) -> str | None:
             return f"Cannot write to {path}: its disk is read-only. Work on a copy, on a disk that is not."
         case errno.EACCES | errno.EPERM:
             return f"You lack the permission to use {path}. If it is read-only, make it writable or copy it."
-        case errno.ENOTDIR | errno.EEXIST if (blocker := _existing(path)).is_file():
+        case errno.ENOTDIR | errno.EEXIST if (blocker := nearest_existing(path)).is_file():
             return f"Cannot make {path}: the file {blocker} is in the way. Move it."
         case errno.ENOLCK | errno.ENOSYS if error.filename is None:
             return (
@@ -65,12 +68,12 @@ def disk_problem(error: BaseException, path: Path | None = None) -> str | None:
     return full_disk(error)
 
 
-def _existing(path: Path) -> Path:
+def nearest_existing(path: Path) -> Path:
     """Return the path if it exists, and otherwise the nearest of its parents that does."""
     path = path.absolute()
     return next(each for each in (path, *path.parents) if os.path.lexists(each))
 
 
 def _lacks_inodes(path: Path) -> bool:
-    disk = os.statvfs(_existing(path))
+    disk = os.statvfs(nearest_existing(path))
     return disk.f_files > 0 and disk.f_favail == 0  # A disk with no fixed number of inodes reports none.
