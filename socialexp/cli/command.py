@@ -97,7 +97,8 @@ class Command:
             begin_forcing(self.folder, forced)
         with outputs.writing(self.folder, outputs.SWEEP) if self.is_sweep and leads() else nullcontext():
             try:
-                launched = launch_jobs()
+                with slurm.watched_by_squeue() if self.allocation else nullcontext():
+                    launched = launch_jobs()
                 self._wait_for_slurm()
             except KeyboardInterrupt:
                 if self.allocation:

@@ -1,10 +1,13 @@
 """Reading a job's SLURM environment, waiting for jobs, and requeueing."""
 
+import math
 import os
 import subprocess
 import time
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any, cast
 
 from socialexp.errors import UserError
 from socialexp.pipeline.progress import console
@@ -40,19 +43,58 @@ def attempt() -> str:
     return "-".join(os.environ.get(name, "0") for name in names)
 
 
-def wait_for(jobs: Collection[str]) -> None:
-    """Wait until none of these jobs, or elements of a job array, is queued or running."""
-    listing = ["squeue", "--me", "--array", "--noheader", "--format=%i"]
-    unanswered = 0
-    while jobs:
-        listed = subprocess.run(listing, capture_output=True, text=True)
-        if listed.returncode == 0 and not set(jobs) & set(listed.stdout.split()):
-            return
-        if (unanswered := unanswered + 1 if listed.returncode else 0) == POLLS_UNANSWERED:
+class Queue:
+    """Which jobs are queued or running, by `squeue`. Its methods are those of submitit's own watcher."""
+
+    def __init__(self) -> None:
+        self._listed: set[str] = set()
+        self._asked, self._unanswered = -math.inf, 0
+
+    def register_job(self, job: str) -> None:
+        """Count a job, or an element of a job array, as queued until squeue says otherwise."""
+        self._listed.add(job)
+
+    def is_done(self, job: str, mode: str = "") -> bool:
+        if job in self._listed and time.monotonic() - self._asked >= POLL_SECONDS:
+            self._ask()
+        return job not in self._listed
+
+    def get_state(self, job: str, mode: str = "") -> str:
+        return "ENDED" if self.is_done(job) else "QUEUED"
+
+    def _ask(self) -> None:
+        listing = ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i"]
+        # A user's defaults, such as SQUEUE_STATES, could hide a job that goes on.
+        env = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
+        listed = subprocess.run(listing, capture_output=True, text=True, env=env)
+        self._asked, self._unanswered = time.monotonic(), self._unanswered + 1 if listed.returncode else 0
+        if not listed.returncode:
+            self._listed &= set(listed.stdout.split())
+        elif self._unanswered == POLLS_UNANSWERED:
             raise UserError(
                 f"squeue keeps failing: {listed.stderr.strip()}. The jobs may go on in SLURM. "
                 "Once they have ended, run this again."
             )
+
+
+@contextmanager
+def watched_by_squeue() -> Iterator[None]:
+    """Have submitit wait by `Queue`. It would ask `sacct`, and without accounting never see a killed job."""
+    from submitit.slurm.slurm import SlurmJob
+
+    usual, SlurmJob.watcher = SlurmJob.watcher, cast(Any, Queue())
+    try:
+        yield
+    finally:
+        SlurmJob.watcher = usual
+
+
+def wait_for(jobs: Collection[str]) -> None:
+    """Wait until none of these jobs, or elements of a job array, is queued or running."""
+    queue = Queue()
+    for job in jobs:
+        queue.register_job(job)
+    while not all(map(queue.is_done, jobs)):
         time.sleep(POLL_SECONDS)
 
 

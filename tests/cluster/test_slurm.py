@@ -98,13 +98,14 @@ def test_a_requeued_job_ends_with_the_weights_of_an_uninterrupted_one(small, tmp
     assert figures(requeued)["rl"] == figures(whole)["rl"]
 
 
-def test_a_sweep_outlasts_a_job_that_slurm_ends(server, tmp_path):
+@pytest.mark.parametrize("how", [(), ("--signal=KILL", "--full")], ids=["cancelled", "killed"])
+def test_a_sweep_outlasts_a_job_that_slurm_ends(server, tmp_path, how):
     server.latency = 2
     sweep = ("-m", "method=none", "scale=laptop", "model=api", "benchmark.limit=4", "seed=0,1", *SLURM)
     with subprocess.Popen(cli_arguments(tmp_path, *sweep, "run_dir=sweep"), cwd=tmp_path) as submitter:
         wait_until(lambda: any(tmp_path.glob("sweep/*seed0*/job.json")), submitter)
         (first,) = tmp_path.glob("sweep/.slurm/*_0")
-        slurm("scancel", first.name)
+        slurm("scancel", *how, first.name)
     assert submitter.returncode == 1
     statuses = [load_json(folder / "job.json")["status"] for folder in job_folders(tmp_path / "sweep")]
     assert statuses[0] in ("stopped", "failed")

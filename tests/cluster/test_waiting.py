@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from submitit import SlurmJob
 
 from socialexp.cluster import slurm
 from socialexp.errors import UserError
@@ -28,6 +29,14 @@ def test_a_busy_controller_is_asked_again(squeue):
     calls = squeue("case $n in 1|3|5) exit 1;; 2|4) echo 7_1;; *) echo 8;; esac")
     slurm.wait_for(["7_0", "7_1"])
     assert calls.read_text().count("\n") == 6
+
+
+def test_submitit_sees_a_killed_job_end_without_accounting(squeue, tmp_path):
+    calls = squeue("case $n in 1) echo 7_0;; 2) exit 1;; esac")
+    with slurm.watched_by_squeue():
+        job = SlurmJob(tmp_path, "7_0")
+        assert [job.done() for _ in range(3)] == [False, False, True]
+    assert calls.read_text().count("\n") == 3
 
 
 def test_one_that_never_answers_ends_the_wait(squeue):
