@@ -6,12 +6,18 @@ from typing import Any
 
 from socialexp.cluster import network
 from socialexp.errors import UserError
+from socialexp.models.local import devices
 from socialexp.pipeline.ranks import Ranks
 
 PATIENCE = timedelta(days=7)
-"""The timeout of collective operations.
+"""The timeout of `Ranks`' collectives, on gloo.
 
 One rank may wait hours for another's episodes. The launcher ends the job if a rank dies.
+"""
+TENSOR_PATIENCE = timedelta(hours=1)
+"""The timeout of collectives on tensors, after which a stuck GPU ends the job [ours].
+
+Wherever one rank may come much later than another, the ranks meet through `Ranks` first.
 """
 MAIN_ADDRESS = "socialexp/main_address"
 
@@ -25,9 +31,8 @@ def join() -> Ranks:
     import torch.distributed as dist
 
     local_rank = int(os.environ.setdefault("LOCAL_RANK", "0"))  # DeepSpeed reads it.
-    backend = "nccl" if torch.cuda.is_available() else "gloo"
-    if backend == "nccl":
-        if local_rank >= (gpus := torch.cuda.device_count()):
+    if gpus := devices.gpus():
+        if local_rank >= gpus:
             raise UserError(
                 f"Each rank takes a GPU of its own, and this machine shows {gpus}. Set "
                 f"trainer.processes={gpus}, or hide the GPUs with CUDA_VISIBLE_DEVICES= to run on the CPU."
@@ -39,7 +44,8 @@ def join() -> Ranks:
     else:
         store, rank, size = dist.HashStore(), 0, 1
     choose_interface(store, rank, size)
-    dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=PATIENCE)
+    backend = "nccl" if gpus else "gloo"
+    dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=TENSOR_PATIENCE)
     return Ranks(rank, size, local_rank, dist.new_group(backend="gloo", timeout=PATIENCE))
 
 

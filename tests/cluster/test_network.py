@@ -17,6 +17,7 @@ from socialexp.cluster.node import Node, meet
 from socialexp.cluster.process_group import choose_interface, join
 from socialexp.errors import UserError
 from socialexp.io.files import load_json
+from socialexp.models.local import devices
 from socialexp.pipeline.ranks import Trainer
 from socialexp.tasks.execute import Exit
 from tests.compose import command
@@ -130,6 +131,21 @@ def test_a_node_that_cannot_find_the_first_ends_the_job_on_all_nodes(on, tmp_pat
 
 def test_the_real_route_to_loopback_is_the_loopback_interface():
     assert network.gloo_interface(network.resolve("127.0.0.1")) in ("lo", "lo0")
+
+
+def test_nccl_gives_up_after_an_hour_and_long_waits_are_on_gloo(monkeypatch):
+    timeouts = {}
+
+    def group(backend, timeout, **_):
+        timeouts[backend] = timeout.total_seconds() / 3600
+
+    monkeypatch.setattr(os, "environ", {"GLOO_SOCKET_IFNAME": "lo"})
+    monkeypatch.setattr(devices, "gpus", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "set_device", lambda index: None)
+    monkeypatch.setattr(torch.distributed, "init_process_group", group)
+    monkeypatch.setattr(torch.distributed, "new_group", group)
+    join()
+    assert timeouts == {"nccl": 1, "gloo": 7 * 24}
 
 
 def test_more_ranks_than_gpus_get_a_remedy(monkeypatch):

@@ -9,6 +9,7 @@ import torch
 
 from socialexp.models.local import loading
 from socialexp.models.local.model import LocalModel
+from socialexp.models.local.weights import downloaded
 from socialexp.pipeline import runtime
 from socialexp.training.engine.optimizers import Optimizer, PlainOptimizer
 from socialexp.training.engine.settings import TrainingSettings
@@ -26,6 +27,9 @@ def trainable(
     if runtime.current().trainer.zero_stage:
         from socialexp.training.engine import zero
 
+        # ZeRO-3 shards as it loads, by collectives that would not outwait another rank's download.
+        downloaded(model.weights().base)
+        runtime.current().ranks.barrier()
         with zero.sharding(getattr(torch, model.dtype)):
             network = load(model, seed)
         optimizer = zero.ZeroOptimizer(_prepared(network), settings)

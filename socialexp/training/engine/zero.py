@@ -83,6 +83,7 @@ class ZeroOptimizer(Optimizer):
         self._adam = torch.optim.AdamW(
             self.trainable.values(), weight_decay=settings.weight_decay, fused=True
         )
+        runtime.current().ranks.barrier()  # Ranks load at their own pace, and the GPUs' collectives time out.
         self._engine = deepspeed.initialize(model=model, optimizer=self._adam, config=config)[0]
 
     @contextmanager
@@ -109,6 +110,7 @@ class ZeroOptimizer(Optimizer):
             return
         # ZeRO-3's hooks would make every forward pass a collective call. The twin is a copy without them.
         pairs = list(zip(self._twin.parameters(), self.model.parameters(), strict=True))
+        runtime.current().ranks.barrier()  # Another rank may still be sampling or saving.
         with deepspeed.zero.GatheredParameters([sharded for _, sharded in pairs]):
             for hollow, sharded in pairs:
                 hollow.data = sharded.data
