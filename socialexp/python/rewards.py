@@ -18,6 +18,7 @@ from socialexp.cli.stored import RunConfig
 from socialexp.dialogue.actions import write_action
 from socialexp.dialogue.policy import DirectPolicy
 from socialexp.errors import Unreadable, UserError
+from socialexp.io.libraries import require
 from socialexp.methods.credit.objective import SingleTurn
 from socialexp.methods.credit.stages import FILE
 from socialexp.methods.partners import with_clones
@@ -66,7 +67,7 @@ class RewardFunction(HoldsModels):
         `states` are your own `Dialogue`s or `Item`s. By default they are those of our own RL, and `seed` then
         shuffles each question's options.
         """
-        import datasets
+        datasets = require("datasets", "A data set for TRL")
 
         async def rows() -> list[dict[str, Any]]:
             scoring: Any = self._scoring

@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-from socialexp.errors import UserError
+from socialexp.errors import UserError, warn
 from socialexp.io.files import load_json, write_json
 from socialexp.io.hashing import digest
+from socialexp.io.libraries import require
 from socialexp.io.secrets import without_secrets
 from socialexp.pipeline.component import Positive, component
 from socialexp.pipeline.progress import console
@@ -78,8 +79,14 @@ class Tracker:
 
     def open(self, **description: Any) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # Offline runs would report too.
-        import wandb  # noqa: F401  Imported on this thread, since concurrent imports can deadlock.
-
+        mode = self._tracking.mode
+        try:  # On this thread, since concurrent imports can deadlock.
+            require("wandb", f"wandb.mode={mode}", "Or set wandb.mode=disabled.")
+        except UserError as error:
+            if mode != "auto":
+                raise
+            warn(f"W&B cannot be imported ({error.__cause__}), so nothing is logged to it.")
+            return
         self._thread.start()
         self._later(lambda: self._open(description))
 

@@ -35,7 +35,7 @@ from socialexp.tasks import outputs
 from socialexp.tasks.outputs import JOB, RESULTS
 from socialexp.training.engine.stage import TrainingStage
 
-LIBRARIES = ("socialexp", "torch", "transformers", "peft", "trl", "openai")
+LIBRARIES = ("socialexp", "torch", "transformers", "peft", "openai")
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from socialexp.io.files import load_json, load_jsonl
 from tests.compose import cli, run
 from tests.gpu import scripted
 from tests.gpu.sizes import DEVICE, FULL_SIZE, sized
+from tests.optional import importable
 
 COMMON = f"""
     scale=laptop model.device={DEVICE} model.dtype=bfloat16 model.gradient_checkpointing=true
@@ -71,6 +72,8 @@ TRAINERS = ["zero3", *["single", "zero2", "zero3 trainer.offload=true"] * FULL_S
 @pytest.mark.cluster  # It starts processes.
 @pytest.mark.parametrize("trainer", TRAINERS)
 def test_savoir_on_two_ranks_or_on_the_only_gpu(overrides, tmp_path, trainer):
+    if trainer != "single":
+        importable("deepspeed")
     ranks = 2 if DEVICE == "cpu" else min(2, torch.cuda.device_count())
     spread = f"trainer={trainer} trainer.processes={ranks} run_dir=run"
     cli(tmp_path, *overrides("savoir"), *spread.split())

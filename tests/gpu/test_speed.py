@@ -15,6 +15,7 @@ from perf.step_meter import Work
 from socialexp.models.messages import Request, system, user
 from tests.dialogue.samples import dialogue_of
 from tests.gpu.sizes import DEVICE, sized
+from tests.optional import importable
 
 DTYPE = "bfloat16"
 ROUNDS = sized(3, 1)
@@ -39,6 +40,7 @@ SHRUNK = sized({}, {"perf.rollouts.REPLY_TOKENS": 2, "perf.rollouts.TURNS": 1, "
 
 @pytest.mark.parametrize("name", STEPS)
 def test_a_grpo_step_beside_trls(qwen, record, name):
+    importable("datasets", "trl")
     work = Work(str(qwen("qwen2.5-0.5b")), *STEPS[name], device=DEVICE, dtype=DTYPE)
     group, ratios = len(work.replies), []
     for _ in range(ROUNDS):  # The meter raises an error if a side draws other lengths than these.

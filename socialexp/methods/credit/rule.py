@@ -82,6 +82,9 @@ class CreditRule(Utility, ABC):
         self.refuse_unscored(data)
         return Cast(judge=data.judge, rules=data.rules)
 
+    def check_sides(self, utterances: int) -> None:
+        """Raise `UserError` unless it can assess sides of up to so many utterances."""
+
     def for_sides(self, sides: Sequence[Side], cast: Cast) -> "CreditRule":
         """Return the rule with which to assess these sides, if it shares a budget among them."""
         return self

@@ -55,6 +55,9 @@ class Credit(Stage):
     cast: Cast
     seed: int
 
+    def check(self) -> None:
+        self.rule.check_sides(most_turns(self.cast.rules, 0))
+
     async def build(self, folder: Path) -> Mapping[str, Any]:
         sides = self.episodes.sides(self.utterances)
         rule = self.rule.for_sides(sides, self.cast)

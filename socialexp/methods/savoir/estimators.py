@@ -7,9 +7,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, variance
+from typing import Any
 
 import numpy as np
 
+from socialexp.io.libraries import require
 from socialexp.pipeline.component import Count, component
 
 Coalition = frozenset[int]
@@ -70,6 +72,9 @@ class Estimator(ABC):
     def judged(self, players: int, rollouts: int) -> int:
         """Return the most dialogues that `allot` has judged. With no rollouts, a history is judged once."""
         return self.count(players) * max(rollouts, 1)
+
+    def check_players(self, most: int) -> None:  # noqa: B027
+        """Raise `UserError` unless it can estimate games of up to so many players."""
 
     def for_sides(self, lengths: Sequence[int], rollouts: int) -> "Estimator":
         """Return the estimator for a data set whose sides have these numbers of players."""
@@ -157,8 +162,15 @@ class KernelShap(Estimator):
         residuals = means - worths[frozenset()].mean - membership(players, coalitions) @ values
         return Values(values, np.sqrt(_sampled_variance(coalitions, weights, residuals, variances)))
 
+    def check_players(self, most: int) -> None:
+        if self.count(most) < 2**most:
+            self._library()
+
+    def _library(self) -> Any:
+        return require("shap", "KernelSHAP", "Or set credit=surrogate, which estimates the values otherwise.")
+
     def _shap(self, worth: Callable[[list[Coalition]], np.ndarray], players: int, seed: int) -> np.ndarray:
-        import shap
+        shap = self._library()
 
         def model(rows: np.ndarray) -> np.ndarray:
             return worth([frozenset(np.flatnonzero(row).tolist()) for row in rows])

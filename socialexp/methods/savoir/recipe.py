@@ -52,6 +52,9 @@ class GameCredit(GameSettings):
             credits.append(_credit(game.closing, fmean(stopping) - going_on.mean, math.sqrt(noise)))
         return credits
 
+    def check_sides(self, utterances: int) -> None:
+        self.estimator.check_players(utterances)
+
     def for_sides(self, sides: Sequence[Side], cast: Cast) -> "GameCredit":
         lengths = [len(CoalitionGame.of(side, cast.rules).players) for side in sides]
         return replace(self, estimator=self.estimator.for_sides(lengths, self.rollouts))

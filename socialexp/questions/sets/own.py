@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal
 from socialexp.errors import UserError
 from socialexp.io.entries import placed_records
 from socialexp.io.files import read_bytes
+from socialexp.io.libraries import require
 from socialexp.io.sheets import column_name, read_sheet
 from socialexp.pipeline.component import component
 from socialexp.questions.item import Item, QuestionSet
@@ -119,8 +120,7 @@ def _by_name(record: Any, place: str) -> Record:
 
 
 def _parquet(path: Path) -> list[dict[str, Any]]:
-    import datasets
-
+    datasets = require("datasets", f"Reading {path}", "Or give the questions as CSV or JSON lines.")
     datasets.disable_progress_bars()
     try:
         with tempfile.TemporaryDirectory() as scratch:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from socialexp.errors import UserError
+from socialexp.io.libraries import require
 from socialexp.pipeline.component import component
 from socialexp.questions.item import Item
 from socialexp.questions.sets.options import answer_index, story_key
@@ -32,8 +33,7 @@ class SimpleToM(Published):
 
 
 def _test_split(folder: Path, config: str) -> list[dict[str, Any]]:
-    import datasets
-
+    datasets = require("datasets", "SimpleToM")
     datasets.disable_progress_bars()
     try:
         with tempfile.TemporaryDirectory() as scratch:

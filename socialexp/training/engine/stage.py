@@ -4,6 +4,7 @@ import importlib.util
 from abc import ABC
 
 from socialexp.errors import UserError
+from socialexp.io.libraries import require
 from socialexp.models.local import devices
 from socialexp.models.local.model import LocalModel
 from socialexp.pipeline import runtime
@@ -43,6 +44,8 @@ class TrainingStage(Stage, ABC):
             )
         if trainer.zero_stage and not importlib.util.find_spec("deepspeed"):
             raise UserError("ZeRO needs DeepSpeed: pip install deepspeed ninja.")
+        if trainer.zero_stage and runtime.current().ranks.group is not None:  # Only ranks pay for the import.
+            require("deepspeed", "ZeRO", "Or set trainer=single.")
         if (
             trainer != Trainer()
             and not runtime.current().submitting
