@@ -63,7 +63,7 @@ def search_path(
         )
     token = sources.searching.set(search)
     try:
-        with hydra.initialize(None, version_base="1.3", job_name="socialexp"):
+        with hydra.initialize_config_module("socialexp.conf", job_name="socialexp", version_base="1.3"):
             yield
     finally:
         sources.searching.reset(token)

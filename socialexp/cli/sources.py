@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.config_loader import ConfigLoader
-from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.object_type import ObjectType
 from hydra.core.plugins import Plugins
@@ -108,11 +108,13 @@ class OurSearchPath(SearchPathPlugin):
 
     def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
         if search := searching.get():
-            search_path.get_path()[0].path = "packaged://hydra.conf"
-            places = {"config-path": search.before, "main": "packaged://socialexp.conf"}
-            for provider, place in (places | {"command-line": search.after}).items():
-                if place:
-                    search_path.append(provider, place)
+            for place in search_path.get_path():
+                if place.path in ("pkg://hydra.conf", "pkg://socialexp.conf"):
+                    place.path = place.path.replace("pkg", Packaged.scheme())
+            if search.before:
+                search_path.prepend("config-path", search.before, SearchPathQuery(provider="main"))
+            if search.after:
+                search_path.append("command-line", search.after)
 
 
 Plugins.instance().register(Packaged)

@@ -53,12 +53,7 @@ class FalseBelief(QuestionSet):
     """Whether to show the distracted story in place of the plain one."""
 
     def load(self) -> list[Item]:
-        return list(self._items)
-
-    @functools.cached_property
-    def _items(self) -> list[Item]:
-        items = itertools.chain.from_iterable(map(self._questions, itertools.count()))
-        return list(itertools.islice(items, self.size or SIZES[self.split]))
+        return list(_generated(self))
 
     def _questions(self, index: int) -> Iterator[Item]:
         """Yield the questions about the story with this number."""
@@ -98,6 +93,12 @@ class FalseBelief(QuestionSet):
 
     def notes(self) -> list[str]:
         return [f"{self.prefix} is a generated test bed. A result on it is no ToMBench or BigToM result."]
+
+
+@functools.lru_cache(maxsize=8)  # Every job of a command asks for the same few sets.
+def _generated(source: FalseBelief) -> list[Item]:
+    items = itertools.chain.from_iterable(map(source._questions, itertools.count()))
+    return list(itertools.islice(items, source.size or SIZES[source.split]))
 
 
 @dataclass(frozen=True)
