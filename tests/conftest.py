@@ -1,3 +1,4 @@
+import functools
 import gc
 import os
 import signal
@@ -5,6 +6,7 @@ import sys
 from datetime import date
 from pathlib import Path
 
+import omegaconf
 import pytest
 
 from socialexp.cli.entry import _main
@@ -24,6 +26,8 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ.pop("OPENAI_API_KEY", None)
 os.environ.pop("OPENAI_BASE_URL", None)
 gc.set_threshold(20_000)  # Imports and Hydra make objects by the million, and few are garbage in cycles.
+# OmegaConf parses an interpolation anew at every use, which was a quarter of the time that composing takes.
+omegaconf.base.parse = omegaconf._utils.parse = functools.cache(omegaconf.grammar_parser.parse)
 # A shell's background job inherits Ctrl-C as ignored, and tests send it to themselves and to commands.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -96,7 +100,7 @@ def tiny_model(tmp_path_factory):
 
 
 @pytest.fixture
-def server(monkeypatch):
+def server(monkeypatch, tmp_path):
     """A loopback OpenAI-compatible server with a Batch API, which every `api` role reaches by default."""
     from tests.batch_server import BatchServer
     from tests.server import KEY
@@ -104,4 +108,7 @@ def server(monkeypatch):
     with BatchServer() as running:
         monkeypatch.setenv("OPENAI_BASE_URL", running.url)
         monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        # It has no TLS, and every new client would load the system's certificates.
+        monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+        monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
         yield running
