@@ -39,8 +39,7 @@ class PanelEvaluation(Stage):
     async def build(self, folder: Path) -> Mapping[str, Any]:
         if runtime.current().ranks.is_main:
             write_jsonl(folder / "episodes.jsonl", self._rows())
-            exported = (load_jsonl(part.folder / "sotopia_episodes.jsonl") for part in self.parts.values())
-            write_jsonl(folder / "sotopia_episodes.jsonl", (row for rows in exported for row in rows))
+            write_jsonl(folder / "sotopia_episodes.jsonl", self._exported())
 
         figures = {name: load_json(part.folder / RECORD)["figures"] for name, part in self.parts.items()}
         first = next(iter(figures.values()))
@@ -65,3 +64,8 @@ class PanelEvaluation(Stage):
             for row in load_jsonl(part.folder / "episodes.jsonl"):
                 metrics = named(row["metrics"], partner, place == 0)
                 yield row | {"id": f"{row['id']}@{partner}", "partner": partner, "metrics": metrics}
+
+    def _exported(self) -> Iterator[dict[str, Any]]:
+        for partner, part in self.parts.items():
+            for row in load_jsonl(part.folder / "sotopia_episodes.jsonl"):
+                yield row | {"episode_id": f"{row['episode_id']}@{partner}"}

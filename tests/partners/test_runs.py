@@ -74,6 +74,8 @@ def test_a_panel_scores_as_its_members_do_alone_and_marks_those_that_were_met(tm
     assert {name: results["metrics"][f"{name}_script"] for name in alone["metrics"]} == alone["metrics"]
     rows = load_jsonl(folder / "episodes.jsonl")
     assert len({row["id"] for row in rows}) == results["counts"]["planned"] == 10
+    exported = load_jsonl(folder / "sotopia_episodes.jsonl")
+    assert [row["episode_id"] for row in exported] == [row["id"] for row in rows]
     logged = {name for point in load_jsonl(folder / "curves.jsonl") for name in point["metrics"]}
     assert {"partner/clone", "partner/past", "partner/other", "episodes"} <= logged
 

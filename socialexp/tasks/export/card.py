@@ -139,13 +139,19 @@ def _data_row(run: Run) -> str:
 
 def _hosted(runs: list[Run]) -> Iterator[str]:
     """Yield a sentence on the API models that training asked, if there were any."""
-    names = {
-        f"`{_word(run.config[role]['name'])}` ({role})": None
-        for run in runs
-        for stage in run.results.get("stages", ())
-        for role in stage["usage"]
-        if role in ("teacher", "train_judge", "train_partner") and "base_url" in run.config.get(role, {})
-    }
+    names = {}
+    for run in runs:
+        for role in (role for stage in run.results.get("stages", ()) for role in stage["usage"]):
+            root, _, member = role.partition(".members.")
+            node = (
+                run.config[root]["members"][member] if member and root in run.config else run.config.get(root)
+            )
+            if (
+                root in ("teacher", "train_judge", "train_partner")
+                and isinstance(node, dict)
+                and "base_url" in node
+            ):
+                names[f"`{_word(node['name'])}` ({role})"] = None
     if names:
         yield f"Training used replies of {', '.join(names)}, whose providers' terms may apply too."
 
