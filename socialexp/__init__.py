@@ -16,7 +16,15 @@ if TYPE_CHECKING:
     from socialexp.dialogue.casting import against_clone, live_partner
     from socialexp.dialogue.episodes import EndRules, Episode, play
     from socialexp.dialogue.game import Game
-    from socialexp.dialogue.parties import DialoguePolicy, JudgeRole, ModelPlayer, Player, Scores, Seating
+    from socialexp.dialogue.parties import (
+        DialoguePolicy,
+        JudgeRole,
+        ModelPlayer,
+        Player,
+        Scores,
+        Seating,
+        drawn,
+    )
     from socialexp.dialogue.policy import DirectPolicy
     from socialexp.dialogue.rules import rules_of
     from socialexp.dialogue.state import Dialogue, Task, Turn

@@ -11,5 +11,5 @@ method:
   policy: ${policy.dialogue}
   group_size: 8  # [ours] episodes of each task and seat
   malformed_penalty: 0.1  # [ours] how far an episode with a malformed turn falls below its group's worst utility
-  both_seats: false  # [ours] an episode against itself trains both seats, each on its own utility
-  partner_share: 0.0  # [ours] the share of the reward that is the partner's utility
+  both_seats: false  # [ours] an episode against itself trains both seats
+  teamwork: 0.0  # [ours] how much of each seat's reward is then the seats' mean utility, and not its own

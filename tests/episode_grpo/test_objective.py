@@ -121,6 +121,8 @@ def test_self_play_can_train_both_seats_each_against_its_own_group():
     found = experience(Replies({"": ["1", "5"], "1": ["9"], "5": ["3"]}), both)
     assert advantage_of(found) == pytest.approx({"1": -HALF, "5": HALF, "9": HALF, "3": -HALF}, abs=1e-3)
     assert found.episodes == 2
+    found = experience(Replies({"": ["1", "5"], "1": ["9"], "5": ["3"]}), replace(both, teamwork=0.5))
+    assert found.metrics["reward"] == pytest.approx([0.3, 0.45, 0.7, 0.35])  # The means are 0.5 and 0.4.
     # The forfeit is the second seat's, and says nothing of the first.
     found = experience(Replies({"": ["1", "5"], "1": ["9"], "5": ["endless"]}), both)
     assert advantage_of(found) == pytest.approx({"1": 0, "5": None, "9": HALF, "endless": -HALF}, abs=2e-3)

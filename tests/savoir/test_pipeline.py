@@ -73,15 +73,15 @@ def test_savoir_runs_and_its_reward_model_explains_a_transcript(terse_model, tmp
     assert pytest.approx(stderr**2, rel=1e-3) in errors
 
 
-@pytest.mark.parametrize("method", ["savoir", "sotopia_rl"])
-def test_it_trains_on_sotopia_with_a_tiny_teacher_partner_and_judge(method, terse_model, real_data):
+def test_it_trains_on_sotopia_with_a_tiny_teacher_partner_and_judge(terse_model, real_data):
     drafts = real_data / "sotopia_pi_draft"
     roles = [f"{role}=local" for role in ("teacher", "train_partner", "train_judge")]
     given = ["data=scenarios", f"data.path='{drafts}'", "data.max_tokens=8", "method.utterances=2", *roles]
-    stages = stages_of(build(*small(terse_model), f"method={method}", *given))
-    store.build([stages["rl"]])
-    figures = {name: store.record(stage)["figures"] for name, stage in stages.items()}
-    assert figures["demonstrations"]["episodes"] == figures["episodes"]["episodes"] == 2
-    assert (figures["credit"]["utterances"], figures["credit"]["failed"]) == (2, 0)
-    assert any("not reliable" in note for note in figures["credit"]["notes"])
-    assert figures["rl"]["updates"] == 1
+    for method in ("savoir", "sotopia_rl"):  # They share the clone and its episodes.
+        stages = stages_of(build(*small(terse_model), f"method={method}", *given))
+        store.build([stages["rl"]])
+        figures = {name: store.record(stage)["figures"] for name, stage in stages.items()}
+        assert figures["demonstrations"]["episodes"] == figures["episodes"]["episodes"] == 2
+        assert (figures["credit"]["utterances"], figures["credit"]["failed"]) == (2, 0)
+        assert any("not reliable" in note for note in figures["credit"]["notes"])
+        assert figures["rl"]["updates"] == 1

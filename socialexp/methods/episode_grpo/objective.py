@@ -75,7 +75,7 @@ class WholeEpisodes(Objective):
     group_size: Count
     malformed_penalty: Positive = 0.1
     both_seats: bool = False
-    partner_share: Share = 0.0
+    teamwork: Share = 0.0
 
     @property
     def past_checkpoints(self) -> int:
@@ -123,14 +123,9 @@ class WholeEpisodes(Objective):
             if ended.forfeit:
                 trajectories[ended.turns[-1].seat].forfeited = True
                 return trajectories
-            judged = range(len(players)) if self.partner_share else trained
-            found = await together(self.utility.utility(ended, one, self.judge) for one in judged)
-            utilities = dict(zip(judged, found, strict=True))
-            for own, trajectory in trajectories.items():
-                others = [utility for one, utility in utilities.items() if one != own]
-                trajectory.utility = utilities[own]
-                if self.partner_share:
-                    trajectory.utility += self.partner_share * (fmean(others) - utilities[own])
+            found = await together(self.utility.utility(ended, own, self.judge) for own in trained)
+            for trajectory, utility in zip(trajectories.values(), found, strict=True):
+                trajectory.utility = utility + self.teamwork * (fmean(found) - utility)
         return trajectories
 
     def _members(self) -> list[Player | None]:
@@ -140,8 +135,7 @@ class WholeEpisodes(Objective):
         episodes, judge = states * self.group_size, self.utility.judge(self.judge, 0)
         tasks, rules = self.tasks.tasks(), self.rules
         calls = judged_play_calls(episodes, tasks, rules, self.policy, self.partner, judge)
-        if self.partner_share or (self.both_seats and None in self._members()):
-            # The other seat is judged too.
+        if self.both_seats and None in self._members():  # The other seat is judged too.
             calls += judged_play_calls(episodes, tasks, rules, self.policy, None, judge)
         return calls
 

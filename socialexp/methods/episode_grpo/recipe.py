@@ -12,6 +12,7 @@
 from socialexp.dialogue.casting import live_partner
 from socialexp.dialogue.parties import ModelPlayer
 from socialexp.dialogue.policy import DirectPolicy
+from socialexp.errors import UserError
 from socialexp.methods.cloning import BehaviourCloning
 from socialexp.methods.episode_grpo.objective import WholeEpisodes
 from socialexp.methods.method import Training
@@ -34,9 +35,16 @@ class EpisodeGrpo(BehaviourCloning, RlMethod):
     malformed_penalty: Positive = 0.1
     """How far below its group's lowest reward an episode with an unreadable or cut-off turn is scored."""
     both_seats: bool = False
-    """Whether an episode against itself trains both seats, each on its own utility."""
-    partner_share: Share = 0.0
-    """The share of the reward that is the partner's utility, and not the agent's own."""
+    """Whether an episode against itself trains both seats, each within its own group."""
+    teamwork: Share = 0.0
+    """How much of each seat's reward in such an episode is the seats' mean utility, and not its own.
+
+    At 1, the update is the gradient of what two copies of the agent earn together.
+    """
+
+    def __post_init__(self) -> None:
+        if self.teamwork and not self.both_seats:
+            raise UserError("method.teamwork shares a reward between two seats. Set method.both_seats=true.")
 
     def train(self, model: ChatModel, seed: int) -> Training:
         clone, data = self.clone(model, seed), self.data  # Step 1
@@ -52,7 +60,7 @@ class EpisodeGrpo(BehaviourCloning, RlMethod):
             group_size=self.group_size,
             malformed_penalty=self.malformed_penalty,
             both_seats=self.both_seats,
-            partner_share=self.partner_share,
+            teamwork=self.teamwork,
         )
         validation = DialogueValidation.of(self.validation, data, agent)  # Step 4
         return Training(start=clone, trained=self.reinforced(clone, objective, seed, validation))
