@@ -3,6 +3,7 @@
 A reply is stored as the model wrote it, and is split here each time that it is read.
 """
 
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -94,6 +95,7 @@ class _Block:
     opened: bool = True
 
 
+@functools.lru_cache(maxsize=1024)  # A reply is read when it is checked, and again when it is used.
 def outside_reasoning(text: str, cut_off: bool = False) -> str:
     """Return what a reply says. Reasoning that is never closed runs to its end.
 

@@ -11,9 +11,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, TopKLogitsWarper, 
 from perf.operations import step_costs
 from socialexp.errors import Failure, Stopped, UserError
 from socialexp.io.hashing import derive_seed
-from socialexp.models.local import attention, batcher
-from socialexp.models.local.compact import compact_weights
+from socialexp.models.local import attention, batcher, compact
 from socialexp.models.local.decoder import Decoder
+from socialexp.models.local.fusing import fused
 from socialexp.models.local.kv_cache import PAGE, Arena, Layout
 from socialexp.models.local.prefix_cache import PrefixCache
 from socialexp.models.local.sampling import Draw, Noise, Pick, draw
@@ -285,8 +285,8 @@ def test_weights_are_kept_in_16_bits_only_while_that_loses_nothing(load):
     network, ids = load()[0], torch.arange(20)[None]
     for untrained in (True, False):
         expected = network(ids).logits
-        with compact_weights(network):
-            assert ("forward" in vars(network.lm_head)) == untrained
+        assert (compact.packed(network.lm_head) is not network.lm_head.weight) == untrained
+        with fused(network, inference=True):
             torch.testing.assert_close(network(ids).logits, expected, atol=1e-5, rtol=0)
         assert "forward" not in vars(network.lm_head)
         network.lm_head.weight.data *= 1.001

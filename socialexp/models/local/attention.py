@@ -14,12 +14,16 @@ from torch import Tensor
 from transformers import AttentionInterface
 
 from socialexp.errors import UserError
+from socialexp.models.local.fusing import attended
+from socialexp.models.local.kernels import attention
 from socialexp.models.local.kv_cache import PAGE, Arena, KvCache, in_pages
 
 IMPLEMENTATION = "socialexp_requests"
 
 GROUP_BYTES: dict[str, int] = {"cpu": 2**20, "cuda": 2**28}
 """The most bytes of one layer that are copied for a group of prompts. On a CPU they should fit its cache."""
+CALL_COST = 2**21
+"""One more attention call takes about as long as this many multiplications of queries and keys."""
 COPY_COST = 3
 """Copying a row of the KV cache and reading the copy costs about as much as reading this many in place."""
 
@@ -28,18 +32,23 @@ def _prompt_groups(caches: Sequence[KvCache], prompts: Sequence[int]) -> Iterato
     """Yield groups of these requests that have similar numbers of new tokens and of total tokens."""
     layout = caches[0].arena.layout
     most = GROUP_BYTES[layout.device.type] * layout.layers // layout.token_bytes
+    spare = CALL_COST // (layout.kv_heads * layout.group * layout.head_size)
     shapes = sorted(
         ((len(caches[i].positions) ** 2 - 1).bit_length(), len(caches[i].tokens), i) for i in prompts
     )
     group: list[int] = []
-    previous = None
+    first = longest = pairs = 0
     for kind, length, index in shapes:
+        new, longest = len(caches[index].positions), max(longest, length)
+        padding = (len(group) + 1) * new * longest - pairs - new * length
         # Copying pays only if several prompts then share a call.
-        if group and (kind != previous or length * max(len(group) + 1, 5) > most):
+        if group and ((kind != first and padding > spare) or longest * max(len(group) + 1, 5) > most):
             yield group
             group = []
+        if not group:
+            first, longest, pairs = kind, length, 0
         group.append(index)
-        previous = kind
+        pairs += new * length
     if group:
         yield group
 
@@ -73,11 +82,19 @@ class _Group:
         newest = np.minimum(steps, np.maximum(sizes - 1, 0))  # Padding repeats the last token.
         self.queries = ((offsets + newest)[:, None] * len(heads) + heads[:, None]).ravel()
         """The index of each query among all queries of the pass, flattened from [request, KV head, token]."""
+        self._queries = layout.on_device(self.queries)
         self.real = (steps < sizes).repeat(len(heads), axis=0).ravel()
         self._shape = (len(shapes), len(heads), -1, layout.head_size)
         self._branching = bool((trunks < lengths).any())
         slots, (branches, _, positions) = lengths - np.maximum(sizes, 1) + newest, marks[:, offsets + newest]
-        table = np.broadcast_arrays(rows, trunks, slots, branches, np.where(sizes, positions, 0))
+        table = np.empty((5, *slots.shape), dtype=np.int64)
+        table[0], table[1], table[2], table[3], table[4] = (
+            rows,
+            trunks,
+            slots,
+            branches,
+            positions * (sizes > 0),
+        )
         self._table = layout.on_device(table)[..., None]
         self._masks: dict[int | None, Tensor] = {}
 
@@ -94,11 +111,13 @@ class _Group:
             key_positions = torch.where(on_trunk, keys, marked)
         if window:
             visible &= key_positions > positions - window
-        bias = torch.zeros_like(visible, dtype=layout.dtype).masked_fill_(~visible, -torch.inf)
+        bias = torch.where(visible, *layout.biases)
         return (bias.repeat_interleave(layout.group, dim=1) if bias.shape[1] > 1 else bias)[:, None]
 
-    def attend(self, queries: Tensor, layer: int, stored: Tensor, scale: float, window: int | None) -> Tensor:
-        """Return the attention output for each of `queries`. `stored` is this layer's whole KV cache."""
+    def attend(
+        self, queries: Tensor, layer: int, stored: Tensor, scale: float | None, window: int | None
+    ) -> Tensor:
+        """Return the attention output for its part of `queries`. `stored` is this layer's KV cache."""
         if window not in self._masks:
             self._masks[window] = self._mask(window)
         if self._pages is None:
@@ -107,9 +126,8 @@ class _Group:
             pages = stored.view(-1, PAGE * stored.shape[1]).index_select(0, self._pages)
             keys, values = pages.view(2, *self._shape).unbind()
         # In grouped-query attention, heads that share keys become extra queries, so keys are read once.
-        return torch.nn.functional.scaled_dot_product_attention(
-            queries.view(self._shape), keys, values, self._masks[window], scale=scale
-        ).reshape(queries.shape)
+        own = queries.index_select(0, self._queries)
+        return attention(own.view(self._shape), keys, values, self._masks[window], scale).reshape(own.shape)
 
 
 class _Pass:
@@ -118,9 +136,10 @@ class _Pass:
     They are computed once for all layers, since with small batches indexing costs as much as the arithmetic.
     """
 
-    def __init__(self, caches: Sequence[KvCache], positions: Sequence[int]) -> None:
+    def __init__(self, caches: Sequence[KvCache], positions: Sequence[int], kept: Sequence[int]) -> None:
         arena = caches[0].arena
         self.layout, self.layers_done = arena.layout, 0
+        self.kept = self.layout.on_device(kept) if len(kept) < len(positions) else None
         self._stored = arena.buffer.flatten(1, 2).unbind()
         shapes = np.array([(c.row, len(c.tokens), len(c.positions), 0, c.trunk) for c in caches])
         rows, lengths, sizes, offsets, _ = shapes.T
@@ -144,7 +163,6 @@ class _Pass:
         self._groups = [_Group(arena, shapes[decoding], marks, COPY_COST)] if decoding.any() else []
         prompts = _prompt_groups(caches, np.flatnonzero(~decoding).tolist())
         self._groups += [_Group(arena, shapes[group], marks, 1) for group in prompts]
-        self._splits = [len(group.queries) for group in self._groups]
         queries = np.concatenate([group.queries for group in self._groups])
         real = np.concatenate([group.real for group in self._groups]).nonzero()[0]
         back = np.empty_like(real)
@@ -152,29 +170,32 @@ class _Pass:
         heads = np.arange(self.layout.kv_heads)
         planes = np.concatenate([heads * arena.width, heads * arena.width + arena.buffer.shape[2]])
         written = ((rows * len(heads) * arena.width + slots)[:, None] + planes).ravel()
-        self._queries, self._back, self._written = map(self.layout.on_device, (queries, back, written))
+        self._written = self.layout.on_device(written)
+        self._back = [
+            self.layout.on_device(each) for each in (back, back.reshape(-1, len(heads))[kept].ravel())
+        ]
+        """Where the groups' outputs hold each token's, and each kept token's."""
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
-        """Append to the KV cache and attend: [1, heads, tokens, size] in, [1, tokens, heads, size] out."""
+    def attend(
+        self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None, last: bool
+    ) -> Tensor:
+        """Append to the KV cache and attend, as a `Row` does."""
         layer, size = self.layers_done, self.layout.head_size
         self.layers_done += 1
-        fresh = torch.cat([key.transpose(1, 2), value.transpose(1, 2)], dim=2)
-        stored = self._stored[layer].index_copy_(0, self._written, fresh.view(-1, size).to(self.layout.dtype))
-        queries = query.transpose(1, 2).reshape(-1, self.layout.group * size).index_select(0, self._queries)
-        outputs = [
-            group.attend(part, layer, stored, scale, window)
-            for group, part in zip(self._groups, queries.split(self._splits), strict=True)
-        ]
-        return torch.cat(outputs).index_select(0, self._back).view(1, query.shape[2], -1, size)
+        fresh = torch.cat([key, value], dim=1).view(-1, size).to(self.layout.dtype)
+        stored = self._stored[layer].index_copy_(0, self._written, fresh)
+        queries = query.reshape(-1, self.layout.group * size)
+        outputs = [group.attend(queries, layer, stored, scale, window) for group in self._groups]
+        joined = torch.cat(outputs) if len(outputs) > 1 else outputs[0]
+        return joined.index_select(0, self._back[last]).view(-1, query.shape[1], size)
 
 
 def _attention(
     module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: None, **options: Any
 ) -> tuple[Tensor, None]:
-    if "requests" not in options or any(options.get(name) is not None for name in ("softcap", "s_aux")):
+    if "row" not in options or any(options.get(name) is not None for name in ("softcap", "s_aux")):
         raise _unsupported(module)
-    scale, window = options.get("scaling"), options.get("sliding_window")
-    return options["requests"].attend(query, key, value, scale, window), None
+    return attended(options["row"], query, key, value, options)
 
 
 AttentionInterface.register(IMPLEMENTATION, _attention)
@@ -187,7 +208,7 @@ def _unsupported(module: Any) -> UserError:
     )
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def read(network: Any, caches: Sequence[KvCache], wanted: Sequence[int]) -> Tensor:
     """Run the network on each request's new tokens, and return the logits after its last `wanted` tokens."""
     tokens: list[int] = []
@@ -197,7 +218,7 @@ def read(network: Any, caches: Sequence[KvCache], wanted: Sequence[int]) -> Tens
         tokens += cache.tokens[-len(cache.positions) :]
         positions += cache.positions
         kept += range(len(tokens) - count, len(tokens))
-    requests = _Pass(caches, positions)
+    requests = _Pass(caches, positions, kept)
     tensor = requests.layout.on_device
     usual, network.config._attn_implementation = network.config._attn_implementation, IMPLEMENTATION
     try:
@@ -206,7 +227,7 @@ def read(network: Any, caches: Sequence[KvCache], wanted: Sequence[int]) -> Tens
             position_ids=tensor(positions)[None],
             logits_to_keep=tensor(kept),
             use_cache=False,
-            requests=requests,
+            row=requests,
         ).logits[0]
     finally:
         network.config._attn_implementation = usual

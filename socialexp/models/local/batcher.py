@@ -11,12 +11,14 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, TypeVar
 
+import torch
+
 from socialexp.models.local import devices
 from socialexp.models.local.attention import read
-from socialexp.models.local.compact import compact_weights
+from socialexp.models.local.fusing import fused
 from socialexp.models.local.kv_cache import Arena, Feed, KvCache, Layout
 from socialexp.models.local.overhead import LowOverhead, handed_over
-from socialexp.models.local.prefix_cache import PrefixCache, TokenIds
+from socialexp.models.local.prefix_cache import BLOCK, PrefixCache, TokenIds
 from socialexp.models.local.sampling import Draw, Pick, draw, pick
 from socialexp.pipeline import runtime
 
@@ -77,6 +79,7 @@ class Batcher:
         self._arrived: list[_Job] = []
         self._waiting: deque[_Job] = deque()
         self._running: dict[_Job, KvCache] = {}
+        self._awaited = False
         self._driver: asyncio.Task[None] | None = None
         self._pass: asyncio.Future[Any] | None = None
 
@@ -100,10 +103,10 @@ class Batcher:
     async def _drive(self) -> None:
         arena = Arena(self.layout, 0)  # It is freed when idle, to leave memory for training.
         try:
-            with _evaluating(self.network), compact_weights(self.network), handed_over(_worker):
+            with _evaluating(self.network), fused(self.network, inference=True), handed_over(_worker):
                 while self._update_queue():
                     runtime.current().check_stop()
-                    self._pass = _on_worker(lambda: self._step(self._admit(arena)))
+                    self._pass = _on_worker(lambda: self._advance(arena))
                     for job, result in await self._pass:
                         if not job.result.done():
                             job.result.set_result(result)
@@ -126,6 +129,10 @@ class Batcher:
             cache = self._running.pop(job)
             cache.arena.give_back(cache)
         return bool(self._waiting or self._running)
+
+    @torch.inference_mode()
+    def _advance(self, arena: Arena) -> list[tuple[_Job, Any]]:
+        return self._step(self._admit(arena))
 
     def _admit(self, arena: Arena) -> dict[_Job, KvCache]:
         """Start the jobs that fit, and return those that run in this pass, with their new tokens appended."""
@@ -184,6 +191,7 @@ class Batcher:
             budget -= len(job.prompt) - known
             rows -= job.branches
         self._waiting.extendleft(reversed(put_off))
+        self._awaited = bool(put_off)
 
     def _step(self, active: dict[_Job, KvCache]) -> list[tuple[_Job, Any]]:
         """Run one forward pass, and return the jobs that it finished, with their results."""
@@ -197,7 +205,8 @@ class Batcher:
         finished = []
         for job in ready:
             cache = active[job]
-            if not job.feed:
+            # A short prompt that nobody waits for is cached only once, with its reply.
+            if not job.feed and (self._awaited or job.branches > 1 or len(cache.positions) >= BLOCK):
                 self.prefixes.add(job.prompt, cache.kv)
             try:
                 job.feed, job.wants = job.program.send(next(drawn if isinstance(job.wants, Draw) else picked))

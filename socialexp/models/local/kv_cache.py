@@ -40,6 +40,8 @@ class Layout:
         self.head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
         self.dtype, self.device = embeddings.dtype, embeddings.device
         self.token_bytes = self.layers * 2 * self.kv_heads * self.head_size * self.dtype.itemsize
+        self.biases = torch.tensor([0, -torch.inf], dtype=self.dtype, device=self.device).unbind()
+        """What an attention mask adds to the score of a visible key, and of a hidden one."""
 
     def zeros(self, tokens: int) -> Tensor:
         """Return room for this many tokens' keys and values, as [layers, 2, tokens * heads, size].
@@ -141,7 +143,7 @@ class KvCache:
     @property
     def kv(self) -> Tensor:
         """The keys and values of all its tokens, as [layers, 2, heads, tokens, size]."""
-        return self.arena.kv[:, :, self.row, :, : len(self.tokens)]
+        return self.arena.kv.select(2, self.row).narrow(3, 0, len(self.tokens))
 
     def restore(self, prompt: Sequence[int], pieces: Sequence[Tensor]) -> None:
         """Copy in keys and values from the prefix cache, and start with the prompt tokens that they cover."""

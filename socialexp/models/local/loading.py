@@ -135,7 +135,7 @@ def load_frozen(model: LocalSettings) -> Any:
     with unsharded(), torch.random.fork_rng(devices=[]):
         network = load_base(model)
         if adapter := model.weights().adapter:
-            # Not merged: 16 bits would round a small update away, and `compact_weights` needs the originals.
+            # Not merged: 16 bits would round a small update away, and `compact.packed` needs the originals.
             network = with_adapter(network, adapter)
     return network.requires_grad_(False).eval()
 

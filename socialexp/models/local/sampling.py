@@ -49,25 +49,29 @@ class Pick(NamedTuple):
 
 def draw(logits: Tensor, asked: Sequence[tuple[int, Draw]]) -> list[list[int]]:
     """Return each `Draw`'s tokens, in the order of its noises. `asked` pairs it with its first row."""
-    alike: dict[Sampling, tuple[list[int], list[Noise]]] = defaultdict(lambda: ([], []))
-    spans = []
-    for first, (sampling, groups, _) in asked:
-        rows, noises = alike[sampling]
-        start = len(rows)
-        for row, group in enumerate(groups, first):
-            rows += [row] * len(group)
-            noises += group
-        spans.append((sampling, start, len(rows)))
-    tokens = {sampling: _sampled(logits, sampling, *who).tolist() for sampling, who in alike.items()}
-    logs = {}
-    for sampling in {one.sampling for _, one in asked if one.records}:
-        # Greedy tokens have no sampling distribution. The learner scores them at temperature 1 too.
-        tempered = (logits / (sampling.temperature or 1.0)).log_softmax(1)
-        logs[sampling] = tempered[alike[sampling][0], tokens[sampling]].tolist()
-    for (_, one), (sampling, start, _) in zip(asked, spans, strict=True):
-        for index, record in enumerate(one.records, start):
-            record.append(logs[sampling][index])
-    return [tokens[sampling][start:end] for sampling, start, end in spans]
+    alike: dict[Sampling, list[int]] = defaultdict(list)
+    for index, (_, one) in enumerate(asked):
+        alike[one.sampling].append(index)
+    found: list[list[int]] = [[] for _ in asked]
+    for sampling, members in alike.items():
+        rows: list[int] = []
+        noises: list[Noise] = []
+        bounds = [0]
+        for first, one in (asked[index] for index in members):
+            for row, group in enumerate(one.noises, first):
+                rows += [row] * len(group)
+                noises += group
+            bounds.append(len(rows))
+        tokens = _sampled(logits, sampling, rows, noises).tolist()
+        logs = []
+        if any(asked[index][1].records for index in members):
+            # Greedy tokens have no sampling distribution. The learner scores them at temperature 1 too.
+            logs = (logits / (sampling.temperature or 1.0)).log_softmax(1)[rows, tokens].tolist()
+        for index, start, end in zip(members, bounds, bounds[1:], strict=False):
+            found[index] = tokens[start:end]
+            for place, record in enumerate(asked[index][1].records, start):
+                record.append(logs[place])
+    return found
 
 
 def pick(logits: Tensor, asked: Sequence[tuple[int, Pick]]) -> list[list[float]]:
@@ -88,18 +92,21 @@ def _sampled(logits: Tensor, sampling: Sampling, rows: list[int], noises: list[N
     Each level takes the argmax of probability over exponential noise, so rounding differences in the logits
     hardly ever change the token. Two levels need far fewer random numbers than one per vocabulary token.
     """
-    distinct, row = (torch.from_numpy(a).to(logits.device) for a in np.unique(rows, return_inverse=True))
-    if len(distinct) < len(logits):
+    row = torch.from_numpy(np.array(rows)).to(logits.device)
+    if len(set(rows)) < logits.shape[0]:
+        distinct, row = row.unique_consecutive(return_inverse=True)
         logits = logits.index_select(0, distinct)
     if not sampling.temperature:
         return logits.argmax(1)[row]
     shares = _truncated((logits / sampling.temperature).softmax(1), sampling)
-    blocks = torch.nn.functional.pad(shares, (0, -shares.shape[1] % BLOCK)).unflatten(1, (-1, BLOCK))
-    uniform = np.stack([noise.uniform(blocks.shape[1] + BLOCK) for noise in noises])
+    if spare := -shares.shape[1] % BLOCK:
+        shares = torch.nn.functional.pad(shares, (0, spare))
+    blocks, count = shares.view(-1, BLOCK), shares.shape[1] // BLOCK
+    uniform = np.array([noise.uniform(count + BLOCK) for noise in noises])
     exponential = torch.from_numpy(uniform).to(logits.device).log_().neg_()
-    block = (blocks.sum(2)[row] / exponential[:, BLOCK:]).argmax(1)
-    chosen = blocks.flatten(0, 1).index_select(0, row * blocks.shape[1] + block)
-    return block * BLOCK + (chosen / exponential[:, :BLOCK]).argmax(1)
+    block = blocks.sum(1).view(-1, count).index_select(0, row).div_(exponential[:, BLOCK:]).argmax(1)
+    chosen = blocks.index_select(0, block.add(row, alpha=count))
+    return chosen.div_(exponential[:, :BLOCK]).argmax(1).add_(block, alpha=BLOCK)
 
 
 def _truncated(shares: Tensor, sampling: Sampling) -> Tensor:

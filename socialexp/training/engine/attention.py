@@ -3,23 +3,26 @@
 Blocks of similar size are padded into one attention call, so no mask has to span the whole row.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
+from socialexp.models.local.kernels import attention
 from socialexp.training.engine.prefix_tree import Block, PrefixTree
 
 CALL_COST = 4096
 """The overhead of one more attention call, in query-key pairs that take the same time."""
+WORTH_CAUSAL = 128
+"""Up to this many tokens, the causal kernel skips too little to beat a mask."""
 PADDING = -1
 
 
 class _Call(NamedTuple):
-    """The row indices of a `Block`'s keys and queries. Its own tokens are the last `size` of both lists."""
+    """The row indices of a `Block`'s keys and queries. Its own tokens are the last `size` queries."""
 
     causal: bool
     keys: list[int]
@@ -27,11 +30,13 @@ class _Call(NamedTuple):
     size: int
 
     @classmethod
-    def of(cls, block: Block) -> "_Call":
-        keys = [*block.prefix, *block.places]
-        # Recomputing attention for a short prefix allows the causal kernel, which is cheaper than a mask.
-        causal = block.straight and len(block.prefix) < len(block.places)
-        return cls(causal, keys, keys if causal else list(block.places), len(block.places))
+    def of(cls, block: Block, used: set[int] | None) -> "_Call":
+        own = [*block.places] if used is None else [place for place in block.places if place in used]
+        keys = [*block.prefix, *range(block.places.start, own[-1] + 1)] if own else []
+        # Attending from a few more queries allows the causal kernel, which is cheaper than a mask.
+        if block.straight and WORTH_CAUSAL < len(keys) < 2 * len(own):
+            return cls(True, keys, keys, len(keys) - len(block.prefix))
+        return cls(False, keys, own, len(own))
 
 
 def _alike(blocks: Sequence[_Call]) -> Iterator[list[_Call]]:
@@ -49,90 +54,93 @@ def _alike(blocks: Sequence[_Call]) -> Iterator[list[_Call]]:
     yield batch
 
 
-def _padded(rows: Sequence[Sequence[int]]) -> Tensor:
+def _padded(rows: Sequence[Sequence[int]]) -> np.ndarray:
     table = np.full((len(rows), max(map(len, rows))), PADDING)
     for line, row in zip(table, rows, strict=True):
         line[: len(row)] = row
-    return torch.from_numpy(table)
+    return table
 
 
 class Attention:
-    """The batched attention calls for one prefix tree. They are planned once and reused in every layer."""
+    """One prefix tree as a `Row`. Its attention calls are planned once and reused in every layer."""
 
-    def __init__(self, prefix_tree: PrefixTree, device: torch.device) -> None:
-        batches = list(_alike([_Call.of(block) for block in prefix_tree.blocks]))
-        self._causal = [batch[0].causal for batch in batches]
-        self._queries = [_padded([block.queries for block in batch]).to(device) for batch in batches]
-        self._keys = [_padded([block.keys for block in batch]).to(device) for batch in batches]
-        self._depths = torch.tensor(prefix_tree.depths, device=device)
-        self._ends = torch.tensor([*prefix_tree.ends, 0], device=device)  # No query attends to padding.
-        self._masks: dict[int | None, list[Tensor | None]] = {}
+    def __init__(self, tree: PrefixTree, used: Sequence[int] | None, device: torch.device) -> None:
+        self.calls = 0
+        self._used = None if used is None else tuple(sorted(set(used)))
+        self.kept = None if used is None else torch.tensor(self._used, device=device)
+        self._plan = functools.cache(functools.partial(_Plan, tree, device))
 
-        sources, start = np.empty(len(prefix_tree.tokens), dtype=np.int64), 0
-        for batch, table in zip(batches, self._queries, strict=True):
-            for block in batch:
-                stop, end = block.keys[-1] + 1, start + len(block.queries)
-                sources[stop - block.size : stop] = np.arange(end - block.size, end)
-                start += table.shape[1]
-        self._sources = torch.from_numpy(sources).to(device)
-        """For each token of the row, its index in the concatenated outputs of all calls."""
-
-    def __call__(
-        self,
-        module: Any,
-        query: Tensor,
-        key: Tensor,
-        value: Tensor,
-        scaling: float | None,
-        window: int | None,
+    def attend(
+        self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None, last: bool
     ) -> Tensor:
-        """Attend. Each input is [1, heads, tokens, size], and the output is [1, tokens, heads, size]."""
-        if window not in self._masks:
-            calls = zip(self._causal, self._queries, self._keys, strict=True)
-            masks = [self._mask(*call, window, query.dtype) for call in calls]
-            group = query.shape[1] // key.shape[1]
-            self._masks[window] = [None if mask is None else mask.repeat(1, 1, group, 1) for mask in masks]
-        inputs = _gathered(query, self._queries), _gathered(key, self._keys), _gathered(value, self._keys)
+        self.calls += 1
+        plan = self._plan(self._used if last else None, query.shape[1], key.shape[1], query.dtype, window)
+        return plan(query, key, value, scale)
+
+
+class _Plan:
+    """The batched attention calls that give the output at the `used` places, or at all."""
+
+    def __init__(
+        self,
+        tree: PrefixTree,
+        device: torch.device,
+        used: Sequence[int] | None,
+        heads: int,
+        kv_heads: int,
+        dtype: torch.dtype,
+        window: int | None,
+    ) -> None:
+        def on_device(array: np.ndarray) -> Tensor:
+            return torch.from_numpy(array).to(device)
+
+        wanted, group = None if used is None else set(used), heads // kv_heads
+        calls = [call for block in tree.blocks if (call := _Call.of(block, wanted)).size]
+        depths, ends = on_device(np.array(tree.depths)), on_device(np.array([*tree.ends, 0]))
+        self._masks: list[Tensor | None] = []
+        self._shapes: list[tuple[tuple[int, ...], tuple[int, ...]]] = []
+        query_rows, key_rows = [], []
+        sources, start = np.empty((len(tree.tokens), heads), dtype=np.int64), 0
+        for batch in _alike(calls):
+            queries, keys = _padded([call.queries for call in batch]), _padded([call.keys for call in batch])
+            # A padding query repeats its block's first one: a fully masked one could give NaN.
+            queries = np.where(queries == PADDING, queries[:, :1], queries)
+            mask, reach = None, window if window and keys.shape[1] > window else None
+            if reach or not batch[0].causal:
+                asking, asked = on_device(queries)[:, None, :, None], on_device(keys)[:, None, None, :]
+                visible = (asked <= asking) & (asking < ends[asked])  # A padding key ends at 0.
+                if reach:
+                    visible &= depths[asking] - reach < depths[asked]
+                mask = torch.where(visible, 0.0, -torch.inf).to(dtype).repeat(1, 1, group, 1)
+            self._masks.append(mask)
+            # Under a mask, heads that share keys become extra queries, so that keys are not copied for each.
+            folded = (heads, -1) if mask is None else (kv_heads, -1)
+            self._shapes.append(((len(batch), *folded), (len(batch), kv_heads, -1)))
+            query_rows.append((queries[:, None] * heads + np.arange(heads)[:, None]).ravel())
+            key_rows.append((keys.clip(0)[:, None] * kv_heads + np.arange(kv_heads)[:, None]).ravel())
+            for call in batch:
+                own = np.arange(len(call.queries) - call.size, len(call.queries))
+                sources[call.queries[-call.size :]] = (
+                    start + own[:, None] + np.arange(heads) * queries.shape[1]
+                )
+                start += heads * queries.shape[1]
+        self._queries, self._keys = (
+            (on_device(np.concatenate(rows)), [len(each) for each in rows]) for rows in (query_rows, key_rows)
+        )
+        self._sources = on_device((sources if used is None else sources[list(used)]).ravel())
+        """For each token and head, its index in the concatenated outputs of all calls."""
+
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        size, value_size = query.shape[2], value.shape[2]
+        inputs = _gathered(query, *self._queries), _gathered(key, *self._keys), _gathered(value, *self._keys)
         outputs = [
-            _attended(module, q, k, v, mask, scaling).flatten(0, 1)
-            for q, k, v, mask in zip(*inputs, self._masks[window], strict=True)
+            attention(q.view(*wide, size), k.view(*narrow, size), v.view(*narrow, value_size), mask, scale)
+            for q, k, v, mask, (wide, narrow) in zip(*inputs, self._masks, self._shapes, strict=True)
         ]
-        return torch.cat(outputs).index_select(0, self._sources)[None]
-
-    def _mask(
-        self, causal: bool, queries: Tensor, keys: Tensor, window: int | None, dtype: torch.dtype
-    ) -> Tensor | None:
-        """Return the additive attention mask, or None if the causal kernel needs none."""
-        if window is not None and keys.shape[1] <= window:
-            window = None
-        if causal and window is None:
-            return None
-        # A padding query reuses the mask of its block's first query: a fully masked one could give NaN.
-        queries = torch.where(queries == PADDING, queries[:, :1], queries)[:, None, :, None]
-        keys = keys[:, None, None, :]
-        visible = (keys <= queries) & (queries < self._ends[keys])
-        if window is not None:
-            visible &= self._depths[queries] - window < self._depths[keys]
-        return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf)
+        joined = torch.cat([output.reshape(-1, value_size) for output in outputs])
+        return joined.index_select(0, self._sources).view(-1, query.shape[1], value_size)
 
 
-def _attended(
-    module: Any, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, scale: float | None
-) -> Tensor:
-    """Return one call's attention, as [blocks, tokens, heads, size]. With no mask it is causal."""
-    if mask is None:
-        return sdpa_attention_forward(module, q, k, v, None, scaling=scale)[0]
-    # Heads that share keys become extra queries. Under a mask, transformers would copy the keys for each.
-    folded = q.reshape(*k.shape[:2], -1, q.shape[3])
-    output = torch.nn.functional.scaled_dot_product_attention(folded, k, v, mask, scale=scale)
-    return output.unflatten(2, (-1, q.shape[2])).permute(0, 3, 1, 2, 4).flatten(2, 3)
-
-
-def _gathered(states: Tensor, tables: Sequence[Tensor]) -> list[Tensor]:
-    """Return the states at each table's indices, as [blocks, heads, tokens, size].
-
-    All tables share one gather, so the backward pass allocates only one gradient of the row's size.
-    """
-    places = torch.cat([table.flatten() for table in tables]).clamp(min=0)
-    parts = states.squeeze(0).transpose(0, 1).index_select(0, places).split([t.numel() for t in tables])
-    return [part.unflatten(0, table.shape).transpose(1, 2) for part, table in zip(parts, tables, strict=True)]
+def _gathered(states: Tensor, rows: Tensor, sizes: list[int]) -> Sequence[Tensor]:
+    """Return each call's vectors. They share one gather, so the backward pass allocates one gradient."""
+    return states.reshape(-1, states.shape[2]).index_select(0, rows).split(sizes)

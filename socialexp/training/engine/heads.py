@@ -1,15 +1,15 @@
 """The model's outputs on a packed row: the log-probabilities of completions, or their reward scores."""
 
-import functools
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
+from torch.autograd import Function
 
 from socialexp.errors import UserError
+from socialexp.models.local.fusing import forwards_replaced
+from socialexp.models.local.kernels import product
 from socialexp.training.engine.packing import Pack, Padded, Tree, laid_out
 from socialexp.training.engine.sizing import LOGITS_AT_ONCE
 
@@ -39,11 +39,12 @@ def following(
     head, computed = model.get_output_embeddings(), []
 
     def at_places(hidden: Tensor) -> Tensor:
-        computed.append(_chunked(head, chosen, divisors, hidden.flatten(0, 1)[kept]))
+        computed.append(_chunked(head, chosen, divisors, hidden.flatten(0, 1).index_select(0, kept)))
         return computed[0]
 
-    with _forward_as(head, at_places):
-        returned = pack.run(model).logits
+    # All chunks run in one call of the module, so ZeRO-3 gathers its weight once on every rank.
+    with forwards_replaced({head: at_places}):
+        returned = pack.run(model, places).logits
     if returned is not computed[0] and not returned.allclose(computed[0], 0, 0, equal_nan=True):
         raise UserError(
             "The model scales or caps its logits, and cannot be trained. Choose another model.name."
@@ -52,48 +53,58 @@ def following(
 
 
 def _chunked(head: Any, tokens: Tensor, divisors: Tensor, hidden: Tensor) -> Tensor:
-    project = functools.partial(_projected, head)
-
     rows = max(1, LOGITS_AT_ONCE[hidden.device.type] // head.out_features)
-    if len(tokens) <= rows:  # A single chunk gains no memory from activation checkpointing.
-        return project(hidden, tokens, divisors)
-    chunks = zip(hidden.split(rows), tokens.split(rows), divisors.split(rows), strict=True)
-    if hidden.requires_grad and not head.weight.requires_grad:
-        return torch.cat([_through_frozen(head, *chunk) for chunk in chunks])
-    return torch.cat([checkpoint(project, *chunk, use_reentrant=False) for chunk in chunks])
+    chunks = zip(hidden.split(rows), tokens.split(rows), divisors[:, None].split(rows), strict=True)
+    return torch.cat([_LogProbs.apply(head.weight, head.bias, *each, len(tokens) <= rows) for each in chunks])
 
 
-def _logits(head: Any, states: Tensor, divisors: Tensor) -> Tensor:
-    logits = (states @ head.weight.T).float()
-    return (logits if head.bias is None else logits.add_(head.bias)).div_(divisors[:, None])
+class _LogProbs(Function):
+    """The log-probabilities of tokens under the head's tempered softmax, in fp32.
 
-
-def _projected(head: Any, states: Tensor, tokens: Tensor, divisors: Tensor) -> Tensor:
-    return -torch.nn.functional.cross_entropy(_logits(head, states, divisors), tokens, reduction="none")
-
-
-def _through_frozen(head: Any, states: Tensor, tokens: Tensor, divisors: Tensor) -> Tensor:
-    """Return `_projected` for a frozen head. Its gradient is found at once, so no logits are made twice."""
-    with torch.no_grad():
-        logs = _logits(head, states, divisors).log_softmax(1)
-        found = logs.gather(1, tokens[:, None])
-        # The softmax, less one at the token.
-        excess = logs.exp_().scatter_(1, tokens[:, None], found.expm1())
-        slopes = (excess.to(states.dtype) @ head.weight).float() / -divisors[:, None]
-    return found[:, 0] + ((states - states.detach()) * slopes).sum(1)
-
-
-@contextmanager
-def _forward_as(module: Any, forward: Callable[[Tensor], Tensor]) -> Iterator[None]:
-    """Replace the module's `forward` for the duration of the block.
-
-    All chunks then run in one call of the module, so ZeRO-3 gathers its weight once on every rank.
+    The states' gradient is found at once, so a frozen head keeps no logits and makes none twice.
+    A trained one makes them again, unless it `keeps` them: a single chunk would gain no memory by that.
     """
-    module.forward = forward
-    try:
-        yield
-    finally:
-        del module.forward
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        weight: Tensor,
+        bias: Tensor | None,
+        states: Tensor,
+        tokens: Tensor,
+        divisors: Tensor,
+        keeps: bool,
+    ) -> Tensor:
+        found, excess = _softmax(weight, bias, states, tokens, divisors)
+        slopes = product(excess, weight) if ctx.needs_input_grad[2] else None
+        kept = excess if keeps and any(ctx.needs_input_grad[:2]) else None
+        ctx.save_for_backward(weight, bias, states, tokens, divisors, slopes, kept)
+        return found
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        weight, bias, states, tokens, divisors, slopes, excess = ctx.saved_tensors
+        factors, of_weight, of_bias = -upstream[:, None] / divisors, None, None
+        if any(ctx.needs_input_grad[:2]) and excess is None:
+            _, excess = _softmax(weight, bias, states, tokens, divisors)
+        if ctx.needs_input_grad[0]:
+            of_weight = product(excess.T, (states * factors).to(states.dtype))
+        if ctx.needs_input_grad[1]:
+            of_bias = (excess * factors).sum(0)
+        return of_weight, of_bias, None if slopes is None else slopes * factors, None, None, None
+
+
+def _softmax(
+    weight: Tensor, bias: Tensor | None, states: Tensor, tokens: Tensor, divisors: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return each token's log-probability, and the softmax less one at the token."""
+    logits = product(states, weight.T).float()
+    logits = (logits if bias is None else logits.add_(bias)).div_(divisors)
+    logits.sub_(logits.amax(1, keepdim=True))
+    found = logits.gather(1, tokens[:, None])
+    totals = logits.exp_().sum(1, keepdim=True)
+    found -= totals.log()
+    return found[:, 0], logits.div_(totals).scatter_(1, tokens[:, None], found.expm1()).to(states.dtype)
 
 
 def score_head(model: Any) -> torch.nn.Linear:
@@ -117,8 +128,8 @@ def scores(model: Any, trees: Sequence[Tree]) -> Tensor:
         # The classifier returns only one token's output per row, so every token carries all the scores.
         return (hidden.flatten(0, 1)[ends].float() @ head.weight[0].float()).expand(*hidden.shape[:2], -1)
 
-    with _forward_as(head, at_ends):
-        return pack.run(model).logits[0]
+    with forwards_replaced({head: at_ends}):
+        return pack.run(model, ends).logits[0]
 
 
 def likelihoods(model: Any, trees: Sequence[Tree]) -> Tensor:

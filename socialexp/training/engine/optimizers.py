@@ -1,6 +1,7 @@
 """The optimizer interface, and its implementation without DeepSpeed: AdamW or Muon."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,12 +10,14 @@ import torch
 from torch import Tensor
 
 from socialexp.pipeline import runtime
-from socialexp.training.engine.packing import packed_attention
+from socialexp.training.engine.packing import packed_attention, runs
 from socialexp.training.engine.settings import TrainingSettings
 
 MOMENTUM = 0.95
 NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 ITERATIONS = 5
+BATCHED = 2**20
+"""Small matrices of one shape are orthogonalised together, up to this many numbers at once."""
 ADAM_RMS = 0.2
 """The typical RMS of an Adam update. Muon's are scaled to it, so that one learning rate serves both."""
 
@@ -30,34 +33,46 @@ class Muon(torch.optim.AdamW):
         self, parameters: Iterable[Tensor], matrices: Collection[Tensor], weight_decay: float
     ) -> None:
         super().__init__(parameters, weight_decay=weight_decay, fused=True)
-        self._matrices = list(matrices)
+        alike = defaultdict(list)
+        for matrix in matrices:
+            alike[matrix.shape].append(matrix)
+        self._batches = [
+            batch for same in alike.values() for batch in runs(same, lambda each, _: each.numel(), BATCHED)
+        ]
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         rate, decay = (self.param_groups[0][key] for key in ("lr", "weight_decay"))
-        for matrix in self._matrices:
-            if matrix.grad is None:
+        for batch in self._batches:
+            if not (matrices := [matrix for matrix in batch if matrix.grad is not None]):
                 continue
-            state = self.state[matrix]
-            if not state:
-                state.update(exp_avg=torch.zeros_like(matrix), exp_avg_sq=matrix.new_zeros(()))
-            momentum = state["exp_avg"].lerp_(matrix.grad, 1 - MOMENTUM)
-            direction = orthogonalised(matrix.grad.lerp(momentum, MOMENTUM))
-            matrix.mul_(1 - rate * decay).add_(direction, alpha=-rate * ADAM_RMS * max(matrix.shape) ** 0.5)
-            matrix.grad = None  # AdamW skips a parameter that has no gradient.
+            directions = orthogonalised(torch.stack([self._momentum(matrix) for matrix in matrices]))
+            for matrix, direction in zip(matrices, directions, strict=True):
+                size = rate * ADAM_RMS * max(matrix.shape) ** 0.5
+                matrix.mul_(1 - rate * decay).add_(direction, alpha=-size)
+                matrix.grad = None  # AdamW skips a parameter that has no gradient.
         super().step()
 
+    def _momentum(self, matrix: Any) -> Tensor:
+        """Update the matrix's momentum, and return its Nesterov form."""
+        state = self.state[matrix]
+        if not state:
+            state.update(exp_avg=torch.zeros_like(matrix), exp_avg_sq=matrix.new_zeros(()))
+        return matrix.grad.lerp_(state["exp_avg"].lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM)
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """Return the matrix with its singular values moved near 1, by Newton-Schulz iteration."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
+
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """Return a batch of matrices with their singular values moved near 1, by Newton-Schulz iteration."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT.contiguous()).mT
     a, b, c = NEWTON_SCHULZ
-    matrix = matrix / matrix.norm().clamp(min=1e-7)
+    matrices = matrices / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).clamp(min=1e-7)
     for _ in range(ITERATIONS):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
-    return matrix
+        gram = matrices @ matrices.mT
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        factor.diagonal(dim1=1, dim2=2).add_(a)
+        matrices = factor @ matrices
+    return matrices
 
 
 MOMENTS = ("exp_avg", "exp_avg_sq")

@@ -11,12 +11,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
 from socialexp.errors import UserError
-from socialexp.models.local.adapters import fused_adapters
+from socialexp.models.local.fusing import attended, fused
 from socialexp.models.local.probe import beyond_plain_attention
 from socialexp.models.local.support import PLAIN, support
 from socialexp.training.engine.attention import Attention
@@ -70,17 +71,18 @@ class Pack:
         )
         self.paths = [self._prefix_tree.paths[ids][trunk - 1 :] for ids, trunk in whole]
         """For each branch, the row indices of its trunk's last token and then of its own tokens."""
-        self.attention = Attention(self._prefix_tree, device)
-        self.attention_calls = 0
 
-    def run(self, model: Any) -> Any:
-        """Return the model's output on this row. Raises `UserError` if a layer went round its attention."""
-        ids, depths = torch.tensor(
-            [[self._prefix_tree.tokens], [self._prefix_tree.depths]], device=self.device
-        )
-        output = model(input_ids=ids, position_ids=depths, use_cache=False, pack=self)
+    def run(self, model: Any, used: Sequence[int] | None = None) -> Any:
+        """Return the model's output on this row, which is right at the `used` places, or else at all.
+
+        Raises `UserError` if a layer went round its attention.
+        """
+        tree = self._prefix_tree
+        ids, depths = torch.from_numpy(np.array([[tree.tokens], [tree.depths]])).to(self.device)
+        attention = Attention(tree, used, self.device)
+        output = model(input_ids=ids, position_ids=depths, use_cache=False, row=attention)
         config = model.get_decoder().config.get_text_config()
-        if self.attention_calls < config.num_hidden_layers:
+        if attention.calls < config.num_hidden_layers:
             raise _leak(config, "a layer without attention")
         return output
 
@@ -100,7 +102,7 @@ class Padded:
         ]
         """As in a `Pack`, with the batch's rows counted end to end."""
 
-    def run(self, model: Any) -> Any:
+    def run(self, model: Any, used: Sequence[int] | None = None) -> Any:
         return model(input_ids=torch.tensor(self._ids, device=self.device), use_cache=False)
 
 
@@ -116,15 +118,12 @@ def _attend(
     key: Tensor,
     value: Tensor,
     attention_mask: None,
-    pack: Pack,
-    scaling: float | None = None,
-    sliding_window: int | None = None,
+    row: Attention,
     **options: Any,
 ) -> tuple[Tensor, None]:
     if problem := beyond_plain_attention(module, attention_mask, options):
         raise _leak(module.config, problem)
-    pack.attention_calls += 1
-    return pack.attention(module, query, key, value, scaling, sliding_window), None
+    return attended(row, query, key, value, options)
 
 
 AttentionInterface.register(ATTENTION, _attend)
@@ -147,7 +146,7 @@ def packed_attention(model: Any) -> Iterator[None]:
     if config.model_type in PLAIN or support(json.loads(config.to_json_string(use_diff=False))).packs:
         config._attn_implementation = ATTENTION
     try:
-        with fused_adapters(model):
+        with fused(model):
             yield
     finally:
         config._attn_implementation = usual

@@ -9,6 +9,7 @@ import torch
 
 from socialexp.models.local import loading
 from socialexp.models.local.model import LocalModel
+from socialexp.models.local.overhead import LowOverhead
 from socialexp.models.local.weights import downloaded
 from socialexp.pipeline import runtime
 from socialexp.training.engine.optimizers import Optimizer, PlainOptimizer
@@ -24,6 +25,7 @@ def trainable(
 ) -> Iterator[Optimizer]:
     """Load the model for training, and yield it wrapped in the optimizer that the job's `trainer` selects."""
     optimizer: Optimizer
+    runtime.current().shared(LowOverhead, LowOverhead)
     if runtime.current().trainer.zero_stage:
         from socialexp.training.engine import zero
 

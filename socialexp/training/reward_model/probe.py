@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from socialexp.errors import UserError
-from socialexp.models.local.compact import compact_weights
+from socialexp.models.local.fusing import fused
 from socialexp.models.local.model import LocalModel
 from socialexp.pipeline import runtime, trial
 from socialexp.pipeline.work import each
@@ -75,7 +75,7 @@ async def _features(network: Any, cases: Sequence[Case]) -> Tensor:
         }
 
     dialogues = merged([TokenSequence(list(row), {len(row) - 1: 1.0}) for row in rows])
-    with packed_attention(network), compact_weights(network), torch.no_grad():
+    with packed_attention(network), fused(network, inference=True), torch.no_grad():
         parts = await each("reward_model", dialogues, read)
     found = {row: state for part in parts for row, state in part.items()}
     return torch.stack(trial.looked_up(found, rows))

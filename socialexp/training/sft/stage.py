@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from socialexp.models.local.model import LocalModel, NotGenerating
+from socialexp.models.local.overhead import LowOverhead
+from socialexp.pipeline import runtime
 from socialexp.pipeline.component import component
 from socialexp.training.engine.settings import CloningSettings
 from socialexp.training.engine.stage import TrainingStage
@@ -25,6 +27,7 @@ class Cloning(TrainingStage):
     async def build(self, folder: Path) -> Mapping[str, Any]:
         from socialexp.training.sft.trainer import fine_tune
 
+        runtime.current().shared(LowOverhead, LowOverhead)  # The examples are millions of small objects.
         return await fine_tune(self.model, self.examples.load(), self.settings, self.seed, folder)
 
 

@@ -1,0 +1,163 @@
+"""Products, attention, RMSNorm and rotary embeddings, each in the fastest form that the machine offers.
+
+The choice follows from the processor and the shapes, never from a timing, so a resumed run rounds alike.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import Function
+
+WORTH_COMPILING = 2**26
+"""oneDNN compiles a kernel for each new shape, which pays from this many multiplications on."""
+WORTH_WIDENING = 4
+"""From this many rows on, converting a matrix to float32 costs less than emulated bfloat16 does."""
+
+
+@functools.cache
+def prefers_onednn() -> bool:
+    """Return whether this is an AMD processor with AVX-512, which MKL's float32 products leave unused."""
+    offers = torch.cpu.get_capabilities()
+    return (
+        bool(torch.backends.mkldnn.is_available() and offers.get("avx512_f")) and "AMD" in offers["cpu_name"]
+    )
+
+
+@functools.cache
+def emulates_bfloat16() -> bool:
+    """Return whether the processor lacks bfloat16 products, as x86 and Arm name them."""
+    offers = torch.cpu.get_capabilities()
+    return not any(offers.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+
+
+def emulated(tensor: Tensor) -> bool:
+    return tensor.dtype == torch.bfloat16 and tensor.is_cpu and emulates_bfloat16()
+
+
+def product(left: Tensor, right: Tensor, onto: Tensor | None = None) -> Tensor:
+    """Return `left @ right`, added in place to `onto` if that is given. No gradient flows."""
+    if emulated(left) and left.shape[0] >= WORTH_WIDENING:
+        found = product(left.float(), right.float())
+    elif (
+        left.is_cpu
+        and prefers_onednn()
+        and left.dtype == torch.float32
+        and left.shape[0] * right.numel() >= WORTH_COMPILING
+    ):
+        found = torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
+    else:
+        return torch.mm(left, right) if onto is None else onto.addmm_(left, right)
+    return found.to(left.dtype) if onto is None else onto.add_(found)
+
+
+def products(rows: Tensor, weights: Sequence[Any]) -> Sequence[Tensor]:
+    """Return the outputs of several linear layers for one input.
+
+    Where no gradient is wanted, a weight may also be one that `compact.packed` returned.
+    """
+    if torch.is_grad_enabled():
+        return _Products.apply(rows, *weights)
+    return [
+        product(rows, weight.T)
+        if isinstance(weight, Tensor)
+        else torch.ops.quantized.linear_dynamic_fp16(rows, weight)
+        for weight in weights
+    ]
+
+
+class _Products(Function):
+    """The gradients of their input add up in place."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, *weights: Tensor) -> tuple[Tensor, ...]:
+        ctx.save_for_backward(rows if any(ctx.needs_input_grad[1:]) else None, *weights)
+        return tuple(products(rows, weights))
+
+    @staticmethod
+    def backward(ctx: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
+        rows, *weights = ctx.saved_tensors
+        of_rows = None
+        if ctx.needs_input_grad[0]:
+            for slope, weight in zip(slopes, weights, strict=True):
+                of_rows = product(slope, weight, onto=of_rows)
+        wanted = zip(slopes, ctx.needs_input_grad[1:], strict=True)
+        return of_rows, *(product(slope.T, rows) if needed else None for slope, needed in wanted)
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
+    """Attend, on [batch, heads, tokens, size]. With no additive mask it is causal. Heads may share keys."""
+    if emulated(query):
+        wide = None if mask is None else mask.float()
+        return attention(query.float(), key.float(), value.float(), wide, scale).to(query.dtype)
+    if query.shape[1] != key.shape[1] and not (query.is_cpu or query.dtype.itemsize == 2):
+        # A GPU's only float32 kernel that shares keys would hold every score in memory.
+        key, value = (each.repeat_interleave(query.shape[1] // key.shape[1], 1) for each in (key, value))
+    shared = query.shape[1] != key.shape[1]
+    return torch.nn.functional.scaled_dot_product_attention(
+        query, key, value, mask, is_causal=mask is None, scale=scale, enable_gqa=shared
+    )
+
+
+def rms_norm(states: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+    if not states.is_cpu:
+        return torch.nn.functional.rms_norm(states, weight.shape, weight, epsilon)
+    # On a CPU torch composes it of seven passes over the states, and its gradient of twice as many.
+    return (
+        _RmsNorm.apply(states, weight, epsilon)
+        if torch.is_grad_enabled()
+        else _normed(states, weight, epsilon)[0]
+    )
+
+
+@functools.cache
+def _scalar(value: float) -> Tensor:
+    return torch.tensor(value, dtype=torch.float32, device="cpu")
+
+
+def _normed(states: Tensor, weight: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
+    lengths = torch.linalg.vector_norm(states, 2, -1, True, dtype=torch.float32)
+    scales = torch.addcmul(_scalar(epsilon), lengths, lengths, value=1 / states.shape[-1]).rsqrt_()
+    return torch.mul(states, scales, out=torch.empty_like(states)).mul_(weight), scales
+
+
+class _RmsNorm(Function):
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+        normed, scales = _normed(states, weight, epsilon)
+        ctx.save_for_backward(states, weight, scales)
+        return normed
+
+    @staticmethod
+    def backward(ctx: Any, slopes: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        states, weight, scales = ctx.saved_tensors
+        # This is layer norm's gradient at a mean of zero, with the term that the mean takes away put back.
+        wanted = [True, ctx.needs_input_grad[1], False]
+        of_states, of_weight, _ = torch.ops.aten.native_layer_norm_backward(
+            slopes, states, weight.shape, torch.zeros_like(scales), scales, weight.float(), None, wanted
+        )
+        taken = (slopes @ weight)[..., None] * scales / len(weight)
+        return of_states.add_(taken.to(states.dtype)), of_weight, None
+
+
+def rotated(states: Tensor, cosines: Tensor, sines: Tensor) -> Tensor:
+    """Return the rotary embedding of [tokens, heads, size]. The first half of `sines` is negated."""
+    if torch.is_grad_enabled():
+        return _Rotation.apply(states, cosines, sines)
+    return states.roll(states.shape[2] // 2, 2).mul_(sines).addcmul_(states, cosines)
+
+
+class _Rotation(Function):
+    """Its gradient is the opposite rotation."""
+
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, cosines: Tensor, sines: Tensor) -> Tensor:
+        ctx.save_for_backward(cosines, sines)
+        return rotated(states, cosines, sines)
+
+    @staticmethod
+    def backward(ctx: Any, slopes: Tensor) -> tuple[Tensor, None, None]:
+        cosines, sines = ctx.saved_tensors
+        return rotated(slopes, cosines, -sines), None, None
