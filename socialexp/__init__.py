@@ -61,7 +61,7 @@ if TYPE_CHECKING:
     from socialexp.pipeline.usage import Calls
     from socialexp.pipeline.work import together
     from socialexp.python.agent import Agent
-    from socialexp.python.commands import load, plan, reward, run
+    from socialexp.python.commands import load, plan, reward, run, trial
     from socialexp.python.environments import Environment, Observation, environment
     from socialexp.python.items import Answer, Metric, ScoredEpisode
     from socialexp.python.plans import CostPlan
@@ -69,6 +69,7 @@ if TYPE_CHECKING:
     from socialexp.python.rewards import RewardFunction
     from socialexp.questions.item import Item
     from socialexp.questions.traces import read_trace
+    from socialexp.tasks.trial.forecast import Forecast
     from socialexp.training.engine.settings import CloningSettings
     from socialexp.training.examples import Example, Examples, Preference, ScoredExample
     from socialexp.training.reward_model.settings import RewardModelSettings

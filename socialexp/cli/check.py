@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from socialexp.cli import hardware
 from socialexp.cli.allocation import Allocation
@@ -11,7 +12,7 @@ from socialexp.errors import UserError
 from socialexp.tasks.execute import runtime_of
 from socialexp.tasks.job import Job
 from socialexp.tasks.names import key_of, settings
-from socialexp.tasks.plan import DryRun, needed_models, retirement_warnings
+from socialexp.tasks.plan import Preview, needed_models, retirement_warnings
 from socialexp.tasks.run import TrainAndEvaluate
 
 
@@ -35,10 +36,11 @@ def check_jobs(jobs: Sequence[Job], allocation: Allocation | None) -> list[str]:
                 hardware.check_devices(job)
                 job.check_folder()
                 job.task.check()
+                real = _real(job)
                 if allocation:
-                    warnings += hardware.allocation_warnings(job, allocation)
-                warnings += hardware.idle_ranks(job)
-                models += needed_models(job.task)
+                    warnings += hardware.allocation_warnings(real, allocation)
+                warnings += hardware.idle_ranks(real)
+                models += needed_models(real.task)
             except UserError as error:
                 problems.append(error)
                 name = job.without_secrets(" ".join(settings(job.overrides)))
@@ -46,6 +48,11 @@ def check_jobs(jobs: Sequence[Job], allocation: Allocation | None) -> list[str]:
     if len(problems) == len(jobs):
         raise problems[0]
     return [*retirement_warnings(models), *warnings]
+
+
+def _real(job: Job) -> Job:
+    """Return the job that a plan or a trial is about, and any other as it is."""
+    return replace(job, task=job.task.subject) if isinstance(job.task, Preview) else job
 
 
 def check_rows(jobs: Sequence[Job]) -> list[str]:
@@ -77,8 +84,7 @@ def check_rows(jobs: Sequence[Job]) -> list[str]:
 def _same_runs(jobs: Sequence[Job]) -> Iterator[list[Job]]:
     by_keys = defaultdict(list)
     for job in jobs:
-        task = job.task.subject if isinstance(job.task, DryRun) else job.task
-        if isinstance(task, TrainAndEvaluate):
+        if isinstance(task := _real(job).task, TrainAndEvaluate):
             # A job whose files are missing has no keys. Its own check says so.
             with runtime_of(job.settings).active(), suppress(UserError):
                 by_keys[tuple(stage.key for stage in task.stages)].append(job)

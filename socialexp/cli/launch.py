@@ -24,11 +24,13 @@ from socialexp.cli.command import Command
 from socialexp.cli.compose import grid_of, parse, product, submits, typed_overrides
 from socialexp.cli.hiding import Hidden
 from socialexp.cli.sources import loader, primary
+from socialexp.cli.trial import run_trial
 from socialexp.cluster.launch import launch
 from socialexp.errors import UserError
 from socialexp.tasks.execute import Exit, keep
 from socialexp.tasks.job import Job, Runnable, Unbuilt
 from socialexp.tasks.names import key_of
+from socialexp.tasks.trial.task import TrialRun
 
 Overrides = tuple[str, ...]
 
@@ -38,6 +40,8 @@ def run_command(command: Command) -> Exit:
 
     The command line and `socialexp.run` both come here, inside `search_path`.
     """
+    if any(isinstance(task, TrialRun) for task in command.tasks):
+        return run_trial(command, lambda: _launch_jobs(command))
     command.check()
     return command.run(lambda: _launch_jobs(command))
 

@@ -1,4 +1,4 @@
-"""`run`, `plan`, `load` and `reward`: the command line's work, with results returned and errors raised."""
+"""The command line's work as functions, such as `run` and `plan`, which return results and raise errors."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -19,6 +19,8 @@ from socialexp.report.runs import find_runs
 from socialexp.tasks.execute import Exit, kept_errors
 from socialexp.tasks.outputs import RESULTS
 from socialexp.tasks.rejudge.task import Rejudge
+from socialexp.tasks.trial.forecast import Forecast
+from socialexp.tasks.trial.task import TrialRun
 
 Folder = str | os.PathLike[str]
 
@@ -32,15 +34,10 @@ def run(*overrides: str, multirun: bool = False, config_dir: Folder | None = Non
     It raises `UserError` for what you can mend, `Stopped` for a spent budget or a signal, and any other error
     as it is.
     """
-    with _command(overrides, multirun, config_dir) as command, kept_errors() as errors:
+    with _command(overrides, multirun, config_dir) as command:
         if command.is_plan:
             raise UserError("task=plan runs nothing. Call socialexp.plan with the other overrides.")
-        try:
-            finished = run_command(command) == Exit.DONE
-        except SystemExit:  # It is how a job stops Hydra's launcher.
-            finished = False
-        if not finished:
-            raise _cause(command, errors)
+        _run(command)
     if isinstance(command.tasks[0], Rejudge):  # Each run that it wrote has the config of its original.
         return load(command.folder)
     configs = {Path(job.run_dir): RunConfig(job.config) for job in command.jobs}
@@ -51,12 +48,35 @@ def run(*overrides: str, multirun: bool = False, config_dir: Folder | None = Non
 
 def plan(*overrides: str, multirun: bool = False, config_dir: Folder | None = None) -> CostPlan:
     """Print and return the stages and the API cost of `run` with the same arguments. It calls no model."""
-    given = [item for item in overrides if item not in ("task=run", "task=rejudge", "task=plan")]
-    with _command(["task=plan", *given], multirun, config_dir) as command:
+    with _command(_as_task("plan", overrides), multirun, config_dir) as command:
         if not command.is_plan:
             raise UserError("Only training, evaluation and rejudging have a plan. Leave out task=.")
         command.print_plan()
         return plan_of(command)
+
+
+def trial(*overrides: str, multirun: bool = False, config_dir: Folder | None = None) -> Forecast:
+    """Run a little of `run` with the same arguments, and print and return what the whole would take."""
+    with _command(_as_task("trial", overrides), multirun, config_dir) as command:
+        if not isinstance(command.tasks[0], TrialRun):
+            raise UserError("Only training, evaluation and rejudging have a trial. Leave out task=.")
+        _run(command)
+    return Forecast.read(command.folder)
+
+
+def _as_task(name: str, overrides: Sequence[str]) -> list[str]:
+    implied = ("task=run", "task=rejudge", "task=plan", "task=trial")
+    return [f"task={name}", *(item for item in overrides if item not in implied)]
+
+
+def _run(command: Command) -> None:
+    with kept_errors() as errors:
+        try:
+            finished = run_command(command) == Exit.DONE
+        except SystemExit:  # It is how a job stops Hydra's launcher.
+            finished = False
+        if not finished:
+            raise _cause(command, errors)
 
 
 def load(folder: Folder, *overrides: str) -> Result:

@@ -27,17 +27,22 @@ Planned = TrainAndEvaluate | Rejudge
 
 
 @component
-class DryRun:
-    """The task that prints a run's stages and API cost without running it."""
+class Preview:
+    """A task that looks ahead at another."""
 
     planned: TrainAndEvaluate
     rejudge: Rejudge | None = None
 
     @property
     def subject(self) -> Planned:
-        """The task to price: `task=rejudge` if the command sets any of its keys."""
+        """The task in question: `task=rejudge` if the command sets any of its keys."""
         again = self.rejudge
         return again if again and (again.path or again.panel or again.agent) else self.planned
+
+
+@component
+class DryRun(Preview):
+    """The task that prints a run's stages and API cost without running it."""
 
     def check(self) -> None:
         """Check nothing, since a plan needs no key and no large machine."""
@@ -118,7 +123,7 @@ def print_plan(runs: Sequence[Planned], balance: Balance | None = None) -> None:
     """Print the runs' stages and price. `balance` is what their command has spent already."""
     plan = steps(runs)
     console = Console(markup=False, highlight=False, emoji=False)
-    table = _table("stage", "key", "state", right=("jobs", "API calls"))
+    table = plain_table("stage", "key", "state", right=("jobs", "API calls"))
     table.add_column("why it runs")
     for step in plan:
         state, calls = "cached" if step.cached else "to run", sum(c.count for c in step.calls)
@@ -139,7 +144,7 @@ def print_plan(runs: Sequence[Planned], balance: Balance | None = None) -> None:
 
 
 def _print_costs(console: Console, by_role: Mapping[tuple[str, str], Cost]) -> None:
-    table = _table("role", "model", right=("calls", "prompt tokens", "reply tokens", "price"))
+    table = plain_table("role", "model", right=("calls", "prompt tokens", "reply tokens", "price"))
     for (role, model), cost in by_role.items():
         price = "no price" if cost.dollars is None else in_dollars(cost.dollars)
         tokens = f"{cost.prompt_tokens:,.0f}", f"{cost.completion_tokens:,.0f}"
@@ -173,7 +178,7 @@ def _verdict(planned: Sequence[Cost], total_budget: float, balance: Balance) -> 
     return f"The plan does not fit {budget}: it needs up to {in_dollars(-spare)} more."
 
 
-def _table(*left: str, right: Sequence[str]) -> Table:
+def plain_table(*left: str, right: Sequence[str]) -> Table:
     table = Table(*left, box=box.SIMPLE_HEAD)
     for name in right:
         table.add_column(name, justify="right")

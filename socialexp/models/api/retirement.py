@@ -83,15 +83,15 @@ def today() -> date:
     return datetime.now(UTC).date()
 
 
-def retirement(name: str, url: str, shutdown: Shutdown) -> Retirement | None:
-    """Return the model's shutdown on this server, if that is past or at most `NOTICE` away."""
+def retirement(name: str, url: str, shutdown: Shutdown, within: timedelta = NOTICE) -> Retirement | None:
+    """Return the model's shutdown on this server, if that is past or at most `within` away."""
     if shutdown == "never":
         return None
     if shutdown == "auto":
         found = _listed(name, urlsplit(url).hostname or "")
     else:
         found = Retirement(name, date.fromisoformat(shutdown), certain=True)
-    return found if found and found.day - today() <= NOTICE else None
+    return found if found and found.day - today() <= within else None
 
 
 def _listed(name: str, host: str) -> Retirement | None:
