@@ -59,7 +59,7 @@ if TYPE_CHECKING:
     )
     from socialexp.pipeline.stages import Stage
     from socialexp.pipeline.usage import Calls
-    from socialexp.pipeline.work import together
+    from socialexp.pipeline.work import each, together
     from socialexp.python.agent import Agent
     from socialexp.python.commands import load, plan, reward, run, trial
     from socialexp.python.environments import Environment, Observation, environment

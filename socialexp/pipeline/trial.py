@@ -24,6 +24,8 @@ CLOCKS = ("seconds", "cpu_seconds")
 TALLIES = ("dollars", "calls", "prompt_tokens", "completion_tokens")
 BUSY = "busy"
 """The seconds that a server, an engine or a rate limit needs for some work, if it is never idle."""
+WAVES = "waves"
+"""How many calls came one after another, if those that were under way together count as one."""
 
 LEAST_ITEMS = (1, 2, 8)
 """The sizes of the rounds that a loop over items always gets. The first only warms up. [ours]"""
@@ -71,25 +73,28 @@ class Round(NamedTuple):
 def extrapolated(rounds: Sequence[Round], count: int, at_once: int) -> Cost:
     """Return the cost of `count` items like those of these rounds, of which `at_once` run at a time.
 
-    A round takes a latency, which all its items share, and a time for each call. The two largest rounds
-    tell these apart. They cannot show a capacity that they did not fill, so the busiest server sets a floor.
+    A round takes a latency for each wave of calls, however many it holds, and a time for each call. The two
+    largest rounds tell these apart. They cannot show a capacity that they did not fill, so the busiest
+    server sets a floor.
     """
-    items, spent = sum(one.items for one in rounds), sum((one.cost for one in rounds), Cost())
-    whole = spent * (count / items)
-
-    def size(items: int, cost: Cost) -> float:
-        """Calls, where there are any, since one item may make ten times as many as another."""
-        return cost.total("calls") if spent.total("calls") else items
-
-    sizes, largest = [size(*one) for one in rounds[-2:]], rounds[-1].cost
-    if sizes[-1] > 1.5 * sizes[0]:
-        for clock in CLOCKS:
-            small, large = (one.cost.total(clock) for one in rounds[-2:])
-            slope = max(0.0, (large - small) / (sizes[1] - sizes[0]))
-            if (latency := large - slope * sizes[1]) > 0:
-                whole[clock, None] = latency * max(1, count / at_once) + slope * size(count, whole)
-        for server, busy in largest.of(BUSY).items():  # A fuller batch takes longer.
-            whole[BUSY, server] = busy / sizes[1] * size(count, whole)
+    spent = sum((one.cost for one in rounds), Cost())
+    whole = spent * (count / sum(one.items for one in rounds))
+    small, large = rounds[-2:][0], rounds[-1]
+    # One item may make ten times the calls of another. Where none is made, an item counts as one.
+    c1, c2, calls = (
+        (one.cost.total("calls") or 0.1) if spent.total("calls") else one.items
+        for one in (small, large, Round(count, whole))
+    )
+    w1, w2 = (max(one.cost.total(WAVES), 1) for one in (small, large))
+    # The longest item decides the waves, unless more items wait for a place.
+    waves = w1 if count <= small.items else w2 + w1 * max(0, count / at_once - 1)
+    for clock in CLOCKS if c2 / w2 > 1.5 * c1 / w1 else ():
+        t1, t2 = small.cost.total(clock), large.cost.total(clock)
+        per_call = max(0.0, (t2 / w2 - t1 / w1) / (c2 / w2 - c1 / w1))
+        if (latency := (t2 - per_call * c2) / w2) > 0:
+            whole[clock, None] = latency * waves + per_call * calls
+    for server, busy in large.cost.of(BUSY).items():  # A fuller batch takes longer.
+        whole[BUSY, server] = busy / c2 * calls
     return whole.at_capacity()
 
 
@@ -119,6 +124,38 @@ class Limits:
     """From 0 to 1. It decides which items run, and what a policy in training samples."""
 
 
+class Traffic:
+    """Watches the calls under way, to find how busy each server is and in how many waves the calls came."""
+
+    def __init__(self) -> None:
+        self.cost = Cost()
+        self._under_way: Counter[tuple[Hashable, float]] = Counter()
+        self._call_seconds, self._time = 0.0, time.monotonic()
+
+    @contextmanager
+    def calling(self, server: Hashable, slots: float, calls: int = 1) -> Iterator[None]:
+        """Count the block as so many calls to a server that can work on `slots` at once."""
+        self._add(server, slots, calls)
+        started, call_seconds = self._time, self._call_seconds
+        try:
+            yield
+        finally:
+            self._add(server, slots, -calls)
+            if self._call_seconds > call_seconds:  # A call among n others is 1/n of a wave.
+                self.cost[WAVES, None] += calls * (self._time - started) / (self._call_seconds - call_seconds)
+
+    def keep_busy(self, server: Hashable, seconds: float) -> None:
+        self.cost[BUSY, server] += seconds
+
+    def _add(self, server: Hashable, slots: float, calls: int) -> None:
+        passed = (now := time.monotonic()) - self._time
+        for (its, room), count in self._under_way.items():
+            self.keep_busy(its, passed * min(count / room, 1))
+        self._call_seconds += passed * self._under_way.total()
+        self._under_way[server, slots] += calls
+        self._time = now
+
+
 class Trial:
     """The trial of one stage on one rank. The running job holds it as `trial`."""
 
@@ -135,9 +172,7 @@ class Trial:
         self.batch_waits = 0
         self.loops: list[tuple[str, int, int]] = []
         """What each loop counts, how many of them ran, and how many the real run has."""
-        self._busy = Cost()
-        self._occupants: Counter[Hashable] = Counter()
-        self._changed: dict[Hashable, float] = {}
+        self.traffic = Traffic()
         self._besides = Cost()
         self._occasions: defaultdict[tuple[str, int], list[Cost]] = defaultdict(list)
         self._start = Cost()
@@ -148,7 +183,7 @@ class Trial:
         now = Cost({("seconds", None): time.monotonic(), ("cpu_seconds", None): time.process_time()})
         for role, tally in runtime.current().usage.items():
             now.update({(unit, role): getattr(tally, unit) for unit in TALLIES})
-        return now + self._busy - self._start
+        return now + self.traffic.cost - self._start
 
     def forecast(self) -> Cost:
         """Return what the real stage would have cost up to this point."""
@@ -245,26 +280,6 @@ class Trial:
         yield
         self._besides["seconds", None] -= time.monotonic() - seconds
         self._besides["cpu_seconds", None] -= time.thread_time() - cpu_seconds
-
-    @contextmanager
-    def occupying(self, server: Hashable, slots: int, taken: int = 1) -> Iterator[None]:
-        """Count the block as work for a server that has so many slots."""
-
-        def change(by: int) -> None:
-            now = time.monotonic()
-            filled = min(self._occupants[server] / slots, 1)
-            self.keep_busy(server, filled * (now - self._changed.get(server, now)))
-            self._occupants[server] += by
-            self._changed[server] = now
-
-        change(taken)
-        try:
-            yield
-        finally:
-            change(-taken)
-
-    def keep_busy(self, server: Hashable, seconds: float) -> None:
-        self._busy[BUSY, server] += seconds
 
 
 def steps(start: int, total: int) -> Iterable[int]:

@@ -67,9 +67,8 @@ class References(Stage):
 
     def load(self) -> list[Item]:
         """Return the questions that got a rationale, each with its rationale set."""
-        rationales = {row["id"]: tuple(row["rationale"]) for row in load_jsonl(self.folder / FILE)}
-        items = self.questions.load()
-        return [replace(item, rationale=rationales[item.id]) for item in items if rationales[item.id]]
+        found = zip(self.questions.load(), load_jsonl(self.folder / FILE), strict=True)
+        return [replace(item, rationale=tuple(row["rationale"])) for item, row in found if row["rationale"]]
 
     def calls(self) -> Sequence[Calls]:
         if not (count := self._unexplained()):

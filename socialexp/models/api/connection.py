@@ -208,13 +208,14 @@ class Connection:
     def _measured(self, model: Endpoint, tokens: float) -> Iterator[None]:
         """Tell a trial what an attempt takes of the slots and rate limits, which it may not fill."""
         job = runtime.current()
-        if not job.trial or model.role in job.trial.batched:
+        if not job.trial:
             yield
             return
-        with job.trial.occupying(self, self._most):
+        batched = model.role in job.trial.batched
+        with job.trial.traffic.calling(self, math.inf if batched else self._most):
             yield
-        for unit, seconds in self._pacer.refill_seconds(tokens).items():
-            job.trial.keep_busy((self, unit), seconds * job.ranks.size)
+        for unit, seconds in () if batched else self._pacer.refill_seconds(tokens).items():
+            job.trial.traffic.keep_busy((self, unit), seconds * job.ranks.size)
 
     def _slow_down(
         self, call: _Call, diagnosis: Diagnosis, permit: Permit, refusals: int, since: float

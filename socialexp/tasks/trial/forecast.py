@@ -110,13 +110,12 @@ class Forecast:
         return found
 
     def show(self) -> None:
-        right = ("jobs", "time", "GPU hours", "peak GiB", "price")
-        table = plain_table("stage", "key", right=right)
-        table.add_column("the trial ran")
+        table = plain_table("stage", "key", right=("jobs", "time", "GPU h", "GiB", "price"))
+        table.add_column("tried")
         for stage in self.stages:
             price = "no price" if stage.dollars is None else in_dollars(stage.dollars)
-            figures = duration(stage.seconds), f"{stage.gpu_hours:.2f}", f"{stage.peak_gib:.1f}", price
-            tried = ", ".join(dict.fromkeys(f"{ran:,} of {of:,} {unit}" for unit, ran, of in stage.tried))
+            figures = duration(stage.seconds), f"{stage.gpu_hours:.1f}", f"{stage.peak_gib:.1f}", price
+            tried = ", ".join(dict.fromkeys(f"{ran}/{of} {unit}" for unit, ran, of in stage.tried))
             cells = ["cached"] if stage.cached else [*figures, tried or "all"]
             table.add_row(stage.name, stage.key[:8], str(stage.jobs), *cells)
         console = Console(markup=False, highlight=False, emoji=False)

@@ -7,12 +7,12 @@ generates as many tokens. Judges then see dialogues of the real kind and length 
 
 import copy
 import itertools
+import math
 import random
 import re
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
@@ -30,7 +30,7 @@ from socialexp.training.examples import Example
 from socialexp.training.sft.stage import Cloning
 
 EXAMPLES_PER_LENGTH = 1000
-WORD_BINS = 2048
+WORD_BINS = 512
 NEAREST = 4
 """A reply is drawn from so many examples, so that the samples of a group differ and RL has a signal."""
 
@@ -87,7 +87,7 @@ class Watched:
         if self.live:  # Every trial takes the first steps, and must not find them judged by the last one.
             request = replace(request, seed=derive_seed(request.seed, trial.limits.offset))
         batch = (model.name, model.trained and model.trained.key, self.live)
-        with trial.occupying(batch, model.batch_size, count) if model.decodes_here else nullcontext():
+        with trial.traffic.calling(batch, model.batch_size if model.decodes_here else math.inf, count):
             if self.imitated:
                 return await self._recited(self.imitated, request, count)
             return await self.sampler.sample(request, count)
@@ -97,7 +97,7 @@ class Watched:
         with job.trial.aside():
             key = (Watched, cloning.key, model.thinking, model.context)
             prompter: Prompter = job.shared(key, lambda: prompter_of(model))
-            neighbours = job.shared((Neighbours, cloning.key), lambda: Neighbours(cloning.examples.load()))
+            neighbours = job.lasting((Neighbours, cloning.key), lambda: Neighbours(cloning.examples.load()))
             shown, prompt, room = prompter.prompt(request)
             taught = [
                 tokens.taught_ids(prompter.tokenizer, shown, text)[: min(request.max_tokens, room)]

@@ -81,8 +81,8 @@ class TrialRun(Preview):
             if not ours or job.budget is not None:
                 raise
             raise UserError(
-                f"trial.budget={self.settings.budget:g} cannot pay for the least that {job.stage_name} needs. "
-                "Raise it. task=plan has the price of the whole command."
+                f"trial.budget={self.settings.budget:g} cannot pay for the least that {job.stage_name} "
+                "needs. Raise it. task=plan has the price of the whole command."
             ) from None
         if job.ranks.is_main:
             forecast.write(run_dir)
@@ -170,11 +170,8 @@ def _forecast(
     stage: StageForecast, ranks: Sequence[_Rank], parts: Sequence[Any], batched: Sequence[ApiModel]
 ) -> StageForecast:
     whole = sum((rank.forecast for rank in ranks), Cost())
-    usage = {
-        role: {unit: whole[unit, role] for unit in TALLIES}
-        for role, calls in whole.of("calls").items()
-        if calls
-    }
+    roles = sorted(role for role, calls in whole.of("calls").items() if calls)
+    usage = {role: {unit: whole[unit, role] for unit in TALLIES} for role in roles}
     for role, model in {model.role: model for model in batched if model.role in usage}.items():
         usage[role]["dollars"] *= _batch_rate(model, usage[role])
     asked = [part for part in parts if isinstance(part, ApiModel) and part.role in usage]
@@ -206,7 +203,7 @@ def _over_ranks(loop: Sequence[tuple[str, int, int]]) -> tuple[str, int, int]:
 
 def _batch_rate(model: ApiModel, used: dict[str, float]) -> float:
     """Return what calls of this size cost in a batch, as a share of their direct price."""
-    sizes = used["prompt_tokens"] / used["calls"], used["completion_tokens"] / used["calls"]
+    sizes = [round(used[unit] / used["calls"]) for unit in ("prompt_tokens", "completion_tokens")]
     (direct,) = model.calls(1, *sizes)
     with deferral.allowed():
         (batched,) = model.calls(1, *sizes)

@@ -11,6 +11,7 @@ from pathlib import Path
 from socialexp.io.hashing import derive_seed
 from socialexp.models.local.model import LocalModel
 from socialexp.models.messages import Reply, Request
+from socialexp.pipeline import trial
 from socialexp.training.rl.live import LiveModel
 from socialexp.training.rl.objective import Sampler
 from socialexp.training.rl.settings import GrpoSettings
@@ -63,6 +64,6 @@ class _Frozen:
 
     async def sample(self, request: Request, count: int) -> list[Reply]:
         if self._model.engine:
-            return await (await self._model.sampler()).sample(request, count)
-        self._decoder = self._decoder or self._model.new_decoder()
+            return await trial.watched(self._model, await self._model.sampler()).sample(request, count)
+        self._decoder = self._decoder or trial.watched(self._model, self._model.new_decoder())
         return await self._decoder.sample(request, count)
