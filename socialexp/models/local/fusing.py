@@ -69,7 +69,7 @@ def _forwards(module: Any, linears: Callable[..., "_Linears"]) -> Iterator[tuple
 
 
 def _is_plain(body: Any) -> bool:
-    """Return whether this is a stack of the layers that `_Layer` computes, with no part exchanged or hooked."""
+    """Return whether this is a stack of the layers that `_Layer` computes, none exchanged or hooked."""
     if type(body) not in (LlamaModel, Qwen2Model, Qwen3Model) or body.config.hidden_act != "silu":
         return False
     for name, part in body.layers.named_modules():
