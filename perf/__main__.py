@@ -14,6 +14,8 @@ BENCHMARKS = {
     "dialogue_step_speedup": "perf.steps:dialogue_speedup",
     "dialogue_step_speedup_group_16": "perf.steps:dialogue_speedup_group_16",
     "dialogue_step_memory": "perf.steps:dialogue_memory",
+    "learner_efficiency": "perf.efficiency:in_float32",
+    "learner_efficiency_bfloat16": "perf.efficiency:in_bfloat16",
     "reasoning_step_speedup": "perf.steps:reasoning_speedup",
     "decode_speedup": "perf.decoding:speedup",
     "decode_op_growth": "perf.decoding:op_growth",

@@ -21,7 +21,7 @@ Setting = tuple[int, bool]
 _latest: dict[tuple[Any, ...], Measurement] = {}
 
 
-def _measure(side: Callable[..., Measurement], work: Work, *setting: Any) -> Measurement:
+def measure(side: Callable[..., Measurement], work: Work, *setting: Any) -> Measurement:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         _latest[side, work, setting] = process.submit(side, work, *setting).result()
     return _latest[side, work, setting]
@@ -36,7 +36,7 @@ def speedup(name: str, work: Work, settings: list[Setting]) -> dict[str, Any]:
     peers: list[tuple[Setting, Measurement]] = []
 
     def time_ours() -> float:
-        ours.append(_measure(step_sides.ours, work))
+        ours.append(measure(step_sides.ours, work))
         return ours[-1].seconds
 
     def time_peer() -> float:
@@ -45,7 +45,7 @@ def speedup(name: str, work: Work, settings: list[Setting]) -> dict[str, Any]:
             (micro_batch, _), _ = min(first, key=lambda peer: peer[1].learning_seconds)
             (_, continuous), _ = min(first, key=lambda peer: peer[1].sampling_seconds)
             tried = [(micro_batch, continuous)]
-        found = [_measure(step_sides.trl, work, *setting) for setting in tried]
+        found = [measure(step_sides.trl, work, *setting) for setting in tried]
         peers.extend(zip(tried, found, strict=True))
         return min(one.sampling_seconds for one in found) + min(one.learning_seconds for one in found)
 
@@ -70,7 +70,7 @@ def reasoning_speedup() -> dict[str, Any]:
 
 def dialogue_memory() -> dict[str, Any]:
     def measured(side: Callable[..., Measurement], *setting: Any) -> Measurement:
-        return _latest.get((side, DIALOGUE, setting)) or _measure(side, DIALOGUE, *setting)
+        return _latest.get((side, DIALOGUE, setting)) or measure(side, DIALOGUE, *setting)
 
     ours, peer = measured(step_sides.ours), measured(step_sides.trl, len(DIALOGUE.replies), False)
     ratio = ours.peak_gib / peer.peak_gib

@@ -1,5 +1,6 @@
 """The prompts for agents and for the judge. Neither ever includes a turn's thinking or strategy."""
 
+import functools
 import json
 import re
 
@@ -76,10 +77,12 @@ def _append(messages: list[Message], message: Message) -> None:
         messages.append(message)
 
 
+@functools.lru_cache(maxsize=8192)  # Every turn writes all the turns before it again.
 def _said(turn: Turn) -> str:
     return _defused(write_action(turn))
 
 
+@functools.lru_cache(maxsize=8192)
 def _heard(kind: ActionKind, text: str) -> str:
     tag = "" if kind == "speak" else f"[{TAGS[kind]}]"
     return f"{tag} {quote(text) if text else ''}".strip()

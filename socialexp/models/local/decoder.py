@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import functools
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Self
 
@@ -35,6 +36,9 @@ class Decoder:
         self.reports_logprobs = False
         """Whether replies carry `logprobs`. They differ by rounding with the requests that share a batch."""
         self.batcher = Batcher(network, batch_size, kv_cache_bytes)
+        self._positions: int = getattr(
+            network.config.get_text_config(), "max_position_embeddings", sys.maxsize
+        )
         self.stop_ids = stop_ids(tokenizer, network.generation_config.eos_token_id)
 
     def for_role(self, thinking: bool, context: int | None) -> Self:
@@ -80,11 +84,6 @@ class Decoder:
 
     def _prompter(self) -> Prompter:
         return Prompter(self.tokenizer, self.thinking, self.context or self._positions, self.stop_ids)
-
-    @functools.cached_property
-    def _positions(self) -> int:
-        # Asking a transformers config takes longer than rendering a short prompt does.
-        return self.batcher.network.config.get_text_config().max_position_embeddings
 
 
 def _sampling(

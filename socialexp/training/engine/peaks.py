@@ -31,7 +31,7 @@ def in_rl(
     memory: Memory, shape: Shape, model: LocalModel, trainer: Trainer, tokens: int, device: str = "cuda"
 ) -> float:
     """Return the peak of a policy for which `sizing.rl` counts `memory`."""
-    inference = tokens * _layer_activations(shape, model)  # A pass without gradients holds one layer's.
+    inference = tokens * _layer_activations(shape, model, trainer)  # With no gradient, one layer's.
     return memory.resting + max(_learning(shape, model, trainer, tokens, device), memory.sampling + inference)
 
 
@@ -39,7 +39,7 @@ def _learning(shape: Shape, model: LocalModel, trainer: Trainer, tokens: int, de
     """Return the extra bytes during a forward and backward pass."""
     width, stage, trained = BYTES[model.dtype], trainer.zero_stage, sizing.trained_parameters(shape, model)
     logits = 3 * FP32 * min(LOGITS_AT_ONCE[device], tokens * shape.vocabulary)
-    learning = _activations(shape, model, tokens) + logits
+    learning = _activations(shape, model, trainer, tokens) + logits
     if not model.lora:  # One pass's gradients before accumulation: all of them, or the largest matrix's.
         learning += width * (shape.vocabulary * shape.hidden if stage or width == FP32 else trained)
     if stage:
@@ -50,18 +50,20 @@ def _learning(shape: Shape, model: LocalModel, trainer: Trainer, tokens: int, de
     return learning
 
 
-def _layer_activations(shape: Shape, model: LocalModel) -> float:
+def _layer_activations(shape: Shape, model: LocalModel, trainer: Trainer) -> float:
     """Return the bytes of one token's activations in one layer."""
     width = BYTES[model.dtype]
-    norms = 2 * shape.hidden * (FP32 + (0 if model.lora else width))
-    layer = norms + width * (2 * shape.queries + 2 * shape.keys + 3 * shape.mlp)
-    if model.lora and width < FP32:  # Each adapter keeps its own fp32 copy of its input.
-        return layer + FP32 * sum(inputs for inputs, _ in adapted(shape, model))
-    return layer + width * (2 * shape.hidden + shape.queries + shape.mlp)
+    inner = width * (2 * shape.queries + 2 * shape.keys + 3 * shape.mlp)
+    inputs = width * (2 * shape.hidden + shape.queries + shape.mlp)
+    if trainer.zero_stage != 3:  # The layers are fused.
+        return 2 * shape.hidden * width + inner + inputs
+    if model.lora and width < FP32:  # peft gives each adapter an fp32 input.
+        inputs = FP32 * sum(inputs for inputs, _ in adapted(shape, model))
+    return 2 * shape.hidden * (FP32 + (0 if model.lora else width)) + inner + inputs
 
 
-def _activations(shape: Shape, model: LocalModel, tokens: int) -> float:
-    layer = _layer_activations(shape, model)
+def _activations(shape: Shape, model: LocalModel, trainer: Trainer, tokens: int) -> float:
+    layer = _layer_activations(shape, model, trainer)
     if model.gradient_checkpointing:  # One layer's activations and gradients, and every layer's input.
         return tokens * (1.5 * layer + shape.layers * shape.hidden * BYTES[model.dtype])
     return tokens * layer * shape.layers

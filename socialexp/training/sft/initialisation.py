@@ -17,8 +17,9 @@ from socialexp.training.examples import Example, Examples
 END = "<|end|>"
 SPECIAL = (END, "<|system|>", "<|user|>", "<|assistant|>")
 TEMPLATE = (
-    "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}{% if m.role == 'assistant' %}<|end|>{% endif %}"
-    "{% endfor %}{% if add_generation_prompt %}<|assistant|>{% endif %}"
+    "{% for m in messages %}<|{{ m['role'] }}|>{{ m['content'] }}"
+    "{% if m['role'] == 'assistant' %}<|end|>{% endif %}{% endfor %}"
+    "{% if add_generation_prompt %}<|assistant|>{% endif %}"
 )
 WORD = r" ?\$?[\w']+(?:=\d+)?| ?[^\s\w]+| ?\S|\s+"
 """The pre-tokenizer's word pattern. No BPE token spans two words; $40 and hats=2 are one word each."""
