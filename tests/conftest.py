@@ -16,7 +16,7 @@ from socialexp.tasks.folder import COMMAND_ID
 from tests.compose import cli_arguments
 from tests.optional import lacking
 
-pytest_plugins = ["tests.small"]
+pytest_plugins = ["tests.simulation", "tests.small"]
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["WANDB_MODE"] = "offline"

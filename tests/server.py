@@ -8,12 +8,13 @@ A reply depends only on the messages and, above temperature 0, the seed. Its sco
 
 import argparse
 import json
+import math
 import random
 import re
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -147,8 +148,6 @@ class Server(ThreadingHTTPServer):
         """Whether responses carry the limits' headers, and a limit's 429 says how long to wait."""
         self.retry_after = 0.01
         """The Retry-After of a fault, or None for no header."""
-        self.stall = 2.0
-        """The seconds for which a "timeout" fault stays silent. Give the client a shorter timeout."""
         self.key = KEY
         """None takes any."""
         self.models = None
@@ -187,16 +186,10 @@ class Server(ThreadingHTTPServer):
         bodies = [json.dumps(e["body"], sort_keys=True) for e in self.billed if not is_test_call(e["body"])]
         return len(bodies) - len(set(bodies))
 
-    def go_down(self, after, seconds=float("inf"), fault="500"):
-        """Answer `after` more requests, and then only `fault` for `seconds` or until `fault_for` is reset."""
-        first, began = len(self.log) + after, []
-
-        def fault_for(body):
-            if len(self.log) >= first and not began:
-                began.append(time.monotonic())
-            return fault if began and time.monotonic() - began[0] < seconds else None
-
-        self.fault_for = fault_for
+    def go_down(self, after, requests=math.inf, fault="500"):
+        """Answer `after` more requests, and fail the next `requests`, or all until `fault_for` is reset."""
+        first = len(self.log) + after
+        self.fault_for = lambda body: fault if first <= len(self.log) < first + requests else None
 
     def receive(self, body):
         with self._lock:
@@ -210,14 +203,29 @@ class Server(ThreadingHTTPServer):
             self.log.append(entry)
             if not fault:
                 entry["fault"], entry["headers"] = self._admit(body)
-                if entry["fault"]:
-                    return entry
-            self._open += 1
-            self.most_at_once = max(self.most_at_once, self._open)
-        time.sleep(self.latency)
-        with self._lock:
-            self._open -= 1
         return entry
+
+    @contextmanager
+    def working_on(self, entry):
+        """Count a request as open, and yield the seconds that it takes. A limit refuses it at once."""
+        admitted = entry["fault"] != "limited"
+        with self._lock:
+            self._open += admitted
+            self.most_at_once = max(self.most_at_once, self._open)
+        try:
+            yield self.latency * admitted
+        finally:
+            with self._lock:
+                self._open -= admitted
+
+    def response(self, entry, key):
+        """Bill a request, and return its status, content and headers."""
+        entry["status"], content = self.answer(entry["body"], entry["fault"], key)
+        entry["usage"] = content.get("usage") if isinstance(content, dict) else None
+        headers = entry.pop("headers", {})
+        if entry["fault"] not in (None, "limited") and self.retry_after is not None:
+            headers["Retry-After"] = self.retry_after
+        return entry["status"], content, headers
 
     def _admit(self, body):
         """Charge a request to the limits. Return "limited" if they have no room, and the headers."""
@@ -299,20 +307,18 @@ class Handler(BaseHTTPRequestHandler):
             return
         entry = self.server.receive(json.loads(sent))
         entry["query"] = query
+        with self.server.working_on(entry) as seconds:
+            time.sleep(seconds)
         if entry["fault"] == "not_http":
             self.wfile.write(b"What?\r\n\r\n")
             return
         if entry["fault"] in ("timeout", "drop"):
-            time.sleep(self.server.stall * (entry["fault"] == "timeout"))
+            if entry["fault"] == "timeout":
+                self.rfile.read()  # It stays silent until the client hangs up.
             self.close_connection = True
             return
         key = self.headers.get("Authorization", "").removeprefix("Bearer ")
-        entry["status"], content = self.server.answer(entry["body"], entry["fault"], key)
-        entry["usage"] = content.get("usage") if isinstance(content, dict) else None
-        headers = entry.pop("headers", {})
-        if entry["fault"] not in (None, "limited") and self.server.retry_after is not None:
-            headers["Retry-After"] = self.server.retry_after
-        self.reply(entry["status"], content, headers)
+        self.reply(*self.server.response(entry, key))
 
     def reply(self, status, content, headers=None):
         data = (content if isinstance(content, str) else json.dumps(content)).encode()

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import subprocess
+import threading
 from pathlib import Path
 
 import psutil
@@ -29,12 +30,14 @@ def test_a_sweep_of_two_rank_jobs_plays_every_episode_once(server, tmp_path):
 
 
 def test_a_killed_rank_ends_the_job_with_its_cause(server, tmp_path):
-    server.latency = 0.2
+    killed = threading.Event()
+    server.respond = lambda body: None if killed.wait() else ""
     arguments = cli_arguments(tmp_path, *PLAY, "trainer.processes=2", "run_dir=run")
     with subprocess.Popen(arguments, cwd=tmp_path) as process:
         wait_until(lambda: server.log, process)
         ranks = {rank.environ()["RANK"]: rank for rank in psutil.Process(process.pid).children()}
         ranks["1"].send_signal(signal.SIGKILL)
+        killed.set()
     assert process.returncode == 1
     assert not ranks["0"].is_running()
     assert "Rank 1 was killed by SIGKILL" in load_json(tmp_path / "run/job.json")["error"]

@@ -89,7 +89,7 @@ def test_an_interrupted_run_resumes_and_holds_its_folder_meanwhile(main, server,
     slowly = (*BRIEFLY, "model.concurrency=1", "run_dir=run")
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(cli_arguments(tmp_path, *slowly), cwd=tmp_path, **options) as process:
-        wait_until(lambda: len(server.log) == 3, process)
+        wait_until(lambda: len(server.log) >= 3, process)
         assert "Another job is running" in main(*slowly, status=1)
         process.send_signal(number)
         released.set()

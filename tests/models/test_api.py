@@ -1,6 +1,7 @@
 import asyncio
 import json
 import logging
+import socket
 from dataclasses import replace
 
 import pytest
@@ -60,10 +61,10 @@ def stored(job):
     return ReplyCache(job.cache_dir).size().entries
 
 
-@pytest.mark.usefixtures("short_pauses")
+@pytest.mark.usefixtures("simulated")
 def test_a_server_that_fails_a_third_of_its_calls_gives_the_same_results(server, tmp_path):
     def work(folder):
-        model = judge(timeout=1, concurrency=64)
+        model = judge(concurrency=64)
         with Runtime(tmp_path / folder).active() as job:
             calls = [model.complete(hello(seed)) for seed in range(15)]
             return run(*calls, *(rate(model, f"Dialogue {n}.") for n in range(15))), job.usage["judge"]
@@ -82,7 +83,7 @@ def test_a_whole_run_under_faults_ends_like_a_clean_one_and_stores_no_key(server
     roles = ["model=api", "partner=api", "judge=api"]
     command = ["method=none", "scale=laptop", "benchmark=bargain", "benchmark.limit=4", *roles]
     clean = run_command(tmp_path / "clean", *command)
-    server.fault_rate, server.stall = 1 / 3, 0
+    server.fault_rate, server.faults = 1 / 3, ["429", "500", "drop"]
     faulty = run_command(tmp_path / "faulty", *command)
     assert any(entry["fault"] for entry in server.log)
     assert load_json(faulty / "results.json")["counts"]["scored"] == 4
@@ -90,6 +91,7 @@ def test_a_whole_run_under_faults_ends_like_a_clean_one_and_stores_no_key(server
     assert not [file for file in tmp_path.rglob("*") if file.is_file() and KEY.encode() in file.read_bytes()]
 
 
+@pytest.mark.usefixtures("simulated")
 def test_it_waits_as_long_as_retry_after_says(server):
     server.script, server.retry_after = ["429"], 0.8  # Longer than its own first backoff.
     run(judge().complete(hello()))
@@ -98,6 +100,7 @@ def test_it_waits_as_long_as_retry_after_says(server):
 
 
 @pytest.mark.parametrize(("ranks", "most"), [(1, 4), (2, 2)])
+@pytest.mark.usefixtures("simulated")
 def test_roles_and_ranks_share_the_limit_on_requests_at_once(server, job, ranks, most):
     server.latency, job.ranks = 0.1, Ranks(size=ranks)
     roles = [judge(concurrency=4), judge(concurrency=4, role="partner")]
@@ -167,6 +170,7 @@ def test_a_spent_budget_stops_new_calls_and_keeps_the_paid_ones(server, job):
     assert len(server.log) == 10
 
 
+@pytest.mark.usefixtures("simulated")
 def test_a_call_under_way_reaches_the_cache_when_its_episode_is_cancelled(server, job):
     async def fail_meanwhile():
         while not server.log:
@@ -318,10 +322,9 @@ def test_an_address_that_has_never_answered_is_named(server, fault):
 
 
 def test_a_port_that_nothing_listens_on_is_named(server):
-    with Server() as closed:
-        pass
-    with pytest.raises(UserError, match="Cannot reach"):
-        run(judge(base_url=closed.url, retries=0).complete(hello()))
+    with socket.socket() as closed, pytest.raises(UserError, match="Cannot reach"):
+        closed.bind(("127.0.0.1", 0))  # Ours, and it accepts no connection.
+        run(judge(base_url=f"http://127.0.0.1:{closed.getsockname()[1]}/v1", retries=0).complete(hello()))
 
 
 def test_a_placeholder_key_stays_a_word_in_replies(server, monkeypatch):

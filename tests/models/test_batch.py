@@ -53,6 +53,12 @@ def short_pauses(monkeypatch):
 
 
 @pytest.fixture
+def listed_at_once(monkeypatch):
+    """The server lists a batch as soon as it has made it, so one that is missing need not be waited for."""
+    monkeypatch.setattr("socialexp.models.api.batch.pending.TIMEOUTS_TO_APPEAR", 0)
+
+
+@pytest.fixture
 def cache(tmp_path):
     return tmp_path / "cache"
 
@@ -295,21 +301,21 @@ def test_the_limit_on_enqueued_tokens_is_learned_and_kept(server, cache, truth):
     ],
     ids=lambda faults: "+".join(faults),
 )
-def test_outages_change_nothing(server, cache, truth, faults):
+def test_outages_change_nothing(server, listed_at_once, cache, truth, faults):
     server.faults_of.update({operation: list(script) for operation, script in faults.items()})
-    assert scores(cache, model=judge(timeout=0.5 if "429" in faults.get("create", ()) else 60)) == truth
+    assert scores(cache) == truth
     assert (sizes(server), any(server.faults_of.values())) == ([24], False)
     assert_settled(server, cache)
 
 
-def test_a_lost_batch_is_found_on_a_later_page(server, cache, truth):
+def test_a_lost_batch_is_found_on_a_later_page(server, listed_at_once, cache, truth):
     def others_submit(operation):
         if operation == "create":
             other = server.batches["batch_1"] | {"input_file_id": "theirs"}
             server.batches |= {f"theirs_{n}": other | {"id": f"theirs_{n}"} for n in range(150)}
 
     server.after, server.faults_of["create"] = others_submit, ["lost"]
-    assert scores(cache, model=judge(timeout=1)) == truth
+    assert scores(cache) == truth
     assert_settled(server, cache)
 
 
@@ -396,6 +402,7 @@ STEPS = [
 
 
 @pytest.mark.parametrize(("owner", "step", "call"), STEPS, ids=lambda part: getattr(part, "__name__", part))
+@pytest.mark.usefixtures("listed_at_once")
 def test_a_kill_after_any_step_loses_nothing_and_pays_nothing_twice(server, cache, truth, owner, step, call):
     real, calls = getattr(owner, step), []
 
@@ -413,7 +420,7 @@ def test_a_kill_after_any_step_loses_nothing_and_pays_nothing_twice(server, cach
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
         patch.setattr(owner, step, awaited if asyncio.iscoroutinefunction(real) else lambda *a: die(real(*a)))
         scores(cache)
-    model = judge(timeout=0.5 if (step, call) == ("save", 2) else 60)
+    model = judge()
     assert (
         scores(cache, TEXTS[::-1], model, ready=lambda job: asyncio.run(model.try_batches())) == truth[::-1]
     )

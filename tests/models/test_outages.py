@@ -1,12 +1,12 @@
 """Outages, rate limits and requests that cannot succeed: only the last are failures."""
 
 import asyncio
-import time
 
 import pytest
 
 from socialexp.errors import Failure, Stopped, UserError
 from socialexp.models.api import connection
+from socialexp.models.api.client import Client as ApiClient
 from socialexp.models.api.diagnosis import Kind, diagnose
 from socialexp.models.api.pacing import asked_pause
 from socialexp.models.local.vllm.client import Client
@@ -47,20 +47,20 @@ def test_an_outage_that_outlasts_the_retries_loses_nothing(server, job, fault):
     server.retry_after = None
     model = judge(retries=1, concurrency=4)
     run(model.complete(hello()))
-    server.go_down(after=6, seconds=0.25, fault=fault)
+    server.go_down(after=6, requests=16, fault=fault)
     assert failed(ratings(model, 20)) == []
-    assert sum(entry["fault"] == fault for entry in server.log) > 2
+    assert sum(entry["fault"] == fault for entry in server.log) == 16
     assert job.usage["judge"].failed == 0
     assert fault == "broken_off" or server.paid_twice() == 0
 
 
 @pytest.mark.parametrize("fault", ["500", "429", "429_in_200", "timeout"])
+@pytest.mark.usefixtures("simulated")
 def test_past_the_patience_it_stops_and_the_next_run_pays_for_the_rest(server, job, fault):
     server.go_down(after=8, fault=fault)
-    server.stall, timeout = 0.5, 0.1 if fault == "timeout" else 60
     run(*(rate(judge(), f"Dialogue {number}.") for number in range(8)))
     with pytest.raises(Stopped, match=r"judge\.patience"):
-        ratings(judge(patience=0.1, concurrency=4, timeout=timeout), 20)
+        ratings(judge(patience=1, concurrency=4), 20)
     server.fault_for = None
     assert failed(ratings(judge(), 20)) == []
     assert (len(server.billed), job.usage["judge"].failed) == (20, 0)
@@ -80,6 +80,7 @@ def test_a_server_that_has_answered_is_waited_for_when_its_port_closes(server):
     assert run(rate(model), restart())[0]
 
 
+@pytest.mark.usefixtures("simulated")
 def test_a_server_that_fails_most_calls_at_random_gets_no_request_blamed(server):
     server.fault_rate, server.faults, server.retry_after = 0.7, ["500"], 0
     assert failed(ratings(judge(), 100)) == []
@@ -99,13 +100,29 @@ def test_a_request_that_alone_keeps_failing_is_a_failure(server, job, fault, tri
     assert job.usage["judge"].calls == len(server.billed)
 
 
+@pytest.mark.usefixtures("simulated")
 def test_a_slow_request_gets_longer_and_one_that_never_ends_fails(server):
-    server.respond = lambda body: time.sleep(0.6 * ("Dialogue 1." in body["messages"][-1]["content"]))
-    server.fault_for, server.stall = poison("timeout"), 2
-    outcomes = ratings(judge(timeout=0.3, retries=2), 3)
+    def timeouts(text):
+        return [entry["timeout"] for entry in server.log if text in str(entry["body"])]
+
+    server.script, server.fault_for = [None, "timeout"], poison("timeout")
+    outcomes = ratings(judge(timeout=30, retries=2), 3)
     assert failed(outcomes) == [0]
-    assert "no reply in 1.2 seconds" in str(outcomes[0]) and "judge.timeout" in str(outcomes[0])
-    assert tries_at(server, "Dialogue 1.") > 1
+    assert "no reply in 120 seconds" in str(outcomes[0]) and "judge.timeout" in str(outcomes[0])
+    assert (timeouts("Dialogue 0.")[:4], timeouts("Dialogue 1.")) == ([30, 60, 120, 120], [30, 60])
+
+
+def test_a_silent_server_is_a_timeout(server):
+    async def silence():
+        client = ApiClient(judge())
+        # On a busy machine, the time may be up before there is a connection.
+        while (outcome := await client.complete(judge().body(hello()), 0.05)) == "no connection":
+            pass
+        await client.close()
+        return outcome
+
+    server.go_down(after=0, fault="timeout")
+    assert run(silence()) == ["timeout"]
 
 
 @pytest.mark.parametrize("fault", ["garbled", "400", "403", "408"])
@@ -148,6 +165,7 @@ def long_and_short(model, count):
 
 @pytest.mark.parametrize("states_limits", [True, False], ids=["headers", "no headers"])
 @pytest.mark.parametrize("share", [0.5, 0.25])
+@pytest.mark.usefixtures("simulated")
 def test_a_token_limit_slows_it_down_and_long_prompts_keep_their_place(server, share, states_limits):
     asked = 8 * 1020 + 24 * 120  # By 32 slots at once.
     server.limits, server.states_limits = {"tokens": Limit(share * asked, seconds=0.2)}, states_limits
@@ -163,6 +181,7 @@ def test_a_token_limit_slows_it_down_and_long_prompts_keep_their_place(server, s
 
 
 @pytest.mark.parametrize("unit", ["tokens", "requests"])
+@pytest.mark.usefixtures("simulated")
 def test_stated_limits_are_kept_without_a_refusal(server, unit):
     cost = limited_tokens({"messages": hello().messages, "max_tokens": 20}) if unit == "tokens" else 1
     server.limits = {unit: Limit(10 * cost, seconds=0.25)}
@@ -170,6 +189,7 @@ def test_stated_limits_are_kept_without_a_refusal(server, unit):
     assert [entry["fault"] for entry in server.log] == [None] * 40
 
 
+@pytest.mark.usefixtures("simulated")
 def test_after_a_rate_limit_it_returns_to_full_speed(server):
     server.script, server.latency = ["429"], 0.03
 
@@ -286,9 +306,10 @@ def test_a_given_vllm_server_is_waited_for_and_never_fails_an_item(monkeypatch):
     ("fault", "unanswered"),
     [("500", 0), ("429_in_200", 0), ("html", 0), ("broken_off", 0), ("drop", 1), ("timeout", 1)],
 )
+@pytest.mark.usefixtures("simulated")
 def test_each_attempt_is_billed_as_the_server_may_have_billed_it(server, job, fault, unanswered):
-    server.script, server.stall = [fault], 1
-    run(judge(price=Price(prompt=1e6, completion=1e6), timeout=0.5).complete(hello()))
+    server.script = [fault]
+    run(judge(price=Price(prompt=1e6, completion=1e6)).complete(hello()))
     tally, billed = job.usage["judge"], sum(sum(entry["usage"].values()) for entry in server.billed)
     assert (tally.calls, tally.unanswered) == (len(server.billed), unanswered)
     assert tally.dollars > billed + hello().max_tokens if unanswered else tally.dollars == billed

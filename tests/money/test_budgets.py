@@ -49,12 +49,19 @@ def think_unseen(server, tokens):
 
 @pytest.mark.parametrize("key", ["budget", "total_budget"])
 def test_calls_in_flight_cannot_pass_a_budget(key, server, job):
-    server.respond, server.latency = lambda body: "word " * 20, 0.02
+    def respond(body):
+        """The first call goes alone, to learn its cost. The second is answered only beside a third."""
+        if len(server.log) > 2:
+            overlapping.set()
+        elif len(server.log) == 2:
+            assert overlapping.wait(60)
+        return "word " * 20
+
+    server.respond, overlapping = respond, threading.Event()
     setattr(job, key, 250)
     with pytest.raises(OverBudget, match=r"\$240.00 is spent, and the next call may cost \$20.00"):
         run(*(judge(price=DOLLAR_A_TOKEN).complete(hello(seed)) for seed in range(40)))
-    assert len(server.log) == 12
-    assert server.most_at_once > 1
+    assert len(server.log) == len(server.billed) == 12
 
 
 @pytest.mark.parametrize("key", ["budget", "total_budget"])
@@ -81,10 +88,11 @@ def test_thinking_beyond_the_limit_is_reserved_for_once_seen(server, job):
     assert job.usage.dollars == pytest.approx(till(server))
 
 
+@pytest.mark.usefixtures("simulated")
 def test_a_call_without_a_reply_counts_in_full_and_an_error_status_as_nothing(server, job, tmp_path):
-    job.command_dir, server.script, server.stall = tmp_path, ["timeout", "drop", "429", "500"], 0.5
+    job.command_dir, server.script = tmp_path, ["timeout", "drop", "429", "500"]
     server.respond = lambda body: "Three short words."
-    run(judge(price=DOLLAR_A_TOKEN, timeout=0.3).complete(hello()))
+    run(judge(price=DOLLAR_A_TOKEN).complete(hello()))
     job.close()
     assert (job.usage["judge"].unanswered, job.usage.dollars) == (2, 43)
     assert (balance_of(tmp_path).answered, balance_of(tmp_path).unconfirmed) == (3, 40)

@@ -62,7 +62,8 @@ def test_kills_cannot_carry_the_spend_past_the_budget(tmp_path):
     assert 3 < paid(tmp_path) <= 5
 
 
-def test_few_calls_write_to_the_ledger(tmp_path):
+def test_few_calls_write_to_the_ledger(tmp_path, monkeypatch):
+    monkeypatch.setattr(lease, "TICK_SECONDS", 3600)  # Every tick writes too.
     spend(tmp_path, 100)
     assert paid(tmp_path) / COST > 9990
     assert len((tmp_path / LEDGER).read_text().splitlines()) < 400

@@ -71,6 +71,7 @@ class Provider:
         self.wasted = {"whole": Counter(), "cut_off": Counter()}
         """By launch, how many of its replies were paid for again later."""
         self._paid_in = {}
+        self._runner = None
         self._bucket, self._filled_at = faults.burst, time.monotonic()
 
     @asynccontextmanager
@@ -78,13 +79,23 @@ class Provider:
         """Yield the base URL."""
         app = web.Application()
         app.router.add_post("/v1/chat/completions", self._complete)
-        runner = web.AppRunner(app, access_log=None)
+        runner = self._runner = web.AppRunner(app, access_log=None)
         await runner.setup()
         try:
             await web.TCPSite(runner, "127.0.0.1", 0).start()
             yield f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
         finally:
             await runner.cleanup()
+
+    async def drain(self):
+        """Wait until all that an ended job left in its sockets has been billed."""
+        # Connections are accepted in order, so once a new one is answered, all of the job's are known.
+        reader, writer = await asyncio.open_connection(*self._runner.addresses[0])
+        writer.write(b"GET / HTTP/1.0\r\n\r\n")
+        await reader.read()
+        writer.close()
+        while any(connection.connected for connection in self._runner.server.connections):
+            await asyncio.sleep(LATENCY)
 
     async def _complete(self, request):
         try:

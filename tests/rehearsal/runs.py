@@ -53,7 +53,7 @@ class Run:
         finally:
             self._process.kill()
         status = self._process.wait()
-        await asyncio.sleep(0.1)  # The requests that a killed job left in their sockets are still billed.
+        await provider.drain()
 
         printed = self._log().read_text()
         ending = self._struck or ("failed" if status else "done")

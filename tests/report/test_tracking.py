@@ -140,14 +140,26 @@ def test_disabled_writes_nothing(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def train_online(folder, port):
-    """A job in a process of its own, which must end well. Returns all that it printed."""
-    script = """
+def train_online(folder, port, fails):
+    """A job in a process of its own, which must end well. Returns all that it printed.
+
+    Only the step that `fails` has a short timeout, so that a slow machine fails no other.
+    """
+    script = f"""
+import wandb
 from pathlib import Path
 from socialexp.report.tracking import Tracking
-with Tracking(mode="online", timeout=3).start(Path("run"), {}) as tracker:
+
+def init(mode, settings, init=wandb.init, **rest):
+    for step in ("init", "finish"):
+        if (mode, step) != ("online", {fails!r}):
+            setattr(settings, step + "_timeout", 300)
+    return init(mode=mode, settings=settings, **rest)
+
+wandb.init = init
+with Tracking(mode="online", timeout=3).start(Path("run"), {{}}) as tracker:
     for step in (1, 2, 3):
-        tracker.log("rl", step, {"x": step / 10})
+        tracker.log("rl", step, dict(x=step / 10))
     print("trained", flush=True)
 """
     env = os.environ | {"WANDB_BASE_URL": f"http://127.0.0.1:{port}", "WANDB_API_KEY": "a" * 40}
@@ -159,7 +171,7 @@ with Tracking(mode="online", timeout=3).start(Path("run"), {}) as tracker:
 def test_with_the_server_down_the_job_goes_on_and_logs_offline(tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # Ours, and it accepts no connection.
-        printed = train_online(tmp_path, closed.getsockname()[1])
+        printed = train_online(tmp_path, closed.getsockname()[1], fails="init")
     assert printed.index("trained") < printed.index("Logging offline")
     assert logged(tmp_path / "run")[0].curve("rl", "x") == [(1, 0.1), (2, 0.2), (3, 0.3)]
 
@@ -179,7 +191,7 @@ class OpensRunsOnly(BaseHTTPRequestHandler):
 def test_a_server_that_fails_later_lets_the_job_end_with_its_curve_on_disk(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), OpensRunsOnly) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        printed = train_online(tmp_path, server.server_port)
+        printed = train_online(tmp_path, server.server_port, fails="finish")
         server.shutdown()
     assert "wandb sync --include-online" in printed
     (folder,) = tmp_path.glob("run/wandb/run-*")
