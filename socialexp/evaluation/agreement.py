@@ -6,6 +6,8 @@ import statistics
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from socialexp.evaluation.statistics import TAIL, Estimate, estimate
 
 Pair = tuple[float, float]
@@ -52,13 +54,14 @@ def correlation(items: Iterable[tuple[Hashable, Sequence[Pair]]]) -> Estimate | 
     from scipy.special import stdtrit
 
     filled = [(cluster, pairs) for cluster, pairs in items if pairs]
-    whole = _pearson([pair for _, pairs in filled for pair in pairs])
-    if whole is None:
+    sides = np.array([pair for _, pairs in filled for pair in pairs], float).T
+    if (whole := _pearson(sides)) is None:
         return None
-    clusters = dict.fromkeys(cluster for cluster, _ in filled)
-    count = len(clusters)
+    numbers: dict[Hashable, int] = {}
+    clusters = np.array([numbers.setdefault(name, len(numbers)) for name, pairs in filled for _ in pairs])
+    count = len(numbers)
     found: Estimate = {"mean": whole, "low": None, "high": None, "n": len(filled), "clusters": count}
-    without = [_pearson([p for c, pairs in filled if c != out for p in pairs]) for out in clusters]
+    without = [_pearson(sides.compress(clusters != out, axis=1)) for out in range(count)]
     zs = [math.atanh(r) for r in (whole, *without) if r is not None and abs(r) < 1 - 1e-9]
     if count > 2 and len(zs) > count:
         margin = float(stdtrit(count - 1, 1 - TAIL)) * math.sqrt((count - 1) * statistics.pvariance(zs[1:]))
@@ -66,8 +69,7 @@ def correlation(items: Iterable[tuple[Hashable, Sequence[Pair]]]) -> Estimate | 
     return found
 
 
-def _pearson(pairs: Sequence[Pair]) -> float | None:
-    sides = list(zip(*pairs, strict=True))
-    if not pairs or any(max(side) - min(side) < 1e-9 for side in sides):
+def _pearson(sides: np.ndarray) -> float | None:
+    if not sides.size or np.ptp(sides, axis=1).min() < 1e-9:
         return None
-    return statistics.correlation(*sides)
+    return float(np.corrcoef(sides)[0, 1])

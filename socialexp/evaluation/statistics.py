@@ -193,10 +193,15 @@ def _samples(metric: str, *sides: Mapping[int, Rows]) -> list[Sample]:
     items, clusters, seeds = (defaultdict[Hashable, int](itertools.count().__next__) for _ in range(3))
     samples = []
     for by_seed in sides:
-        scored = [(seed, row) for seed, rows in by_seed.items() for row in rows if metric in row["metrics"]]
-        values = np.array([row["metrics"][metric] for _, row in scored], float)
-        places = [(items[row.get("id")], clusters[row["cluster"]], seeds[seed]) for seed, row in scored]
-        samples.append(Sample(values, *np.array(places, int).reshape(-1, 3).T))
+        scored = {seed: [row for row in rows if metric in row["metrics"]] for seed, rows in by_seed.items()}
+        every = list(itertools.chain(*scored.values()))
+        sample = Sample(
+            np.array([row["metrics"][metric] for row in every], float),
+            np.array([items[row.get("id")] for row in every], int),
+            np.array([clusters[row["cluster"]] for row in every], int),
+            np.array([seeds[seed] for seed, rows in scored.items() for _ in rows], int),
+        )
+        samples.append(sample)
     return samples
 
 
