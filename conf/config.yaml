@@ -9,6 +9,7 @@ defaults:
   - trainer: null
   - engine: null
   - analyses: null
+  - measures: null
   - api: null
   - cost: null
   - method: savoir
@@ -37,6 +38,7 @@ trainer:
   processes: 1  # processes on each node, one per GPU
 engine: null  # local models generate in the job's own processes
 analyses: {}
+measures: {}
 cost:
   name: paper
 

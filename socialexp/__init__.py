@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from socialexp.dialogue.tasks import TaskSet
     from socialexp.errors import Failure, Stopped, UserError
     from socialexp.evaluation.benchmark import Benchmark
+    from socialexp.evaluation.measures import Measure
     from socialexp.io.hashing import derive_seed
     from socialexp.io.sheets import read_table
     from socialexp.methods.cloning import BehaviourCloning, DemonstratedTurns, turn_examples

@@ -8,7 +8,10 @@ defaults:
   - override /data: dealornodeal
   - override /benchmark: dealornodeal
   - override /partner: held_out
+  - override /measures: [repetition, drift]
   - override /preset: ${first_preset:negotiation,nano}
+
+evaluate_before: true  # It is the row of the clone, and so costs nothing more.
 
 hydra:
   mode: MULTIRUN

@@ -7,3 +7,4 @@ cost: ${oc.select:cost.name,paper}
 seed: ${seed}
 force: ${force}
 evaluate_before: ${evaluate_before}
+measures: ${measures}

@@ -71,8 +71,8 @@ class Command:
         planned = [task.subject for task in self.tasks if isinstance(task, DryRun)]
         if run == default_folder(self.overrides):
             others = [item for item in self.overrides if key_of(item) != "task"]
-            if isinstance(planned[0], Rejudge):
-                others.append("task=rejudge")
+            if not isinstance(planned[0], TrainAndEvaluate):
+                others.append("task=rejudge" if isinstance(planned[0], Rejudge) else "task=crossplay")
             run = default_folder(others)
         with env_override(self.environment), runtime_of(self.settings[0]).active():
             self._warn([*self.warnings, *check_rows(self.jobs)])

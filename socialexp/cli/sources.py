@@ -28,7 +28,7 @@ NO_PRESET = "none"
 GROUPS = (
     *("method", "model", "benchmark", "data", "policy", "credit", "router", "analyses", "advantage", "loss"),
     *("partner", "judge", "train_partner", "train_judge", "teacher", "api"),
-    *("scale", "cost", "trainer", "engine", "task", "experiment", "variant"),
+    *("scale", "cost", "trainer", "engine", "task", "experiment", "variant", "measures"),
 )
 """The groups that `--help` lists."""
 

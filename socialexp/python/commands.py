@@ -50,7 +50,9 @@ def plan(*overrides: str, multirun: bool = False, config_dir: Folder | None = No
     """Print and return the stages and the API cost of `run` with the same arguments. It calls no model."""
     with _command(_as_task("plan", overrides), multirun, config_dir) as command:
         if not command.is_plan:
-            raise UserError("Only training, evaluation and rejudging have a plan. Leave out task=.")
+            raise UserError(
+                "Only training, evaluation, rejudging and cross-play have a plan. Leave out task=."
+            )
         command.print_plan()
         return plan_of(command)
 
@@ -65,7 +67,7 @@ def trial(*overrides: str, multirun: bool = False, config_dir: Folder | None = N
 
 
 def _as_task(name: str, overrides: Sequence[str]) -> list[str]:
-    implied = ("task=run", "task=rejudge", "task=plan", "task=trial")
+    implied = ("task=run", "task=rejudge", "task=crossplay", "task=plan", "task=trial")
     return [f"task={name}", *(item for item in overrides if item not in implied)]
 
 

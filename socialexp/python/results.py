@@ -2,21 +2,23 @@
 
 import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from socialexp.cli.stored import RunConfig, read_config
 from socialexp.errors import UserError
+from socialexp.evaluation.statistics import Estimate
 from socialexp.io.files import load_json
 from socialexp.python.agent import Agent, agent_of
 from socialexp.python.items import Answer, Metric, ScoredEpisode, metrics_of
 from socialexp.python.rewards import RewardFunction, RewardModelFunction, reward_of
 from socialexp.report import formats
 from socialexp.report.runs import Run
-from socialexp.report.table import Cell, Table, build_table
+from socialexp.report.table import Cell, Column, Table, build_table
 from socialexp.stored.runs import upgraded_results
 from socialexp.tasks.outputs import RESULTS
+from socialexp.tasks.results import AXES
 
 if TYPE_CHECKING:
     import pandas
@@ -48,7 +50,24 @@ class StoredRun:
 
 def _flat(item: dict[str, Any]) -> dict[str, Any]:
     categories = {f"category/{name}": value for name, value in item.get("categories", {}).items()}
-    return {key: item[key] for key in ("id", "cluster", "error")} | item["metrics"] | categories
+    measures = {f"measure/{name}": value for name, value in item.get("measures", {}).items()}
+    known = {key: item[key] for key in ("id", "cluster", "error", "partner", "outcome") if key in item}
+    return known | item["metrics"] | measures | categories
+
+
+def _used(run: Run, point: dict[str, Any]) -> dict[str, float]:
+    """Return what a run's training had used by a point of its curves."""
+    for span in run.results.get("spans", ()):
+        first, last = span["steps"]
+        if span["stage"] == point["stage"] and point["step"] <= last:
+            share = (point["step"] - first) / (last - first)
+            return {f"total/{axis}": span[axis][0] + share * (span[axis][1] - span[axis][0]) for axis in AXES}
+    return {}
+
+
+def _ends(name: str, found: Estimate | None) -> dict[str, float | None]:
+    ends = (found["mean"], found["low"], found["high"]) if found else (None, None, None)
+    return dict(zip((name, f"{name}_low", f"{name}_high"), ends, strict=True))
 
 
 class Result:
@@ -139,12 +158,39 @@ class Result:
         lines = [dict(zip(formats.SHEET_HEADER, line, strict=True)) for line in formats.sheet(self._table)]
         return _frame(lines, formats.SHEET_HEADER)
 
+    def by_seed(self) -> "pandas.DataFrame":
+        """Return each seed's difference from the baseline in the headline metric, with each partner."""
+        return _frame(
+            [
+                place | {"seed": seed} | _ends("difference", found)
+                for place, part in self._parts()
+                for seed, found in sorted(part.cells[place["row"]].seed_differences.items())
+            ],
+            ("row", "benchmark", "partner", "seed"),
+        )
+
+    def behaviour(self) -> "pandas.DataFrame":
+        """Return a line for each row, partner and measure or ending: before RL, after it, and the change."""
+        return _frame(
+            [
+                place
+                | {"measure": one.name}
+                | (_ends("before", found.before) | _ends("after", found.after) | _ends("change", found.gain))
+                | _ends("people", one.people)
+                for place, part in self._parts()
+                for one in part.behaviours
+                if (found := one.rows.get(place["row"]))
+            ],
+            ("row", "benchmark", "partner", "measure"),
+        )
+
     def curves(self) -> "pandas.DataFrame":
         """Return a line for each step of each training stage, with a column for each logged metric."""
         return _frame(
             [
                 {"row": row, "benchmark": benchmark, "seed": one.run.seed}
                 | {"stage": point["stage"], "step": point["step"], **point["metrics"]}
+                | _used(one.run, point)
                 for row, benchmark, one in self._finished()
                 for point in one.curves
             ],
@@ -214,6 +260,13 @@ class Result:
     def _finished(self) -> list[tuple[str, str, StoredRun]]:
         cells = self._table.cells()
         return [(row, column.name, self._stored[run]) for row, column, cell in cells for run in cell.runs]
+
+    def _parts(self) -> Iterator[tuple[dict[str, Any], Column]]:
+        """Yield each row, benchmark and partner that has runs, with the column of that partner alone."""
+        for row, column, cell in self._table.cells():
+            alone = {column.protocol.get("partner"): column}
+            for partner, part in (column.partners or alone).items() if cell.runs else ():
+                yield {"row": row, "benchmark": column.name, "partner": partner}, part
 
     def _cell(self) -> Cell:
         cells = [cell for _, _, cell in self._table.cells()]

@@ -55,11 +55,11 @@ def sources(table: Table, limit: int = PAGE_ITEMS) -> Iterator[dict[str, Any]]:
         for tasks in {source.tasks for source in found if source.tasks}
     }
     for source, total in zip(found, totals, strict=True):
-        run, items = source.run, labelled(_items(source.run, source.kind))
+        run = source.run
         if source.kind == TRAINING:
-            items, metric = _choose(items, share), "the sum of the credit"
+            items, metric = _choose(_items(run, TRAINING), share), "the sum of the credit"
         else:
-            items = [item for item in items if item["id"] in chosen[source.tasks]]
+            items = _items(run, source.kind, chosen[source.tasks])
             metric = "accuracy" if "sets" in run.results["protocol"] else run.results["headline"]
         yield {
             "name": source.name,
@@ -69,7 +69,8 @@ def sources(table: Table, limit: int = PAGE_ITEMS) -> Iterator[dict[str, Any]]:
             "partner": run.results["protocol"].get("partner"),
             "metric": metric,
             "total": total,
-            "items": items,
+            "sizedBy": "report.transcripts",
+            "items": labelled(items),
         }
 
 
@@ -80,7 +81,7 @@ def address(title: str, **filters: str) -> str:
 
 def _sources(table: Table) -> Iterator[_Source]:
     trained = set()
-    for column in table.columns:
+    for column in table.parts:
         for name, run in column.named_runs():
             title = table.title(name, column)
             # Runs on several benchmarks share one training.
@@ -95,7 +96,8 @@ def _tasks(column: Column, run: Run) -> str:
     """Return what identifies a column's tasks, whoever its partner and judge are."""
     protocol = flat(run.results["protocol"])
     digests = [value for key, value in protocol.items() if key.endswith(("tasks", "questions"))]
-    return digest([column.benchmark, digests or column.name])[:8]
+    alone = protocol.get("partner") == "self"  # One episode then serves both seats.
+    return digest([column.benchmark, digests or column.name, alone])[:8]
 
 
 def _share(totals: Sequence[int], limit: int) -> int:
@@ -153,7 +155,8 @@ def _choose(items: list[Item], limit: int) -> list[Item]:
     return [item for item in items if id(item) in kept]
 
 
-def _items(run: Run, kind: str) -> list[Item]:
+def _items(run: Run, kind: str, ids: set[str] | None = None) -> list[Item]:
     if kind == TRAINING:
         return [training_item(row) for row in run.records(CREDIT)]
-    return [evaluation_item(run, row) for row in run.items("before" if kind == BEFORE else "")]
+    rows = run.items("before" if kind == BEFORE else "")
+    return [evaluation_item(run, row) for row in rows if ids is None or str(row["id"]) in ids]

@@ -2,23 +2,25 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 from socialexp.report import grid
+from socialexp.report.runs import Run
 from socialexp.report.table import Column, Table
 
 MAX_POINTS = 100
 LEADING = (
-    *("validation/goal", "validation/accuracy", "reward", "gate/goal", "goal_variance"),
+    *("validation/goal", "validation/accuracy", "partner/", "reward", "gate/goal", "goal_variance"),
     *("signal", "kl", "entropy", "completion_tokens", "loss"),
 )
 """The charts of metrics with these prefixes come first, in this order."""
 
 CURVES = {
     "validation/": "On held-out items.",
+    "partner/": "The mean reward of the step's episodes against this member of the pool.",
     "reward/": "The mean of this reward over the step's samples.",
     "reward": "The mean reward of the step's samples.",
     "gate/goal": "The share of reply groups that were rewarded for the goal.",
@@ -81,6 +83,7 @@ class Line:
 class Chart:
     """The curves of one metric in one stage."""
 
+    stage: str
     metric: str
     lines: list[Line]
     y: Axis
@@ -95,11 +98,17 @@ class Chart:
 
 def curves(table: Table) -> dict[str, list[Chart]]:
     """Return the charts of the table's training curves, with a line for each row and seed."""
-    return grouped(
-        (f"{row}, seed {run.seed}", table.rows.index(row), run.records("curves.jsonl"))
-        for row, _, cell in table.cells()
-        for run in cell.runs
-    )
+    return grouped((name, colour, run.records("curves.jsonl")) for name, colour, run in _lines(table))
+
+
+def spans(table: Table) -> dict[str, list[dict[str, Any]]]:
+    """Return what each line's training had used at the start and the end of each stage, by its name."""
+    return {name: run.results["spans"] for name, _, run in _lines(table) if run.results.get("spans")}
+
+
+def _lines(table: Table) -> Iterator[tuple[str, int, Run]]:
+    for row, _, cell in table.cells():
+        yield from ((f"{row}, seed {run.seed}", table.rows.index(row), run) for run in cell.runs)
 
 
 def grouped(runs: Iterable[tuple[str, int, Iterable[Mapping[str, Any]]]]) -> dict[str, list[Chart]]:
@@ -117,7 +126,9 @@ def grouped(runs: Iterable[tuple[str, int, Iterable[Mapping[str, Any]]]]) -> dic
         lines = [Line(*run, _thinned(sorted(by_step.items()))) for run, by_step in by_run.items()]
         steps, values = zip(*(point for line in lines for point in line.points), strict=True)
         y = Axis([0, 0.5, 1]) if metric.startswith("gate/") or metric == "signal" else Axis.over(values)
-        by_stage[stage].append(Chart(metric, lines, y, Axis([min(*steps, max(steps) - 1), max(steps)])))
+        by_stage[stage].append(
+            Chart(stage, metric, lines, y, Axis([min(*steps, max(steps) - 1), max(steps)]))
+        )
     groups = {}
     for stage, charts in reversed(by_stage.items()):
         leading = [chart for start in LEADING for chart in charts if chart.metric.startswith(start)]

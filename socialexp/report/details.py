@@ -42,7 +42,7 @@ ANALYSES = {
 def metrics(table: Table) -> list[Panel]:
     """Return each benchmark's panels: all metrics, the rows' differences, before RL, and by category."""
     panels = []
-    for column in table.columns:
+    for column in table.parts:
         panels += [_all_metrics(column), _between_rows(column), _before_rl(column)]
         panels += _by_category(table, column)
     return [panel for panel in panels if panel.rows]
@@ -126,6 +126,16 @@ def _by_category(table: Table, column: Column) -> Iterator[Panel]:
         ordered = {value: blank | rows[value] for value in weakest_first}
         title = f"{column.name}: {metric} by {category.replace('_', ' ')}"
         yield Panel(title, ordered, "The weakest comes first. n is the number of items that were scored.")
+
+
+def behaviours(table: Table) -> list[Panel]:
+    """Return a panel of each partner's measures and endings, where they say more than the table's endings."""
+    caption = "An arrow leads from before RL to after it, beside the paired change. An ending is a share."
+    return [
+        replace(grid.behaviour_block(part.name, part.behaviours), caption=caption)
+        for part in table.parts
+        if any(cell.endings and (part.measures or cell.before) for cell in part.cells.values())
+    ]
 
 
 def reward_models(table: Table) -> Panel:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rich import box
@@ -12,14 +12,16 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from socialexp.evaluation.statistics import Estimate
 from socialexp.io.sheets import inert
 from socialexp.report import grid
 from socialexp.report.grid import Entry, Panel
-from socialexp.report.table import Cell, Column, Table
+from socialexp.report.table import WORST, Cell, Column, Table
 
 GAP = 2
 """Spaces between two columns in the terminal."""
 
+_RANKING = ("best", "second", "lead")
 EPISODE_COUNTS = ("forfeited", *grid.FAULTS, *(f"partner_{name}" for name in grid.FAULTS))
 SHEET_HEADER = (
     *("row", "benchmark", "metric", "mean", "low", "high", "seeds", "planned", "failed", "unparsed"),
@@ -28,7 +30,7 @@ SHEET_HEADER = (
     *("judge", "train_judge", "paper_caveat", "n", "difference_n", "rl_gain_n"),
     *("best", "second", "lead", "lead_low", "lead_high", "leads"),
     *EPISODE_COUNTS,
-    "endings",
+    *("endings", "partner", *grid.MET, "difference_by_seed"),
 )
 
 
@@ -38,31 +40,38 @@ def one_line(text: str) -> str:
 
 
 def print_table(table: Table, console: Console) -> None:
-    wholes = [*grid.blocks(table), *grid.further_blocks(table)]
-    for block in (part for whole in wholes for part in _fitted(table, whole, console.width)):
+    print_panels(table.rows, [*grid.blocks(table), *grid.further_blocks(table)], console)
+    for verdict in grid.verdicts(table.columns):
+        console.print(Text("\n" + one_line(verdict)))
+    print_notes(grid.legend(table), grid.caveats(table), console)
+
+
+def print_panels(rows: Sequence[str], panels: Sequence[Panel], console: Console) -> None:
+    for block in (part for whole in panels for part in _fitted(rows, whole, console.width)):
         shown = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
         shown.add_column(Text(one_line(block.title)), overflow="fold")
         for title in block.headings:
             shown.add_column(Text(one_line(title)), justify="right", overflow="fold")
-        for row, entries in grid.lines(table, [block]):
+        for row, entries in grid.lines(rows, [block]):
             style = "italic" if row == grid.PEOPLE else None
             shown.add_row(Text(one_line(row)), *map(_terminal_entry, entries), style=style)
         console.print(Text(), shown)
-    for verdict in grid.verdicts(table.columns):
-        console.print(Text("\n" + one_line(verdict)))
-    console.print(Text("\n" + one_line(" ".join(grid.legend(table))), "dim"))
-    for note in grid.caveats(table):
+
+
+def print_notes(legend: Sequence[str], notes: Sequence[str], console: Console) -> None:
+    console.print(Text("\n" + one_line(" ".join(legend)), "dim"))
+    for note in notes:
         console.print(Text(f"Note: {one_line(note)}"))
 
 
-def _fitted(table: Table, block: Panel, width: int) -> Iterator[Panel]:
+def _fitted(rows: Sequence[str], block: Panel, width: int) -> Iterator[Panel]:
     """Split the block into parts narrow enough that its figures do not wrap."""
 
     def needed(title: str) -> int:
         entries = [block.at(row, title) for row in block.rows]
         return GAP + max(len(title), *(max(len(entry.text), len(entry.detail)) for entry in entries))
 
-    room = width - min(max(map(len, [block.title, *table.rows, *block.rows])), width // 2)
+    room = width - min(max(map(len, [block.title, *rows, *block.rows])), width // 2)
     for titles in grid.packed(block.headings, needed, room):
         yield Panel(block.title, {row: {t: block.at(row, t) for t in titles} for row in block.rows})
 
@@ -73,24 +82,30 @@ def _terminal_entry(entry: Entry) -> Text:
 
 
 def markdown(table: Table) -> str:
+    paragraphs = [*grid.verdicts(table.columns), " ".join(grid.legend(table))]
+    return markdown_of(table.rows, grid.groups(table), paragraphs, grid.caveats(table))
+
+
+def markdown_of(
+    rows: Sequence[str], groups: Sequence[Sequence[Panel]], paragraphs: Sequence[str], notes: Sequence[str]
+) -> str:
     parts = []
-    for group in [*grid.side_by_side(table), *([block] for block in grid.further_blocks(table))]:
+    for group in groups:
         titles = [f"{b.title}: {title}" if len(group) > 1 else title for b in group for title in b.headings]
         lines = [[in_markdown(group[0].title) if len(group) == 1 else "", *map(in_markdown, titles)]]
         lines.append([":--", *["--:"] * len(titles)])
-        for row, entries in grid.lines(table, group):
+        for row, entries in grid.lines(rows, group):
             lines.append(
                 [f"*{row}*" if row == grid.PEOPLE else in_markdown(row), *map(_markdown_entry, entries)]
             )
         parts.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
-    parts += map(in_markdown, grid.verdicts(table.columns))
-    parts.append(in_markdown(" ".join(grid.legend(table))))
-    parts.append("\n".join(f"- Note: {in_markdown(note)}" for note in grid.caveats(table)))
+    parts += map(in_markdown, paragraphs)
+    parts.append("\n".join(f"- Note: {in_markdown(note)}" for note in notes))
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _markdown_entry(entry: Entry) -> str:
-    main = f"**{entry.main}**" if entry.best else entry.text.replace("*", "\\*")
+    main = f"**{entry.main}**{entry.footnote}" if entry.best else entry.text.replace("*", "\\*")
     detail = entry.detail if not entry.detail or entry.detail.startswith("[") else f"({entry.detail})"
     return f"{main} {detail}".strip()
 
@@ -104,16 +119,39 @@ def in_markdown(text: str) -> str:
 def sheet(table: Table) -> list[list[Any]]:
     """Return an unrounded row under `SHEET_HEADER` for every metric of every cell and of the people."""
     lines = [
-        {"row": row, "benchmark": column.name, "baseline": table.baseline}
-        | _of_cell(column, cell)
-        | _of_metric(column, cell, metric)
+        {"row": row, "benchmark": column.name, "baseline": table.baseline} | line
         for row, column, cell in table.cells()
-        for metric in dict.fromkeys([column.headline, *cell.estimates])
+        for line in (_panel_lines if column.partners and cell.runs else _lines)(column, row)
     ]
     for column in table.columns:
         people = {"row": grid.PEOPLE, "benchmark": column.name}
         lines += [people | {"metric": metric, **found} for metric, found in column.people.items()]
     return [[line.get(name) for name in SHEET_HEADER] for line in lines]
+
+
+def _lines(column: Column, row: str) -> Iterator[dict[str, Any]]:
+    cell = column.cells[row]
+    shared = _of_cell(column, cell)
+    for metric in dict.fromkeys([column.headline, *cell.estimates]):
+        yield shared | _of_metric(column, cell, metric)
+    for one in column.measures:
+        if found := one.rows.get(row):
+            yield shared | {"metric": f"measure/{one.name}", **found.after} | _ends("rl_gain", found.gain)
+
+
+def _panel_lines(column: Column, row: str) -> Iterator[dict[str, Any]]:
+    cell = column.cells[row]
+    for name, part in column.partners.items():
+        partner = {"partner": name, **{how: cell.met(name, how) for how in grid.MET}}
+        for line in _lines(part, row):
+            yield line | partner | {"metric": f"{line['metric']}_{name}"}
+            if (name, line["metric"]) == (cell.worst, column.headline):
+                unranked = {key: value for key, value in line.items() if not key.startswith(_RANKING)}
+                yield unranked | partner | {"metric": f"{column.headline}_{WORST}"}
+
+
+def _ends(name: str, found: Estimate | None) -> dict[str, Any]:
+    return {name: found["mean"]} | {f"{name}_{key}": value for key, value in found.items()} if found else {}
 
 
 def _of_cell(column: Column, cell: Cell) -> dict[str, Any]:
@@ -131,13 +169,14 @@ def _of_cell(column: Column, cell: Cell) -> dict[str, Any]:
 
 def _of_metric(column: Column, cell: Cell, metric: str) -> dict[str, Any]:
     line: dict[str, Any] = {"metric": metric, **cell.estimates.get(metric, {})}
-    changes = {"difference": cell.differences.get(metric), "rl_gain": cell.gains.get(metric)}
+    line |= _ends("difference", cell.differences.get(metric)) | _ends("rl_gain", cell.gains.get(metric))
     if (lead := column.lead) and metric == column.headline:
-        line |= {"best": lead.best, "second": lead.second, "leads": lead.clear}
-        changes["lead"] = lead.difference
-    for name, found in changes.items():
-        if found:
-            line |= {name: found["mean"]} | {f"{name}_{key}": value for key, value in found.items()}
+        line |= {"best": lead.best, "second": lead.second, "leads": lead.clear} | _ends(
+            "lead", lead.difference
+        )
+    if metric == column.headline and len(cell.seed_differences) > 1:
+        seeds = {seed: grid.change(found, metric) for seed, found in sorted(cell.seed_differences.items())}
+        line["difference_by_seed"] = "; ".join(f"{seed}: {e.main} {e.detail}" for seed, e in seeds.items())
     if (paper := cell.paper) and metric in paper.metrics:
         line |= {
             "paper": paper.metrics[metric],
@@ -147,10 +186,15 @@ def _of_metric(column: Column, cell: Cell, metric: str) -> dict[str, Any]:
     return line
 
 
-def delimited(table: Table, delimiter: str) -> str:
-    """Return the sheet as text. With tabs it is for pasting, and then no cell holds a tab or a line break."""
+def pasted(header: Sequence[str], lines: Sequence[Sequence[Any]]) -> dict[str, str]:
+    """Return a sheet as the page offers it. The mark before the CSV tells Excel that it is UTF-8."""
+    return {"tsv": _delimited([header, *lines], "\t"), "csv": "\ufeff" + _delimited([header, *lines], ",")}
+
+
+def _delimited(lines: Sequence[Sequence[Any]], delimiter: str) -> str:
+    """Return a sheet as text. With tabs it is for pasting, and then no cell holds a tab or a line break."""
     writer = csv.writer(text := io.StringIO(), delimiter=delimiter)
-    for line in (SHEET_HEADER, *sheet(table)):
+    for line in lines:
         flat = (one_line(cell) if isinstance(cell, str) and delimiter == "\t" else cell for cell in line)
         writer.writerow(map(inert, flat))
     return text.getvalue()

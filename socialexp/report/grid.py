@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 from socialexp.evaluation.scales import BOUNDS, LENGTH, SHARE
 from socialexp.evaluation.statistics import Estimate, excludes_zero
+from socialexp.report.behaviour import Behaviour, Change
 from socialexp.report.runs import Run
-from socialexp.report.table import Cell, Column, Lead, Table
+from socialexp.report.table import WORST, Cell, Column, Lead, Table
 
 T = TypeVar("T")
 
@@ -26,8 +27,13 @@ HIGHER_IS_BETTER = ("overall", "secret", "points", "agreed", "pareto")
 """The best value of these is marked, as is that of the headline metric."""
 JUDGES = {"judge": "Judge", "train_judge": "Judge in training"}
 PEOPLE = "people (reference)"
+_OF_A_ROW = ("Episodes", "Runs")
 FAULTS = {"invalid_moves": "Invalid moves", "cut_off_turns": "Cut-off turns"}
 """An evaluation counts these for the tested model, and under `partner_NAME` for its partner."""
+MET = {
+    "trained_against": ("§", "The row was trained against this partner."),
+    "validated_against": ("¶", "The row's checkpoint was chosen by its score with this partner."),
+}
 
 
 @dataclass(frozen=True)
@@ -42,12 +48,14 @@ class Entry:
     alarming: bool = False
     best: bool = field(default=False, compare=False)
     """Whether it is the highest score of its column."""
+    footnote: str = ""
+    """The sign of a sentence in the legend."""
     link: tuple[str, str] | None = None
     """The words and the address of a link within the page."""
 
     @property
     def text(self) -> str:
-        return f"{self.main}*" if self.marked else self.main
+        return f"{self.main}{'*' if self.marked else ''}{self.footnote}"
 
 
 @dataclass(frozen=True)
@@ -78,7 +86,37 @@ def packed(items: Iterable[T], size: Callable[[T], int], room: int) -> list[list
 
 def blocks(table: Table) -> list[Panel]:
     """Return the table's scores, as a panel for each benchmark and protocol."""
-    return [_block(column, table.baseline) for column in table.columns]
+    return [(_by_partner if c.partners else _block)(c, table.baseline) for c in table.columns]
+
+
+def partner_blocks(table: Table) -> Iterator[Panel]:
+    """Yield the further scores with each partner of a panel."""
+    for column in table.columns:
+        yield from (_with_partner(column, name, table.baseline) for name in column.partners)
+
+
+def measure_blocks(table: Table) -> Iterator[Panel]:
+    return (behaviour_block(f"{part.name}: measures", part.measures) for part in table.parts if part.measures)
+
+
+def behaviour_block(title: str, behaviours: Sequence[Behaviour]) -> Panel:
+    """Return a heading for each behaviour. An entry shows the change by RL, where that is known."""
+    rows: dict[str, dict[str, Entry]] = defaultdict(dict)
+    for one in behaviours:
+        for row, found in one.rows.items():
+            rows[row][heading(one.name)] = _before_and_after(found)
+    for one in behaviours:
+        if one.people:
+            rows[PEOPLE][heading(one.name)] = interval(one.people)
+    return Panel(title, rows)
+
+
+def _before_and_after(found: Change) -> Entry:
+    if not (found.before and found.gain):
+        return interval(found.after)
+    gain = change(found.gain, "")
+    means = f"{number(found.before['mean'])} → {number(found.after['mean'])}"
+    return Entry(means, f"{gain.main} {gain.detail}", gain.marked)
 
 
 def side_by_side(table: Table) -> list[list[Panel]]:
@@ -88,7 +126,7 @@ def side_by_side(table: Table) -> list[list[Panel]]:
 
 def seed_blocks(table: Table) -> Iterator[Panel]:
     """Yield each seed's difference from the baseline, for the columns where several seeds have one."""
-    for column in table.columns:
+    for column in table.parts:
         by_row = {row: cell.seed_differences for row, cell in column.cells.items()}
         if len(seeds := sorted({seed for found in by_row.values() for seed in found})) > 1:
             rows = {
@@ -100,7 +138,7 @@ def seed_blocks(table: Table) -> Iterator[Panel]:
 
 def ending_blocks(table: Table) -> Iterator[Panel]:
     """Yield how the episodes ended and the turns that went wrong, where runs counted them."""
-    for column in table.columns:
+    for column in table.parts:
         every = sum((cell.endings for cell in column.cells.values()), Counter[str]())
         names = [name for name, _ in every.most_common()]
         if rows := {row: _endings(cell, names) for row, cell in column.cells.items() if cell.endings}:
@@ -118,14 +156,57 @@ def _endings(cell: Cell, names: Sequence[str]) -> dict[str, Entry]:
 
 def further_blocks(table: Table) -> list[Panel]:
     """Return the blocks that follow the scores, each as a table of its own."""
-    return [*ending_blocks(table), *seed_blocks(table)]
+    return [*partner_blocks(table), *ending_blocks(table), *measure_blocks(table), *seed_blocks(table)]
 
 
-def lines(table: Table, group: Sequence[Panel]) -> list[tuple[str, list[Entry]]]:
+def groups(table: Table) -> list[list[Panel]]:
+    """Return all the blocks, grouped into the tables of a document."""
+    return [*side_by_side(table), *([block] for block in further_blocks(table))]
+
+
+def lines(rows: Sequence[str], group: Sequence[Panel]) -> list[tuple[str, list[Entry]]]:
     """Return each row that has entries in these blocks, with them from left to right. People come last."""
     places = [(block, title) for block in group for title in block.headings]
-    across = {row: [block.at(row, title) for block, title in places] for row in (*table.rows, PEOPLE)}
+    across = {row: [block.at(row, title) for block, title in places] for row in (*rows, PEOPLE)}
     return [(row, entries) for row, entries in across.items() if any(entry.main for entry in entries)]
+
+
+def _by_partner(column: Column, baseline: str) -> Panel:
+    """Return a panel's headline metric with each partner and with the worst, each beside its gain."""
+    blocks = {name: _with_partner(column, name, baseline) for name in column.partners}
+    score = heading(column.headline)
+    rows: dict[str, dict[str, Entry]] = {}
+    for row, cell in column.cells.items():
+        rows[row] = own = {}
+        for name, block in blocks.items():
+            own[heading(name)] = block.at(row, score) if cell.runs else _headline(cell, column.headline)
+            own[f"Δ with {name.replace('_', ' ')}"] = block.at(row, "Δ baseline")
+        if cell.worst:
+            worst = own[heading(cell.worst)]
+            own[heading(WORST)] = replace(worst, detail=f"{worst.detail} {cell.worst}", best=False)
+            own[f"Δ with {WORST}"] = blocks[cell.worst].at(row, "Δ baseline")
+        own |= {"Episodes": _episodes(column, cell), "Runs": _runs(cell)}
+    return Panel(column.name, _filled(rows))
+
+
+def _with_partner(column: Column, partner: str, baseline: str) -> Panel:
+    """Return the scores with one partner of a panel, marked in the rows whose RL has met it."""
+    block, score = _block(column.partners[partner], baseline), heading(column.headline)
+    rows = {row: {t: e for t, e in own.items() if t not in _OF_A_ROW} for row, own in block.rows.items()}
+    for row, cell in column.cells.items():
+        if signs := [sign for how, (sign, _) in MET.items() if cell.met(partner, how)]:
+            rows[row][score] = replace(rows[row][score], footnote=signs[0])
+    return Panel(block.title, rows)
+
+
+def _filled(rows: Mapping[str, Mapping[str, Entry]]) -> dict[str, dict[str, Entry]]:
+    """Return the rows without the headings under which none has an entry."""
+    filled = {title for entries in rows.values() for title, entry in entries.items() if entry.main}
+    return {row: {title: e for title, e in own.items() if title in filled} for row, own in rows.items()}
+
+
+def _episodes(column: Column, cell: Cell) -> Entry:
+    return Entry() if (played := column.episodes(cell)) is None else Entry(f"{played:,.0f}")
 
 
 def _block(column: Column, baseline: str) -> Panel:
@@ -137,7 +218,7 @@ def _block(column: Column, baseline: str) -> Panel:
             "Δ baseline": change(cell.differences.get(headline), headline),
             "Δ by RL": change(cell.gains.get(headline), headline),
             **{title: interval(cell.estimates.get(metric), metric) for metric, title in beside.items()},
-            "Episodes": Entry() if (played := column.episodes(cell)) is None else Entry(f"{played:,.0f}"),
+            "Episodes": _episodes(column, cell),
             "Runs": _runs(cell),
             "Paper": _paper(cell, headline),
         }
@@ -145,17 +226,16 @@ def _block(column: Column, baseline: str) -> Panel:
     }
     if any(headline in cell.differences for cell in column.cells.values()):
         rows[baseline]["Δ baseline"] = Entry("baseline")
-    filled = {title for entries in rows.values() for title, entry in entries.items() if entry.main}
     titles = {headline: heading(headline), **beside}
     for metric in titles.keys() & {headline, *HIGHER_IS_BETTER}:
         for row in _best(column, metric):
             rows[row][titles[metric]] = replace(rows[row][titles[metric]], best=True)
+    rows = _filled(rows)
     if people := column.people:
-        rows[PEOPLE] = {title: interval(people.get(metric), metric) for metric, title in titles.items()}
+        shown = {metric: title for metric, title in titles.items() if title in next(iter(rows.values()))}
+        rows[PEOPLE] = {title: interval(people.get(metric), metric) for metric, title in shown.items()}
         rows[PEOPLE]["Runs"] = Entry("not a model")
-    return Panel(
-        column.name, {row: {t: e for t, e in own.items() if t in filled} for row, own in rows.items()}
-    )
+    return Panel(column.name, rows)
 
 
 def _best(column: Column, metric: str) -> list[str]:
@@ -226,7 +306,7 @@ def counted(count: int, noun: str) -> str:
 
 def verdicts(columns: Sequence[Column]) -> list[str]:
     """Return a sentence for each column of several rows: which is best, and whether it leads."""
-    return [_verdict(column, column.lead) for column in columns if column.lead]
+    return [_verdict(part, part.lead) for column in columns for part in column.parts if part.lead]
 
 
 def _verdict(column: Column, lead: Lead) -> str:
@@ -278,12 +358,24 @@ def column_legend(table: Table) -> list[str]:
     sentences = []
     if any(cell.differences for cell in cells):
         sentences.append(f"Δ baseline: the paired difference from {table.baseline}.")
+    for column in (column for column in table.columns if column.partners):
+        sentences.append(
+            f"{column.name} shows the {column.headline} with each partner, and with the one with whom it is "
+            "lowest. The Δ beside it is from the baseline with that same partner."
+        )
+    for how, (sign, meaning) in MET.items():
+        if any(cell.met(name, how) for _, column, cell in table.cells() for name in column.partners):
+            sentences.append(f"{sign} {meaning}")
     if any(cell.gains for cell in cells):
         sentences.append("Δ by RL: the paired difference from the model as RL found it.")
     if any(cell.differences or cell.gains for cell in cells):
         sentences.append("* marks a difference whose own interval excludes zero.")
-    if any(column.lead for column in table.columns):
+    if any(part.lead for part in table.parts):
         sentences.append("Bold marks the highest mean of a score.")
+    measures = [one for part in table.parts for one in part.measures]
+    sentences += dict.fromkeys(f"{heading(one.name)}: {one.meaning}" for one in measures if one.meaning)
+    if any(found.gain for one in measures for found in one.rows.values()):
+        sentences.append("An arrow leads from before RL to after it, beside the paired change.")
     if any("pareto" in cell.estimates for cell in cells):
         sentences.append("Pareto optimal: the share of the deals.")
     if any(run.episodes_played for cell in cells for run in cell.runs):

@@ -19,7 +19,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 def training_item(row: Row) -> Item:
     """Return a credited episode. Its score is the sum of its credit, since not every rule scores episodes."""
     total = sum(entry["value"] for entry in row["credit"]) if row["credit"] else None
-    return _episode(row, total, "credited")
+    return episode_item(row, total, "credited")
 
 
 def evaluation_item(run: Run, row: Row) -> Item:
@@ -27,7 +27,7 @@ def evaluation_item(run: Run, row: Row) -> Item:
     its_set = _set_of(protocol, row)
     score = row["metrics"].get(its_set or run.results["headline"])
     if "turns" in row:
-        item = _episode(row, score, "tested")
+        item = episode_item(row, score, "tested")
     elif "parts" in row:
         item = _question(row, score, protocol["sets"].get(its_set, {}) if its_set else protocol)
     else:  # A benchmark from outside the package promises no more than these keys.
@@ -77,7 +77,7 @@ def _item(row: Row, score: float | None, title: str, context: list[Any]) -> Item
     return known | empty | {"context": [pair for pair in context if pair[1]]}
 
 
-def _episode(row: Row, score: float | None, marked_as: str) -> Item:
+def episode_item(row: Row, score: float | None, marked_as: str) -> Item:
     task = row["task"]
     names = [character["name"] for character in task["characters"]]
     seats = row.get("seats") or [row["seat"]]

@@ -3,6 +3,7 @@
 import re
 import textwrap
 import unicodedata
+from collections.abc import Callable, Sequence
 
 from socialexp.report import grid
 from socialexp.report.formats import one_line
@@ -40,6 +41,9 @@ _SPECIAL = {
     "Δ": r"$\Delta$",
     "†": r"$^\dagger$",
     "‡": r"$^\ddagger$",
+    "§": r"\S{}",
+    "¶": r"\P{}",
+    "→": r"$\to$",
     "±": r"$\pm$",
     "\N{MULTIPLICATION SIGN}": r"$\times$",
     "\N{EN DASH}": r"\textendash{}",
@@ -50,14 +54,29 @@ _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0304\u0308\u030a\u030c\u0327", "`
 
 
 def latex(table: Table) -> str:
+    def explained(group: Sequence[Panel]) -> list[str]:
+        columns = [column for column in table.columns if any(column.name == block.title for block in group)]
+        legend = [*grid.verdicts(columns), grid.interval_method(table), *grid.column_legend(table)]
+        return legend if columns else []
+
+    return latex_of(table.rows, grid.groups(table), explained, grid.caveats(table))
+
+
+def latex_of(
+    rows: Sequence[str],
+    groups: Sequence[Sequence[Panel]],
+    explained: Callable[[Sequence[Panel]], list[str]],
+    notes: Sequence[str],
+) -> str:
+    """Return a float for each group of panels. `explained` gives the sentences of its caption."""
     lines = [
         r"% It looks best with \usepackage{booktabs,graphicx}.",
-        *(f"% Note: {_escape(note)}" for note in grid.caveats(table)),
+        *(f"% Note: {_escape(note)}" for note in notes),
     ]
-    for group in [*grid.side_by_side(table), *([block] for block in grid.ending_blocks(table))]:
-        for index, rows in enumerate(grid.packed(grid.lines(table, group), _height, MAX_LINES)):
+    for group in groups:
+        for index, some in enumerate(grid.packed(grid.lines(rows, group), _height, MAX_LINES)):
             lines += [r"\begin{table*}", *_WITHOUT_PACKAGES, r"\centering\small\setlength{\tabcolsep}{4pt}"]
-            lines += [*_tabular(group, rows), _caption(table, group, index > 0)]
+            lines += [*_tabular(group, some), _caption(group, explained(group), index > 0)]
             lines.append(r"\end{table*}")
     return "\n".join(lines) + "\n"
 
@@ -66,16 +85,13 @@ def _height(row: tuple[str, list[Entry]]) -> int:
     return max(2, len(_wrapped(row[0])))  # A figure has its interval below it.
 
 
-def _caption(table: Table, group: list[Panel], continued: bool) -> str:
-    names = [block.title for block in group]
-    sentences = [f"Results on {', '.join(names)}{', continued' if continued else ''}."]
-    if columns := [column for column in table.columns if column.name in names]:
-        sentences += [*grid.verdicts(columns), grid.interval_method(table), *grid.column_legend(table)]
+def _caption(group: Sequence[Panel], sentences: list[str], continued: bool) -> str:
+    opening = f"Results on {', '.join(block.title for block in group)}{', continued' if continued else ''}."
     # The short form goes into the list of tables, where a long one would be out of place.
-    return rf"\caption[Results]{{{_escape(' '.join(sentences))}}}"
+    return rf"\caption[Results]{{{_escape(' '.join([opening, *sentences]))}}}"
 
 
-def _tabular(group: list[Panel], rows: list[tuple[str, list[Entry]]]) -> list[str]:
+def _tabular(group: Sequence[Panel], rows: list[tuple[str, list[Entry]]]) -> list[str]:
     names, rules, first = [], [], 2
     for block in group:
         width = len(block.headings)
@@ -125,6 +141,7 @@ def _stacked(lines: list[str], side: str, gap: str = "") -> str:
 def _entry(entry: Entry) -> str:
     main, detail = (re.sub(r"-(?=\d)", "$-$", _escape(text)) for text in (entry.main, entry.detail))
     main = (rf"\textbf{{{main}}}" if entry.best else main) + ("$^*$" if entry.marked else "")
+    main += _escape(entry.footnote)
     return _stacked([main, rf"\scriptsize {detail}"], "c", "[-2pt]") if detail else main
 
 

@@ -18,7 +18,7 @@ MAX_WORDS = 3
 MAX_VALUE = 40
 
 _EVALUATION = {"benchmark", "partner", "judge"}
-_WITHIN_A_ROW = {"task", "seed", "evaluate_before", "analyses", "api"}
+_WITHIN_A_ROW = {"task", "seed", "evaluate_before", "analyses", "measures", "api"}
 """These choose a run's seed or what else it measures. What `api` chooses shows in the roles' settings."""
 _DIGEST = re.compile(r"[0-9a-f]{12}")
 _PATH = re.compile(r"[\w.~-]*(/[\w.~@+=-]+){2,}/?")

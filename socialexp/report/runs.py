@@ -2,17 +2,23 @@
 
 import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from socialexp.errors import UserError
+from socialexp.evaluation.dialogue import tally
 from socialexp.evaluation.scales import Scales, from_record
-from socialexp.io.files import load_json, load_jsonl, read_yaml
+from socialexp.io.files import load_json, load_jsonl, read_yaml, stream_jsonl
 from socialexp.stored import runs as stored
 
 ITEM_FILES = ("episodes.jsonl", "answers.jsonl")
+MEASURES = "measures.jsonl"
+_SCORE_KEYS = (
+    *("id", "cluster", "error", "metrics", "categories"),
+    *("partner", "outcome", "forfeit", "unparsed", "faults"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +56,7 @@ class Run:
     @property
     def episodes_played(self) -> int | None:
         """How many episodes and rollouts its training played, or None if it had RL and counted none."""
-        figures = [stage["figures"] for stage in self.stages]
+        figures = [stage["figures"] for stage in self.stages if stage.get("trains", True)]
         played = [found["episodes_played"] for found in figures if "episodes_played" in found]
         return sum(played) if played or not any(found.get("on_policy") for found in figures) else None
 
@@ -64,38 +70,86 @@ class Run:
     def scales(self) -> Scales:
         return from_record(self.results["scales"])
 
+    @property
+    def measures(self) -> dict[str, dict[str, Any]]:
+        """Each measure's "definition", "scale" and "meaning", and the "people"'s value, by its name."""
+        return self.results.get("measures", {})
+
+    @property
+    def partners(self) -> dict[str, dict[str, Any]]:
+        """What it records of each partner of its panel, by name. It is empty without a panel."""
+        return self.results.get("partners", {})
+
+    def against(self, partner: str) -> "Run":
+        """Return the run as it would be, had it met only this partner of its panel."""
+        results = self.results | {
+            **tally(list(_with_partner(self.scores, partner))),
+            "metrics": _of_partner(self.results["metrics"], partner),
+            "protocol": self.results["protocol"] | {"partner": self.partners[partner]["label"]},
+            "partners": {},
+        }
+        return _Against(self.folder, self.job, results, self.config, self.schema, self, partner)
+
     def records(self, name: str) -> list[dict[str, Any]]:
         """Return the rows of an optional file such as "credit.jsonl", or an empty list if it is missing."""
         return load_jsonl(self.folder / name) if (self.folder / name).exists() else []
 
-    def items(self, subfolder: str = "") -> list[dict[str, Any]]:
-        """Return the run's episodes or answers, with their transcripts."""
+    def items(self, subfolder: str = "") -> Iterator[dict[str, Any]]:
+        """Yield the run's episodes or answers, with their transcripts."""
         return read_items(self.folder / subfolder)
 
     @functools.cached_property
     def scores(self) -> list[dict[str, Any]]:
-        return _scores(self.items())
+        return self._scores("")
 
     @functools.cached_property
     def scores_before(self) -> list[dict[str, Any]]:
         """The item scores of the model before RL. The list is empty if that model was not evaluated."""
-        return _scores(self.items("before")) if self.results.get("before") else []
+        return self._scores("before") if self.results.get("before") else []
+
+    def _scores(self, subfolder: str) -> list[dict[str, Any]]:
+        """Return the items with their measures. Without their transcripts, a large sweep fits in memory."""
+        items = [{key: item[key] for key in _SCORE_KEYS if key in item} for item in self.items(subfolder)]
+        measured = {row["id"]: row for row in self.records(str(Path(subfolder, MEASURES)))}
+        return [item | measured.get(item["id"], {}) for item in items]
 
 
-def read_items(folder: Path) -> list[dict[str, Any]]:
+@dataclass(frozen=True, eq=False)
+class _Against(Run):
+    """The part of a run that was played with one partner. Its ids and metrics lack the partner's name."""
+
+    whole: Run
+    partner: str
+
+    def items(self, subfolder: str = "") -> Iterator[dict[str, Any]]:
+        return _with_partner(self.whole.items(subfolder), self.partner)
+
+    def _scores(self, subfolder: str) -> list[dict[str, Any]]:
+        return list(_with_partner(self.whole.scores_before if subfolder else self.whole.scores, self.partner))
+
+
+def _with_partner(items: Iterable[dict[str, Any]], partner: str) -> Iterator[dict[str, Any]]:
+    return (
+        item
+        | {"id": item["id"].removesuffix(f"@{partner}"), "metrics": _of_partner(item["metrics"], partner)}
+        for item in items
+        if item["partner"] == partner
+    )
+
+
+def _of_partner(metrics: dict[str, Any], partner: str) -> dict[str, Any]:
+    suffix = f"_{partner}"
+    return {name.removesuffix(suffix): value for name, value in metrics.items() if name.endswith(suffix)}
+
+
+def read_items(folder: Path) -> Iterator[dict[str, Any]]:
     for name in ITEM_FILES:
         if (folder / name).exists():
-            return [stored.upgraded_item(item) for item in load_jsonl(folder / name)]
+            return map(stored.upgraded_item, stream_jsonl(folder / name))
     raise UserError(
         f"{folder} has no {' or '.join(ITEM_FILES)}, though its run has results. "
         "Copy the whole run folder, or run its command again."
     )
-
-
-def _scores(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Return the items without their transcripts, so that a large sweep fits in memory."""
-    kept = ("id", "cluster", "error", "metrics", "categories")
-    return [{key: item[key] for key in kept if key in item} for item in items]
 
 
 def find_runs(folders: Sequence[Path]) -> list[Run]:

@@ -1,5 +1,6 @@
 """Runs arranged for comparison: a row per trained model, a column per benchmark and protocol."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,13 +10,15 @@ from typing import Any
 from socialexp.errors import UserError
 from socialexp.evaluation.scales import Scales
 from socialexp.evaluation.statistics import Estimate, paired, pooled
-from socialexp.report import names
+from socialexp.report import behaviour, names
+from socialexp.report.behaviour import Behaviour
 from socialexp.report.names import Traits
 from socialexp.report.papers import Published, published
 from socialexp.report.runs import Run
 
 Names = Mapping[str, str] | Sequence[str]
 """New names for rows: by a row's name, variant or method, or one for each row in order."""
+WORST = "worst"
 
 
 @dataclass
@@ -35,6 +38,8 @@ class Cell:
     gains: dict[str, Estimate] = field(default_factory=dict)
     """The paired difference from the model before RL, by metric."""
     paper: Published | None = None
+    worst: str | None = None
+    """The partner of a panel with whom the headline metric's mean is lowest."""
 
     @property
     def scores(self) -> dict[int, list[dict[str, Any]]]:
@@ -52,6 +57,10 @@ class Cell:
     def judge(self, role: str) -> str:
         """Return the name of the runs' "judge" or "train_judge". It is empty if they had none."""
         return ", ".join(dict.fromkeys(run.judges[role] for run in self.runs if role in run.judges))
+
+    def met(self, partner: str, how: str) -> bool:
+        """Return whether a run was "trained_against" or "validated_against" this partner of its panel."""
+        return any(run.partners.get(partner, {}).get(how) for run in self.runs)
 
     @property
     def failed_jobs(self) -> int:
@@ -79,7 +88,7 @@ class Lead:
         return not self.rivals
 
 
-@dataclass
+@dataclass(eq=False)
 class Column:
     """The cells of one benchmark under one protocol."""
 
@@ -90,6 +99,22 @@ class Column:
     cells: dict[str, Cell] = field(default_factory=dict)
     """The cells by row name, in the order of the rows."""
     lead: Lead | None = None
+    partners: dict[str, "Column"] = field(default_factory=dict)
+    """With a panel, the column that each partner alone would give. Those that no row has met come first."""
+
+    @property
+    def parts(self) -> list["Column"]:
+        """The column of each partner, or else this one."""
+        return list(self.partners.values()) or [self]
+
+    @functools.cached_property
+    def measures(self) -> list[Behaviour]:
+        return behaviour.measures({row: cell.runs for row, cell in self.cells.items()})
+
+    @functools.cached_property
+    def behaviours(self) -> list[Behaviour]:
+        """The measures, and then the share of each ending."""
+        return [*self.measures, *behaviour.endings({row: cell.runs for row, cell in self.cells.items()})]
 
     @property
     def scales(self) -> Scales:
@@ -158,15 +183,19 @@ class Table:
     def cells(self) -> list[tuple[str, Column, Cell]]:
         return [(row, c, c.cells[row]) for row in self.rows for c in self.columns if row in c.cells]
 
+    @property
+    def parts(self) -> list[Column]:
+        """The columns, with those of a panel's partners in its place."""
+        return [part for column in self.columns for part in column.parts]
+
     def title(self, row: str, column: Column) -> str:
-        return f"{row} on {column.name}" if len(self.columns) > 1 else row
+        return row if self.columns == [column] else f"{row} on {column.name}"
 
 
 def build_table(runs: Sequence[Run], baseline: str | None = None, new_names: Names = ()) -> Table:
     """Arrange the runs in a table. `baseline` is a row's name, variant or method (default: first row)."""
     traits, protocols = _places(runs)
-    distinct = list({frozenset(t.items()): t for t in traits.values()}.values())
-    rows = _renamed(dict(zip(names.row_names(distinct), distinct, strict=True)), new_names)
+    rows = _rows(traits, new_names, "report.names")
     row_of = {run: next(name for name in rows if rows[name] == traits[run]) for run in runs}
 
     columns: list[Column] = []
@@ -180,12 +209,63 @@ def build_table(runs: Sequence[Run], baseline: str | None = None, new_names: Nam
     for column, title in zip(columns, _titles(columns), strict=True):
         column.name = title
         column.cells = {row: column.cells[row] for row in rows if row in column.cells}
+        column.partners = _by_partner(column)
+        for part in column.parts:
+            for row, cell in part.cells.items():
+                _measure(cell, part.cells.get(base) if row != base else None, part)
+            part.lead = _lead(part)
         for row, cell in column.cells.items():
-            _measure(cell, column.cells.get(base) if row != base else None, column)
-            if cell.runs:
+            if cell.runs and column.partners:
+                _join(cell, {name: part.cells[row] for name, part in column.partners.items()}, column)
+            elif cell.runs:
                 cell.paper = published(rows[row], column.protocol, column.headline, cell.judge("train_judge"))
-        column.lead = _lead(column)
     return Table(rows, columns, base)
+
+
+def rows_of(runs: Sequence[Run], new_names: Names, key: str) -> dict[str, list[Run]]:
+    """Return the runs of each row of their table. `key` is the setting that gave the new names."""
+    traits, _ = _places(runs)
+    rows = _rows(traits, new_names, key)
+    return {name: [run for run in runs if traits[run] == own] for name, own in rows.items()}
+
+
+def _rows(traits: Mapping[Run, Traits], new_names: Names, key: str) -> dict[str, Traits]:
+    distinct = list({frozenset(t.items()): t for t in traits.values()}.values())
+    return _renamed(dict(zip(names.row_names(distinct), distinct, strict=True)), new_names, key)
+
+
+def _by_partner(column: Column) -> dict[str, Column]:
+    def met(name: str) -> list[bool]:
+        cells = column.cells.values()
+        return [
+            any(cell.met(name, how) for cell in cells) for how in ("trained_against", "validated_against")
+        ]
+
+    partners = {}
+    for name in sorted(column.runs[0].partners if column.runs else (), key=met):
+        cells = {
+            row: Cell([run.against(name) for run in c.runs]) for row, c in column.cells.items() if c.runs
+        }
+        title = f"{column.name} with {name}"
+        partners[name] = Column(column.benchmark, column.protocol, title, column.headline, cells)
+    return partners
+
+
+def _join(cell: Cell, by_partner: Mapping[str, Cell], column: Column) -> None:
+    """Give a panel's cell its partners' figures as METRIC_NAME. The plain names are its first partner's."""
+    scores = {
+        n: own.estimates[column.headline] for n, own in by_partner.items() if column.headline in own.estimates
+    }
+    cell.worst = min(scores, key=lambda name: scores[name]["mean"], default=None)
+    first = by_partner[next(iter(cell.runs[0].partners))]
+    cell.seed_differences = first.seed_differences
+    for kind in ("estimates", "differences", "before", "gains"):
+        joined = getattr(cell, kind)
+        for name, own in by_partner.items():
+            joined |= {f"{metric}_{name}": found for metric, found in getattr(own, kind).items()}
+        if found := joined.get(f"{column.headline}_{cell.worst}"):
+            joined[f"{column.headline}_{WORST}"] = found
+        joined |= getattr(first, kind)
 
 
 def _places(runs: Sequence[Run]) -> tuple[dict[Run, Traits], dict[Run, Traits]]:
@@ -211,22 +291,22 @@ def _repeats(rows: Mapping[Run, Traits], protocols: Mapping[Run, Traits]) -> dic
     for run, protocol in protocols.items():
         place = frozenset(rows[run].items()), run.benchmark, frozenset(protocol.items()), run.seed
         known = results.setdefault(place, [])
-        if run.scores not in known:
-            known.append(run.scores)
-        if index := known.index(run.scores):
+        if (scores := [(item["id"], item["metrics"]) for item in run.scores]) not in known:
+            known.append(scores)
+        if index := known.index(scores):
             repeats[run] = index + 1
     return repeats
 
 
-def _renamed(rows: dict[str, Traits], new_names: Names) -> dict[str, Traits]:
+def _renamed(rows: dict[str, Traits], new_names: Names, key: str) -> dict[str, Traits]:
     if isinstance(new_names, Mapping):
-        given = {_row_called(old, rows, "In report.names, "): new for old, new in new_names.items()}
+        given = {_row_called(old, rows, f"In {key}, "): new for old, new in new_names.items()}
     elif len(new_names) in (0, len(rows)):
         given = dict(zip(rows, new_names, strict=False))
     else:
-        raise UserError(f"report.names must name all {len(rows)} rows, in this order: {'; '.join(rows)}.")
+        raise UserError(f"{key} must name all {len(rows)} rows, in this order: {'; '.join(rows)}.")
     if len(renamed := {given.get(row, row): traits for row, traits in rows.items()}) < len(rows):
-        raise UserError("report.names gives two rows the same name.")
+        raise UserError(f"{key} gives two rows the same name.")
     return renamed
 
 

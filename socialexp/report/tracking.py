@@ -195,6 +195,12 @@ class Tracker:
         keys = ("metrics", "counts", "endings", "before", "analyses", "usage")
         self._run.summary.update({key: run.results[key] for key in keys if run.results.get(key)})
         self._run.summary.update(run.judges)
+        if run.partners:
+            self._run.summary.update({"partners": run.partners})
+        lines = (dict(zip(SHEET_HEADER, line, strict=True)) for line in sheet(report.table))
+        self._run.summary.update(
+            {one["metric"]: one["mean"] for one in lines if one["metric"].startswith("measure/")}
+        )
         for name, rows in samples(run).items():
             self._log_rows(name, ["id", "score", "error", "text", "reasons"], rows)
 

@@ -45,11 +45,16 @@ class Report:
 
     def show(self) -> None:
         """Print the table with its notes, and where the page is."""
-        console = Console(markup=False, highlight=False, emoji=False)
-        if not console.is_terminal:
-            console.width = LOG_WIDTH
+        console = plain_console()
         formats.print_table(self.table, console)
         console.print(f"Report: {self.page}", soft_wrap=True)
+
+
+def plain_console() -> Console:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = LOG_WIDTH
+    return console
 
 
 def write_report(
@@ -89,8 +94,10 @@ def _page(table: Table, transcripts: int) -> Iterator[str]:
         table=table,
         runs=table.runs,
         grid=grid,
-        whiskers=[(column, charts.whiskers(table, column)) for column in table.columns],
+        whiskers=[(column, charts.whiskers(table, column)) for column in table.parts],
         curves=charts.curves(table),
+        spans=charts.spans(table),
+        behaviours=details.behaviours(table),
         gate_shares=details.gate_shares(table),
         metrics=details.metrics(table),
         analyses=details.analyses(table),
@@ -101,8 +108,7 @@ def _page(table: Table, transcripts: int) -> Iterator[str]:
         command=details.command,
         terms=TERMS,
         exports={
-            "tsv": formats.delimited(table, "\t"),
-            "csv": "\ufeff" + formats.delimited(table, ","),  # The mark tells Excel that it is UTF-8.
+            **formats.pasted(formats.SHEET_HEADER, formats.sheet(table)),
             "md": formats.markdown(table),
             "tex": latex(table),
         },

@@ -18,12 +18,13 @@ from socialexp.pipeline.reasons import why_pending
 from socialexp.pipeline.spending.ledger import Balance, in_dollars
 from socialexp.pipeline.stages import Stage, in_order
 from socialexp.pipeline.usage import Calls
+from socialexp.tasks.crossplay import Crossplay
 from socialexp.tasks.explain import Explain
 from socialexp.tasks.rejudge.task import Rejudge
 from socialexp.tasks.run import StagedTask, TrainAndEvaluate
 from socialexp.tasks.servers import trial_calls
 
-Planned = TrainAndEvaluate | Rejudge
+Planned = TrainAndEvaluate | Rejudge | Crossplay
 
 
 @component
@@ -32,10 +33,13 @@ class Preview:
 
     planned: TrainAndEvaluate
     rejudge: Rejudge | None = None
+    crossplay: Crossplay | None = None
 
     @property
     def subject(self) -> Planned:
-        """The task in question: `task=rejudge` if the command sets any of its keys."""
+        """The task in question: `task=crossplay` or `task=rejudge` if the command sets its keys."""
+        if self.crossplay and self.crossplay.runs:
+            return self.crossplay
         again = self.rejudge
         return again if again and (again.path or again.panel or again.agent) else self.planned
 

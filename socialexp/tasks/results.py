@@ -1,6 +1,7 @@
 """Filling a run folder from its finished stages, and saying what came of the run."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -10,6 +11,7 @@ from socialexp.dialogue.parties import DialoguePolicy
 from socialexp.evaluation.benchmark import Benchmark
 from socialexp.evaluation.calibration import calibration_of
 from socialexp.evaluation.dialogue import DialogueBenchmark
+from socialexp.evaluation.measures import Measure, Measuring
 from socialexp.evaluation.questions import QuestionBenchmark, breakdowns
 from socialexp.evaluation.questions_suite import Suite
 from socialexp.evaluation.scales import as_record
@@ -29,13 +31,35 @@ from socialexp.pipeline.usage import Usage
 from socialexp.questions.data import QuestionData
 from socialexp.questions.policy import QuestionPolicy
 from socialexp.report.items import graded
-from socialexp.report.runs import read_items
+from socialexp.report.runs import MEASURES, read_items
 from socialexp.report.write import Report
 from socialexp.tasks import outputs
 from socialexp.tasks.outputs import JOB, RESULTS
 from socialexp.training.engine.stage import TrainingStage
 
 LIBRARIES = ("socialexp", "torch", "transformers", "peft", "openai")
+AXES = ("episodes", "tokens", "dollars")
+"""What a curve can be drawn against, besides its steps."""
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The stages that take one measure of a run's evaluations."""
+
+    name: str
+    measure: Measure
+    """As the config gives it, and so the same for every seed."""
+    after: Measuring
+    before: Measuring | None
+
+    def record(self) -> dict[str, Any]:
+        scale = self.measure.scale
+        return {
+            "definition": digest([describe(self.measure), _code_version(self.measure)])[:12],
+            "scale": scale and as_record({"": scale})[""],
+            "meaning": self.measure.meaning,
+            "people": store.record(self.after)["figures"].get("people"),
+        }
 
 
 @dataclass(frozen=True)
@@ -53,7 +77,7 @@ class Outcome:
     partners: Mapping[str, Any] | None = None
     """What is known of each member, if the benchmark's partner is a panel."""
 
-    def publish(self, run_dir: Path, usage: Usage) -> None:
+    def publish(self, run_dir: Path, usage: Usage, measured: Sequence[Measured] = ()) -> None:
         """Copy the stages' exports and trained weights to `run_dir`, and write its curves and results."""
         chain = in_order([stage for stage in (self.evaluation_before, self.evaluation) if stage])
         outputs.clear(run_dir)
@@ -61,8 +85,15 @@ class Outcome:
             _copy(stage, stage.exports, run_dir, "before" if stage is self.evaluation_before else "")
         if isinstance(self.model, LocalModel) and self.model.trained:
             _copy(self.model.trained, ("adapter", "model"), run_dir)
-        write_jsonl(run_dir / "curves.jsonl", _curves(chain))
-        write_json(run_dir / RESULTS, self._results(chain, run_dir) | {"usage": usage.record()})
+        curves, spans = _curves(chain, self.model)
+        write_jsonl(run_dir / "curves.jsonl", curves)
+        results = self._results(chain, run_dir) | {"usage": usage.record(), "spans": spans}
+        if measured:
+            _write_values({one.name: one.after for one in measured}, run_dir, Path(MEASURES))
+            if before := {one.name: one.before for one in measured if one.before}:
+                _write_values(before, run_dir, Path("before", MEASURES))
+            results["measures"] = {one.name: one.record() for one in measured}
+        write_json(run_dir / RESULTS, results)
 
     def _results(self, chain: list[Stage], run_dir: Path) -> dict[str, Any]:
         records = {stage.key: store.record(stage) for stage in chain}
@@ -86,15 +117,17 @@ class Outcome:
                 results["people"] = self.benchmark.people()
         if (run_dir / JOB).exists():
             results |= {k: v for k, v in load_json(run_dir / JOB).items() if k not in ("status", "error")}
+        training = {stage.key for stage in _training(self.model)}
         results["stages"] = [
-            {k: v for k, v in record.items() if k != "inputs"} for record in records.values()
+            {k: v for k, v in record.items() if k != "inputs"} | {"trains": key in training}
+            for key, record in records.items()
         ]
         results["versions"] = {name: version(name) for name in LIBRARIES}
         return results
 
     def _estimates(self, figures: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         """Return an evaluation's metrics and breakdowns, with the intervals that tables give its items."""
-        rows = read_items(folder)
+        rows = list(read_items(folder))
         found: dict[str, Mapping[str, Any]] = {
             "metrics": summarise(rows, self.benchmark.scales()),
             "breakdowns": breakdowns(graded(figures["protocol"], rows)),
@@ -156,14 +189,57 @@ def _copy(stage: Stage, names: tuple[str, ...], run_dir: Path, under: str = "") 
                 point_adapters(run_dir / under / name, stage.model.weights().base)
 
 
-def _curves(chain: list[Stage]) -> list[dict[str, Any]]:
-    """Return all stages' logged points. Stages of the same name continue one curve."""
+def _write_values(stages: Mapping[str, Measuring], run_dir: Path, file: Path) -> None:
+    by_episode: dict[str, dict[str, float]] = defaultdict(dict)
+    for name, stage in stages.items():
+        for episode, value in stage.by_episode().items():
+            by_episode[episode][name] = value
+    outputs.reserve(run_dir, [str(file)])
+    write_jsonl(run_dir / file, ({"id": episode, "measures": own} for episode, own in by_episode.items()))
+
+
+def _training(model: ChatModel) -> list[Stage]:
+    """Return the stages that it took to train the model. A partner that only tests it is not among them."""
+    return in_order([part for part in parts(model) if isinstance(part, Stage)])
+
+
+def _ancestors(model: Any) -> Iterator[Stage]:
+    """Yield the stages that made the model's own weights, the last first."""
+    while stage := getattr(model, "trained", None):
+        yield stage
+        model = getattr(stage, "model", None)
+
+
+def _curves(chain: list[Stage], model: ChatModel) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """Return the logged points, and what training had used at the first and last step of each stage.
+
+    Stages of the same name continue one curve, but for those that trained a partner.
+    """
+    training = {stage.key for stage in _training(model)}
+    own = {stage.key: stage.name for stage in _ancestors(model)}
     rows: list[dict[str, Any]] = []
+    spans, used = [], dict.fromkeys(AXES, 0.0)
     for stage in chain:
+        earlier = dict(used)
+        if stage.key in training:
+            used = {axis: used[axis] + amount for axis, amount in zip(AXES, _use(stage), strict=True)}
+        if stage.name in own.values() and stage.key not in own:
+            continue
         start = max((row["step"] for row in rows if row["stage"] == stage.name), default=0)
         points = sorted(store.curves(stage).items())
         rows += [{"stage": stage.name, "step": start + step, "metrics": metrics} for step, metrics in points]
-    return rows
+        if points and rows[-1]["step"] > start:
+            ends = {axis: [earlier[axis], used[axis]] for axis in AXES}
+            spans.append({"stage": stage.name, "steps": [start, rows[-1]["step"]], **ends})
+    return rows, spans
+
+
+def _use(stage: Stage) -> tuple[float, float, float]:
+    """Return how much of each of `AXES` a finished stage used."""
+    record = store.record(stage)
+    tallies = record["usage"].values()
+    tokens = sum(tally["prompt_tokens"] + tally["completion_tokens"] for tally in tallies)
+    return record["figures"].get("episodes_played", 0), tokens, sum(tally["dollars"] for tally in tallies)
 
 
 def show(run_dir: Path, report: Report | None) -> None:

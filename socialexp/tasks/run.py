@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from socialexp.dialogue.partners import Panel
+from socialexp.errors import UserError
 from socialexp.evaluation.benchmark import Benchmark, Policy
+from socialexp.evaluation.dialogue import DialogueBenchmark
+from socialexp.evaluation.measures import Measure, Measuring
 from socialexp.methods.method import Method, Training
 from socialexp.methods.partners import panel_record, with_clones
 from socialexp.methods.savoir.budgeted import BudgetedSurrogate
@@ -19,9 +22,10 @@ from socialexp.pipeline.component import component
 from socialexp.pipeline.stages import Stage, in_order
 from socialexp.pipeline.usage import Usage
 from socialexp.report import live
+from socialexp.report.runs import MEASURES
 from socialexp.tasks.job import OneOrMore
 from socialexp.tasks.outputs import REPORT
-from socialexp.tasks.results import Outcome
+from socialexp.tasks.results import Measured, Outcome
 from socialexp.tasks.servers import plan_engines, try_servers
 
 T = TypeVar("T")
@@ -65,6 +69,7 @@ class TrainAndEvaluate(StagedTask):
     """The option of the `cost` group. The components carry its settings, and the results its name."""
     seed: int = 0
     evaluate_before: bool = False
+    measures: Mapping[str, Measure] | None = None
 
     @functools.cached_property
     def training(self) -> Training:
@@ -91,9 +96,25 @@ class TrainAndEvaluate(StagedTask):
     def _evaluation_of(self, model: ChatModel) -> Stage:
         return self.seated_benchmark.evaluation(model, self.policy, self.seed)
 
+    @functools.cached_property
+    def measured(self) -> list[Measured]:
+        if not self.measures:
+            return []
+        if not isinstance(self.benchmark, DialogueBenchmark):
+            raise UserError(
+                f"Measures describe dialogues, and {self.benchmark.name} has none. Leave them out."
+            )
+        found = []
+        for name, measure in self.measures.items():
+            of = functools.partial(Measuring, measure=self._with_clones(measure), tasks=self.benchmark.source)
+            before = of(evaluation=self.evaluation_before) if self.evaluation_before else None
+            found.append(Measured(name, measure, of(evaluation=self.evaluation), before))
+        return found
+
     @property
     def stages(self) -> list[Stage]:
-        return [stage for stage in (self.evaluation_before, self.evaluation) if stage]
+        measuring = (stage for one in self.measured for stage in (one.before, one.after))
+        return [stage for stage in (self.evaluation_before, self.evaluation, *measuring) if stage]
 
     @property
     def cost_notes(self) -> list[str]:
@@ -105,6 +126,8 @@ class TrainAndEvaluate(StagedTask):
         names += [name for stage in in_order(self.stages) for name in stage.exports]
         if self.evaluation_before:
             names.append("before")
+        if self.measures:
+            names.append(MEASURES)
         if isinstance(model := self.training.trained, LocalModel) and model.trained:
             # Another's adapter beside whole weights would be loaded in their place.
             names += ["adapter"] if model.lora else ["adapter", "model"]
@@ -140,7 +163,7 @@ class TrainAndEvaluate(StagedTask):
                 self.evaluation_before,
                 self.cost_notes,
                 panel_record(partner, self.training, data) if isinstance(partner, Panel) else None,
-            ).publish(run_dir, usage)
+            ).publish(run_dir, usage, self.measured)
 
 
 def _cost_notes(cost: str, stages: Sequence[Stage]) -> list[str]:

@@ -203,3 +203,12 @@ def test_a_panel_members_key_is_in_no_file():
 def test_a_mistake_is_refused_before_any_call(override, complaint):
     with pytest.raises(UserError, match=complaint):
         build("task=rejudge", f"rejudge.path='{STORED}'", override).check()
+
+
+def test_each_partner_of_a_panel_keeps_its_own_scores(server, tmp_path):
+    game = ("method=none", "scale=laptop", "model=api", "benchmark.limit=2")
+    first = run(tmp_path, *game, "partner=panel", "partner.members.clone=rules")
+    again = run(tmp_path, "task=rejudge", f"rejudge.path='{first}'", "judge=rules")
+    old, new = (load_jsonl(folder / "episodes.jsonl") for folder in (first, again))
+    assert [row["metrics"] for row in new] == [row["metrics"] for row in old]
+    assert "goal_worst" in (again / "table.csv").read_text(encoding="utf-8")

@@ -6,6 +6,7 @@ import yaml
 
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.state import Character, Task, Turn
+from socialexp.evaluation.panel import named
 from socialexp.evaluation.questions import breakdowns, count_rows
 from socialexp.evaluation.statistics import summarise
 from socialexp.io.files import write_json, write_jsonl
@@ -85,3 +86,36 @@ def question_run(folder, rows, **run):
     results = {"headline": "accuracy", "breakdowns": breakdowns(rows), "counts": count_rows(rows)}
     protocol = {"votes": len(rows[0]["parts"][0]["askings"]), "scoring": "majority"}
     return make_run(folder, rows=rows, benchmark="tombench", results=results, protocol=protocol, **run)
+
+
+def panel_run(folder, goals, before=None, trained=(), definition="same", **run):
+    """`goals` is the mean with each partner. Under 4 there is no deal, and repetition is a tenth of it."""
+
+    def played(means):
+        rows = []
+        for place, (name, mean) in enumerate(means.items()):
+            for index, goal in enumerate((mean - 1, mean + 1, mean, mean)):
+                metrics = named({"goal": goal}, name, first=place == 0)
+                own = {
+                    "id": f"e{index}@{name}",
+                    "partner": name,
+                    "outcome": "deal" if mean >= 4 else "no deal",
+                }
+                rows.append(episode(index, goal) | own | {"metrics": metrics})
+        values = [
+            {"id": row["id"], "measures": {"repetition": max(row["metrics"].values()) / 10}} for row in rows
+        ]
+        return rows, values
+
+    rows, values = played(goals)
+    files = {"measures.jsonl": values}
+    results = {
+        "partners": {name: {"label": name, "trained_against": name in trained} for name in goals},
+        "measures": {
+            "repetition": {"definition": definition, "scale": [0, 1], "meaning": "", "people": None}
+        },
+    }
+    if before:
+        files["before/episodes.jsonl"], files["before/measures.jsonl"] = played(dict.fromkeys(goals, before))
+        results["before"] = {"metrics": summarise(files["before/episodes.jsonl"])}
+    return make_run(folder, rows=rows, files=files, results=results, **run)

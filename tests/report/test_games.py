@@ -52,7 +52,7 @@ def test_people_are_a_last_row_in_every_format(report, tmp_path):
         lines = {(line["row"], line["metric"]): line for line in csv.DictReader(file)}
     assert (lines[grid.PEOPLE, "agreed"]["mean"], lines[grid.PEOPLE, "goal"]["difference"]) == ("0.875", "")
     assert float(lines["savoir", "goal"]["episodes_played"]) == 1200
-    assert [row for row, _ in grid.lines(report.table, grid.blocks(report.table))][-1] == grid.PEOPLE
+    assert [row for row, _ in grid.lines(report.table.rows, grid.blocks(report.table))][-1] == grid.PEOPLE
 
 
 def test_people_are_never_the_baseline(report, tmp_path):

@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 
 from socialexp.evaluation.questions_suite import pooled_rows
 from socialexp.io.files import load_jsonl
+from socialexp.report.crossplay import Matrix, Meeting
 from socialexp.report.write import write_report
 from tests.optional import lacking
 from tests.report.folders import MARKUP, answer, credited, episode, make_run, question_run
@@ -148,11 +149,52 @@ def test_curves_gate_share_and_analyses(tmp_path, opened):
     results = {"analyses": {"stage_accuracy": {"encode": interval(0.775)}, "own": 3}}
     page = opened(make_run(tmp_path / "run", files={"curves.jsonl": curves}, results=results))
     assert page.locator(".chart figcaption").all_inner_texts() == ["reward/goal", "gate/goal"]
-    assert page.locator("polyline").last.get_attribute("points").split()[1:] == [
-        *("0.0,0.0", "33.3,50.0", "66.7,100.0", "100.0,100.0")
-    ]
+    drawn = "line => [...line.points].slice(1).map(({x, y}) => [Math.round(x), y])"
+    assert page.locator("polyline").last.evaluate(drawn) == [[0, 0], [33, 50], [67, 100], [100, 100]]
     assert page.inner_text(".gates b") == "38%"
     assert "0.775 [0.675, 0.875]" in page.inner_text("#analyses")
+
+
+def test_curves_are_drawn_against_what_training_has_used(tmp_path, opened):
+    curves = [{"stage": "rl", "step": step, "metrics": {"reward": step / 10}} for step in (1, 2)]
+    for name, episodes in (("a", [0, 200]), ("b", [300, 500])):
+        spans = [{"stage": "rl", "steps": [0, 2], "episodes": episodes, "tokens": [0, 9], "dollars": [0, 0]}]
+        make_run(
+            tmp_path / "runs" / name, method=name, files={"curves.jsonl": curves}, results={"spans": spans}
+        )
+    page = opened(tmp_path / "runs")
+
+    def against(axis):
+        page.select_option("#axis", axis)
+        places = page.locator("polyline").evaluate_all(
+            "all => all.map(l => [...l.points].slice(1).map(p => p.x))"
+        )
+        return places, page.text_content(".chart .to")
+
+    assert against("episodes") == ([[0, 25], [75, 100]], "500 episodes")
+    page.locator(".chart > svg").press("ArrowLeft")
+    assert page.inner_text(".values").split() == ["400", "episodes", "\N{EN DASH}", "0.1"]
+    assert against("dollars") == ([[0, 100], [0, 100]], "step 2")
+
+
+def test_a_cell_of_the_heat_map_leads_to_its_transcripts(chromium, tmp_path):
+    def meeting(agent, partner):
+        seeds = {"agent_seed": 0, "partner_seed": 1}
+        rows = [episode(at, 8 if agent == partner else 2, f"{agent} to {partner}") | seeds for at in range(4)]
+        return Meeting.of([rows], {}, 3)
+
+    rows = ["clone", MARKUP]
+    Matrix("bargain", rows, {(a, b): meeting(a, b) for a in rows for b in rows}).write(tmp_path)
+    with chromium.new_page(offline=True) as page:
+        page.goto((tmp_path / "report.html").as_uri())
+        heat = page.locator(".heat tbody td").evaluate_all(
+            "all => all.map(td => +td.style.getPropertyValue('--heat'))"
+        )
+        assert heat == [1, 0, 0, 1]
+        page.locator(".heat a").nth(1).click()
+        assert page.locator(".said").first.inner_text() == f"clone to {MARKUP}"
+        assert page.inner_text("#count").startswith("3 of 3, a sample of the 4")
+        assert page.title() == "Cross-play on bargain"
 
 
 def test_each_judge_has_its_calibration_or_is_said_to_have_none(tmp_path, opened):

@@ -80,7 +80,7 @@ function filter() {
   );
   const direction = { best: -1, worst: 1 }[order];
   if (direction) found.sort((a, b) => (a.score === null) - (b.score === null) || direction * (a.score - b.score));
-  const sample = items.length < source.total ? `, a sample of the ${source.total} in the run folder (report.transcripts sets its size)` : "";
+  const sample = items.length < source.total ? `, a sample of the ${source.total} in the run folder (${source.sizedBy} sets its size)` : "";
   byId("count").textContent = `${found.length} of ${items.length}${sample}. The score is ${source.metric}.`;
   byId("list").replaceChildren();
   listThrough(0);

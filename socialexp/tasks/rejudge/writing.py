@@ -14,6 +14,7 @@ from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.rules import rules_of
 from socialexp.dialogue.sotopia.export import export_record
 from socialexp.evaluation.dialogue import episode_metrics, tally
+from socialexp.evaluation.panel import named
 from socialexp.evaluation.rejudging import VERDICT
 from socialexp.evaluation.scales import Scales, from_record
 from socialexp.evaluation.statistics import summarise
@@ -28,7 +29,7 @@ from socialexp.tasks.rejudge.originals import BEFORE, EPISODES, Original, Rows
 
 EXPORT = "sotopia_episodes.jsonl"
 DESCRIPTION = ("labels", "seed", "experiment", "scale", "cost", "number")
-KEPT = ("headline", "versions", "scales", "code")
+KEPT = ("headline", "versions", "scales", "code", "partners", "spans")
 TRAINING_FILES = ("curves.jsonl", "credit.jsonl")
 RUN_FILES = (EPISODES, EXPORT, f"{BEFORE}/{EPISODES}", f"{BEFORE}/{EXPORT}", *TRAINING_FILES)
 
@@ -57,7 +58,10 @@ class Verdicts:
         for index, row in stored:
             episode = self.episodes[index]
             verdict = {key: value for key, value in episode.record().items() if key in VERDICT}
-            found.append(row | verdict | {"metrics": episode_metrics(episode, row["seats"])})
+            metrics = episode_metrics(episode, row["seats"])
+            if partner := row.get("partner"):
+                metrics = named(metrics, partner, first=partner == stored[0][1]["partner"])
+            found.append(row | verdict | {"metrics": metrics})
         return found
 
     def description(self, original: Original) -> dict[str, Any]:
@@ -138,9 +142,8 @@ def _write_episodes(folder: Path, rows: Sequence[dict[str, Any]], source: Path |
         names = ([judge, *row["models"][1:]] for row in rows)
         write_jsonl(folder / EXPORT, map(export_record, episodes, names))
     elif (source / EXPORT).is_file():
-        by_id = {row["id"]: row for row in rows}
-        stored = load_jsonl(source / EXPORT)
-        write_jsonl(folder / EXPORT, (_exported(one, by_id[one["episode_id"]], judge) for one in stored))
+        stored = zip(load_jsonl(source / EXPORT), rows, strict=True)
+        write_jsonl(folder / EXPORT, (_exported(one, row, judge) for one, row in stored))
 
 
 def _exported(stored: dict[str, Any], row: Mapping[str, Any], judge: str) -> dict[str, Any]:

@@ -1,0 +1,2 @@
+questions:
+  _target_: asking.Questions
