@@ -20,6 +20,7 @@ LOSSY_FLAGS = ("--quantization", "--kv-cache-dtype", "--dtype", "--lora-dtype", 
 """The server's flags that change the model that it serves, and so belong in cache keys."""
 SIZING_FLAGS = ("--max-model-len", "--gpu-memory-utilization", "--kv-cache-memory", "--cpu-offload-gb")
 """The other flags that change how much memory it needs."""
+ENTRY_POINT = "vllm.entrypoints.launchers.api_server.entry"
 TESTED = "0.30.0"
 """The release of vLLM that the tests run against."""
 OWN_GPUS_MEMORY = 0.9
@@ -68,9 +69,10 @@ class Vllm:
             return
         if not _has_vllm(self.interpreter):
             raise UserError(
-                f"engine=vllm needs vLLM, and {self.interpreter} is no Python that has it. Install it in an "
-                f"environment of its own (python -m venv DIR && DIR/bin/pip install vllm=={TESTED}), and "
-                "set engine.python=DIR/bin/python. Or name a running server in engine.url."
+                f"engine=vllm needs vLLM {TESTED} or later, and {self.interpreter} is no Python that has it. "
+                "Install it in an environment of its own (python -m venv DIR && DIR/bin/pip install "
+                f"vllm=={TESTED}), and set engine.python=DIR/bin/python. Or name a running server in "
+                "engine.url."
             )
         if remedy := devices.unusable_gpus():
             raise UserError(f"{remedy} To run vLLM on the CPU, hide them with CUDA_VISIBLE_DEVICES=.")
@@ -97,8 +99,11 @@ class Vllm:
 
 @functools.cache
 def _has_vllm(python: str) -> bool:
-    # Importing it would take many seconds.
-    script = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('vllm'))"
+    """Return whether it has a vLLM with our entry point. Importing that would take many seconds."""
+    script = (
+        "import importlib.util, pathlib, sys; home = pathlib.Path(importlib.util.find_spec('vllm').origin); "
+        f"sys.exit(not (home.parent.parent / '{ENTRY_POINT.replace('.', '/')}.py').exists())"
+    )
     try:
         return subprocess.run([python, "-E", "-c", script], capture_output=True).returncode == 0
     except OSError:

@@ -11,11 +11,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from socialexp.models.local.engine import Vllm
+from socialexp.models.local.engine import ENTRY_POINT, Vllm
 from socialexp.models.local.vllm import watchdog, worker
 from socialexp.models.local.vllm.plan import ADAPTER_RANKS, ServerSpec
 
-ENTRY_POINT = "vllm.entrypoints.launchers.api_server.entry"
 BASE = "base"
 """The name under which a server that we start offers its base weights."""
 ADAPTERS_AT_ONCE = 4
