@@ -2,9 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 VLLM_ENV ?= .venv-vllm
+ENVS ?= $(HOME)/.cache/socialexp/environments
+OLDEST_PYTHON ?= 3.12
+NEWEST_PYTHON ?= 3.14
+TESTS ?= @tests/versions.txt
 
 .DEFAULT_GOAL := help
-.PHONY: help install quickstart test test-cluster test-gpu test-install test-rehearsal test-release test-server test-vllm rehearsal lint perf
+.PHONY: help install quickstart test test-cluster test-gpu test-install test-rehearsal test-release test-server test-vllm test-versions test-oldest test-newest rehearsal lint perf
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -52,6 +56,25 @@ $(VLLM_ENV)/.installed: tests/vllm/wheel.txt tests/vllm/dependencies.txt
 
 test-vllm: install $(VLLM_ENV)/.installed ## Run each method through a real vLLM, built for an x86-64 CPU
 	SOCIALEXP_VLLM_PYTHON="$(abspath $(VLLM_ENV))/bin/python" $(BIN)/pytest -m vllm tests/vllm
+
+test-versions: test-oldest test-newest ## Both of the next two. TESTS=tests runs the whole suite in each
+
+UV := $(ENVS)/uv/bin/uv
+$(UV):
+	$(PYTHON) -m venv $(ENVS)/uv
+	$(ENVS)/uv/bin/pip install --quiet uv
+
+# The newest pyarrow needs numpy 2, and does not declare it.
+test-oldest: $(UV) ## Test on Python 3.12, with each dependency at its floor
+	$(UV) venv --quiet --allow-existing --python $(OLDEST_PYTHON) $(ENVS)/oldest
+	sed -n '/^dependencies/,/^dev/p' pyproject.toml | grep -oE '[a-z][][a-z0-9-]*>=[0-9.]+' | sed 's/>=/==/' >$(ENVS)/floors.txt
+	$(UV) pip install --quiet --python $(ENVS)/oldest --requirement $(ENVS)/floors.txt 'pyarrow<22' --editable '.[dev,zero]'
+	PATH="$(ENVS)/oldest/bin:$$PATH" pytest $(TESTS)
+
+test-newest: $(UV) ## Test on Python 3.14, with the newest release of each dependency
+	$(UV) venv --quiet --allow-existing --python $(NEWEST_PYTHON) $(ENVS)/newest
+	$(UV) pip install --quiet --python $(ENVS)/newest --upgrade --editable '.[dev,zero]'
+	PATH="$(ENVS)/newest/bin:$$PATH" pytest $(TESTS)
 
 rehearsal: install ## Run SAVOIR's ablation against a failing loopback judge; writes outputs/rehearsal.json
 	$(BIN)/python -m tests.rehearsal

@@ -52,15 +52,14 @@ def hub_snapshot(
 
     This happens once per process, so that a push to the repository cannot change its files in mid-run.
     """
-    import httpx2
     from huggingface_hub import repo_info, snapshot_download
-    from huggingface_hub.utils import disable_progress_bars
+    from huggingface_hub.utils import disable_progress_bars, httpx
 
     download = functools.partial(
         snapshot_download, repository, repo_type=kind, revision=revision, allow_patterns=list(patterns)
     )
     # Alone, a download waits for ever on a firewall that drops packets, and gives up if a proxy refuses.
-    with suppress(OSError, ValueError, httpx2.HTTPError), disable_progress_bars():
+    with suppress(OSError, ValueError, httpx.HTTPError), disable_progress_bars():
         repo_info(repository, repo_type=kind, revision=revision, timeout=HUB_SECONDS)
         return Path(download())
     with suppress(OSError, ValueError):

@@ -5,6 +5,7 @@ The choice follows from the processor and the shapes, never from a timing, so a 
 
 import functools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,20 +18,22 @@ WORTH_WIDENING = 4
 """From this many rows on, converting a matrix to float32 costs less than emulated bfloat16 does."""
 
 
+def _processor() -> set[str]:
+    """Return the words in which Linux describes the processor. Only a recent torch could tell as much."""
+    info = Path("/proc/cpuinfo")
+    return set(info.read_text().split()) if info.exists() else set()
+
+
 @functools.cache
 def prefers_onednn() -> bool:
     """Return whether this is an AMD processor with AVX-512, which MKL's float32 products leave unused."""
-    offers = torch.cpu.get_capabilities()
-    return (
-        bool(torch.backends.mkldnn.is_available() and offers.get("avx512_f")) and "AMD" in offers["cpu_name"]
-    )
+    return torch.backends.mkldnn.is_available() and {"AuthenticAMD", "avx512f"} <= _processor()
 
 
 @functools.cache
 def emulates_bfloat16() -> bool:
     """Return whether the processor lacks bfloat16 products, as x86 and Arm name them."""
-    offers = torch.cpu.get_capabilities()
-    return not any(offers.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+    return _processor().isdisjoint({"avx512_bf16", "amx_bf16", "bf16"})
 
 
 def emulated(tensor: Tensor) -> bool:
