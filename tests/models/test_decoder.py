@@ -192,6 +192,16 @@ def test_a_decoding_step_costs_the_host_the_same_for_any_number_of_requests(load
     assert many.numbers_sent < 40 * 16 * count  # A mask would be at least 200 numbers for each sample.
 
 
+def test_a_long_request_attends_apart_from_short_ones_and_samples_the_same(load, monkeypatch):
+    asked = [Request([user(words(n, n))], 6) for n in (3, 4, 200, 5, 6, 7, 8, 9)]
+    alone = [sample(Decoder(*load()), [request])[0] for request in asked]
+    by_length, parts = attention._by_length, []
+    monkeypatch.setattr(attention, "CALL_COST", 0)
+    monkeypatch.setattr(attention, "_by_length", lambda *given: parts.append(by_length(*given)) or parts[-1])
+    assert sample(Decoder(*load()), asked) == alone
+    assert [7, 1] in [[len(part) for part in each] for each in parts]
+
+
 def test_queued_dialogues_wait_so_that_those_under_way_stay_in_the_prefix_cache(load):
     network, tokenizer = load()
 

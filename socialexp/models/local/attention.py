@@ -1,8 +1,8 @@
 """One forward pass over the new tokens of many requests, concatenated without padding.
 
-The linear layers see one long row. All decoding requests share one attention call, so a decoding step takes
-the same tensor operations for any number of them. Prompts are grouped by their number of new tokens. Masks
-are built on the device, from a few numbers for each new token.
+The linear layers see one long row. The decoding requests share one or two attention calls, so a decoding step
+takes the same tensor operations for any number of them. Prompts are grouped by their number of new tokens.
+Masks are built on the device, from a few numbers for each new token.
 """
 
 from collections.abc import Iterator, Sequence
@@ -32,7 +32,7 @@ def _prompt_groups(caches: Sequence[KvCache], prompts: Sequence[int]) -> Iterato
     """Yield groups of these requests that have similar numbers of new tokens and of total tokens."""
     layout = caches[0].arena.layout
     most = GROUP_BYTES[layout.device.type] * layout.layers // layout.token_bytes
-    spare = CALL_COST // (layout.kv_heads * layout.group * layout.head_size)
+    spare = CALL_COST // layout.width
     shapes = sorted(
         ((len(caches[i].positions) ** 2 - 1).bit_length(), len(caches[i].tokens), i) for i in prompts
     )
@@ -51,6 +51,21 @@ def _prompt_groups(caches: Sequence[KvCache], prompts: Sequence[int]) -> Iterato
         pairs += new * length
     if group:
         yield group
+
+
+def _by_length(shapes: np.ndarray, arena: Arena) -> list[np.ndarray]:
+    """Return the decoding requests as one group, or as two if a few long ones would slow all on a CPU."""
+    layout, count = arena.layout, len(shapes)
+    if count < 2 or layout.device.type != "cpu":
+        return [shapes] if count else []
+    order = shapes[:, 1].argsort()
+    lengths = shapes[order, 1]
+    whole = count * lengths[-1]
+    split = count * lengths + COPY_COST * np.arange(count - 1, -1, -1) * lengths[-1]
+    best = split.argmin()
+    if whole - split[best] < max(whole / 4, CALL_COST / layout.width):
+        return [shapes]
+    return [shapes[order[: best + 1]], shapes[order[best + 1 :]]]
 
 
 class _Group:
@@ -160,7 +175,7 @@ class _Pass:
             arena.marks.view(3, -1).index_copy_(1, places, self.layout.on_device(marks))
 
         decoding = sizes <= [cache.branches for cache in caches]
-        self._groups = [_Group(arena, shapes[decoding], marks, COPY_COST)] if decoding.any() else []
+        self._groups = [_Group(arena, part, marks, COPY_COST) for part in _by_length(shapes[decoding], arena)]
         prompts = _prompt_groups(caches, np.flatnonzero(~decoding).tolist())
         self._groups += [_Group(arena, shapes[group], marks, 1) for group in prompts]
         queries = np.concatenate([group.queries for group in self._groups])

@@ -38,6 +38,7 @@ class Layout:
         self.kv_heads = getattr(config, "num_key_value_heads", None) or heads
         self.group = heads // self.kv_heads
         self.head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
+        self.width = heads * self.head_size
         self.dtype, self.device = embeddings.dtype, embeddings.device
         self.token_bytes = self.layers * 2 * self.kv_heads * self.head_size * self.dtype.itemsize
         self.biases = torch.tensor([0, -torch.inf], dtype=self.dtype, device=self.device).unbind()
