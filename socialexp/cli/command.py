@@ -76,7 +76,7 @@ class Command:
             run = default_folder(others)
         with env_override(self.environment), runtime_of(self.settings[0]).active():
             self._warn([*self.warnings, *check_rows(self.jobs)])
-            print_plan(planned, balance_of(run))
+            print_plan(planned, [settings.trainer for settings in self.settings], balance_of(run))
             self._warn(retirement_warnings(model for task in planned for model in needed_models(task)))
 
     def check(self) -> None:

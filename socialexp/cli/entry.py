@@ -25,6 +25,7 @@ socialexp trains language models in social skill, and evaluates them.
   socialexp -m method=savoir,lhrl_vgr,social_r1 seed=0,1,2               a sweep
   socialexp -m experiment=savoir_ablation hydra/launcher=slurm           a paper's table, on a cluster
   socialexp task=plan experiment=savoir_ablation                         what would it cost?
+  socialexp task=trial method=savoir model=qwen7b                        does it run here, and for how long?
   socialexp task=rejudge rejudge.path=outputs/my_run judge.name=NAME     stored episodes, another judge
   socialexp task=chat model.name=outputs/my_run                          play against a trained agent
 

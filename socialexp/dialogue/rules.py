@@ -97,11 +97,15 @@ class GameRules(ABC):
 
     @classmethod
     def has_script(cls) -> bool:
-        return any("scripted_turn" in vars(base) for base in cls.__mro__ if base is not GameRules)
+        return cls.defines("scripted_turn")
 
     @classmethod
     def has_questions(cls) -> bool:
-        return any("question" in vars(base) for base in cls.__mro__ if base is not GameRules)
+        return cls.defines("question")
+
+    @classmethod
+    def defines(cls, method: str) -> bool:
+        return any(method in vars(base) for base in cls.__mro__ if base is not GameRules)
 
 
 def game_of(task: Task) -> type[GameRules] | None:
@@ -149,6 +153,23 @@ def most_answers(tasks: Sequence[Task]) -> int:
     """Return the most private answers that one seat may give in an episode, on top of its ordinary turns."""
     games = set(filter(None, map(game_of, tasks)))
     return max((game.most_questions for game in games if game.has_questions()), default=0)
+
+
+def most_turns(tasks: Sequence[Task], max_turns: int, seat: int) -> int:
+    """Return the most ordinary turns of a seat in an episode. A game with its own order may give it all."""
+    in_own_order = any(game.defines("next_seat") for game in set(filter(None, map(game_of, tasks))))
+    return max_turns if in_own_order else (max_turns + 1 - seat) // 2
+
+
+def most_attempts(tasks: Sequence[Task]) -> int:
+    """Return how often a player may be asked for one turn, if a game complains of its move."""
+    games = set(filter(None, map(game_of, tasks)))
+    return 1 + max((game.retries for game in games if game.defines("complaint")), default=0)
+
+
+def most_requests(tasks: Sequence[Task], max_turns: int, seat: int) -> int:
+    """Return how often a seat's player may be asked to act in an episode."""
+    return (most_turns(tasks, max_turns, seat) + most_answers(tasks)) * most_attempts(tasks)
 
 
 def question_at(dialogue: Dialogue) -> str:

@@ -16,7 +16,7 @@ from socialexp.dialogue.held_out import refuse_shared_scenarios
 from socialexp.dialogue.parties import DialoguePolicy, ModelPlayer, Player, Seating
 from socialexp.dialogue.partners import Panel, Past, Pool, members_of
 from socialexp.dialogue.policy import MAX_TOKENS
-from socialexp.dialogue.rules import Scales, most_answers, rules_of
+from socialexp.dialogue.rules import Scales, most_requests, rules_of
 from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens, turn_tokens
 from socialexp.dialogue.sotopia.export import export_record
 from socialexp.dialogue.state import Task
@@ -229,7 +229,7 @@ class DialogueEvaluation(Stage):
         matches, cap = self.benchmark.matches(), self.benchmark.max_turns
         tasks = [match.task for match in matches]
         agent, partner = self._players()
-        turns_by_seat = [talk + most_answers(tasks) for talk in ((cap + 1) // 2, cap // 2)]
+        turns_by_seat = [most_requests(tasks, cap, seat) for seat in (0, 1)]
         total = sum(turns_by_seat) * len(matches)
         own = sum(turns_by_seat[seat] for match in matches for seat in match.seats)
         if self.benchmark.self_play:

@@ -13,8 +13,8 @@ import pydantic
 from socialexp.dialogue.casting import player_for, teacher_for
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.episodes import EndRules, Episode, attempt, run_episode
-from socialexp.dialogue.parties import DialoguePolicy, Judge, Player, Seating, drawn
-from socialexp.dialogue.rules import most_answers
+from socialexp.dialogue.parties import Player, Seating, drawn
+from socialexp.dialogue.rules import most_requests
 from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens, turn_tokens
 from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.dialogue.tasks import TaskSet
@@ -126,7 +126,7 @@ class Demonstrations(Stage):
         if not self.teacher:
             return []
         tokens = agent_prompt_tokens(self.tasks.tasks(), self.rules.max_turns, turn_tokens(self.teacher))
-        turns = self.rules.max_turns + 2 * most_answers(self.tasks.tasks())
+        turns = sum(most_requests(self.tasks.tasks(), self.rules.max_turns, seat) for seat in BOTH)
         return self.teacher.calls(len(self._planned()) * turns, tokens)
 
     def episodes(self) -> list[Episode]:
@@ -189,20 +189,24 @@ class Episodes(Stage):
         }
 
     def calls(self) -> Sequence[Calls]:
-        tokens = agent_prompt_tokens(self.tasks.tasks(), self.rules.max_turns, self.turn_tokens())
-        answers = most_answers(self.tasks.tasks())
-        own = sum(most_turns(self.rules, seat) + answers for seat in self.planned_seats())
+        tokens = self.agent_tokens()
+        by_seat = [most_requests(self.tasks.tasks(), self.rules.max_turns, seat) for seat in BOTH]
+        own = sum(by_seat[seat] for seat in self.planned_seats())
         partners, turns = {}, Counter[str]()
         for match in self._planned():
             if match.partner:
                 partners[match.member] = match.partner
-                turns[match.member] += most_turns(self.rules, 1 - match.seats[0]) + answers
+                turns[match.member] += by_seat[1 - match.seats[0]]
         theirs = [calls for name, partner in partners.items() for calls in partner.calls(turns[name], tokens)]
         return self.player.calls(own, tokens) + theirs
 
     def turn_tokens(self) -> float:
         """Estimate the tokens that a turn of these episodes takes in a prompt."""
         return turn_tokens(self.player, self.partner)
+
+    def agent_tokens(self) -> float:
+        """Estimate the tokens of a player's prompt at an average turn."""
+        return agent_prompt_tokens(self.tasks.tasks(), self.rules.max_turns, self.turn_tokens())
 
     def judged_tokens(self, turns: int) -> float:
         """Estimate the tokens of a judge's prompt that shows this many turns of such an episode."""
@@ -241,28 +245,6 @@ class Episodes(Stage):
                 seats, partner = BOTH, None
             matches.append(_Match(name, task, seats, member, partner))
         return matches
-
-
-def most_turns(rules: EndRules, seat: int) -> int:
-    """Return how many turns a seat takes in an episode that runs to the turn limit."""
-    return (rules.max_turns + 1 - seat) // 2
-
-
-def judged_play_calls(
-    episodes: int,
-    tasks: Sequence[Task],
-    rules: EndRules,
-    policy: DialoguePolicy,
-    partner: Player | None,
-    judge: Judge,
-) -> list[Calls]:
-    """Return the judge's and the partner's API calls for episodes that the policy in training plays."""
-    turn = turn_tokens(policy, partner)
-    calls = judge.calls(episodes, judge_prompt_tokens(tasks, rules.max_turns, turn))
-    if partner:
-        turns = episodes * (most_turns(rules, 0) + most_answers(tasks))
-        calls += partner.calls(turns, agent_prompt_tokens(tasks, rules.max_turns, turn))
-    return calls
 
 
 def _shuffled(items: Sequence[T], seed: int) -> list[T]:

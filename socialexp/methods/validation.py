@@ -1,19 +1,23 @@
 """Validation of a dialogue policy during RL, on tasks that it does not train on."""
 
+from collections.abc import Sequence
+
 from socialexp.dialogue.casting import judge_for, live_partner
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.episodes import EndRules, run_episode
 from socialexp.dialogue.held_out import refuse_test_scenarios
 from socialexp.dialogue.parties import DialoguePolicy, Judge, ModelPlayer, Player, Seating, drawn
+from socialexp.dialogue.rules import most_requests
+from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens, turn_tokens
 from socialexp.dialogue.state import Task
 from socialexp.dialogue.tasks import TaskSet
 from socialexp.errors import Failure, UserError
 from socialexp.evaluation.dialogue import episode_metrics
 from socialexp.io.hashing import derive_seed, seeded_sample
-from socialexp.methods.dialogue_stages import judged_play_calls
 from socialexp.models.chat import ChatModel
 from socialexp.pipeline.component import component
 from socialexp.pipeline.usage import Calls
+from socialexp.training.rl.live import IN_TRAINING
 from socialexp.training.rl.validation import Metrics, Validation, ValidationSettings
 
 
@@ -78,3 +82,20 @@ class DialogueValidation(Validation):
         return judged_play_calls(
             episodes, self.tasks.tasks(), self.rules, self.policy, self.partner, self.judge
         )
+
+
+def judged_play_calls(
+    episodes: int,
+    tasks: Sequence[Task],
+    rules: EndRules,
+    policy: DialoguePolicy,
+    partner: Player | None,
+    judge: Judge,
+    verdicts: int = 1,
+) -> list[Calls]:
+    """Return the calls for episodes that the policy in training plays, each judged so many times."""
+    turn, turns = turn_tokens(policy, partner), episodes * most_requests(tasks, rules.max_turns, 0)
+    agent = ModelPlayer(model=IN_TRAINING, policy=policy)
+    prompt = agent_prompt_tokens(tasks, rules.max_turns, turn)
+    calls = judge.calls(verdicts * episodes, judge_prompt_tokens(tasks, rules.max_turns, turn))
+    return calls + (partner or agent).calls(turns, prompt) + agent.calls(turns, prompt)

@@ -1,8 +1,8 @@
-"""`task=plan`: the stages of a run or a sweep, and what their API calls would cost."""
+"""`task=plan`: the stages of a run or a sweep, their calls and price, and the memory that they need."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +10,24 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from socialexp.errors import UserError
 from socialexp.models.api.model import ApiModel
 from socialexp.models.api.retirement import Retirement, retirement
+from socialexp.models.local.devices import GIB
 from socialexp.pipeline import runtime, store
 from socialexp.pipeline.component import component, parts
+from socialexp.pipeline.ranks import Trainer
 from socialexp.pipeline.reasons import why_pending
 from socialexp.pipeline.spending.ledger import Balance, in_dollars
 from socialexp.pipeline.stages import Stage, in_order
-from socialexp.pipeline.usage import Calls
+from socialexp.pipeline.usage import Calls, counting_local_calls
 from socialexp.tasks.crossplay import Crossplay
 from socialexp.tasks.explain import Explain
+from socialexp.tasks.memory import Need, memory_needed
 from socialexp.tasks.rejudge.task import Rejudge
 from socialexp.tasks.run import StagedTask, TrainAndEvaluate
 from socialexp.tasks.servers import trial_calls
+from socialexp.training.engine.stage import TrainingStage
 
 Planned = TrainAndEvaluate | Rejudge | Crossplay
 
@@ -52,7 +57,7 @@ class DryRun(Preview):
         """Check nothing, since a plan needs no key and no large machine."""
 
     def run(self, run_dir: Path) -> None:
-        print_plan([self.subject])
+        print_plan([self.subject], [runtime.current().trainer])
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,7 @@ class PlannedStage:
 
 @dataclass(frozen=True)
 class Cost:
-    """The expected API usage of one role and model."""
+    """The expected usage of one role and model."""
 
     calls: int
     prompt_tokens: float
@@ -104,10 +109,34 @@ def steps(runs: Sequence[Planned]) -> list[PlannedStage]:
 
 def costs(plan: Sequence[PlannedStage]) -> dict[tuple[str, str], Cost]:
     """Return the plan's expected API cost, by role and model."""
+    return _by_role(calls for step in plan for calls in step.calls)
+
+
+def local_use(plan: Sequence[PlannedStage]) -> dict[tuple[str, str], Cost]:
+    """Return the most that local models are expected to read and write, by role and model."""
+    with counting_local_calls():
+        listed = [calls for step in plan if not step.cached for calls in step.stage.calls()]
+    return _by_role(calls for calls in listed if calls.local and calls.count)
+
+
+def memory(runs: Sequence[Planned], trainers: Sequence[Trainer]) -> dict[str, dict[str, float]]:
+    """Return the GiB that the runs need under their trainers, by device and then by stage, most first."""
+    needs: list[Need] = []
+    for run, trainer in zip(runs, trainers, strict=True):
+        pending = run.pending()
+        with replace(runtime.current(), trainer=trainer).entered():
+            for stages in (pending, *([one] for one in pending if isinstance(one, TrainingStage))):
+                needs += memory_needed(stages)
+    found: dict[str, dict[str, float]] = defaultdict(dict)
+    for need in sorted(needs, key=lambda need: -need.bytes):
+        found[need.device].setdefault(need.stage, need.bytes / GIB)
+    return found
+
+
+def _by_role(listed: Iterable[Calls]) -> dict[tuple[str, str], Cost]:
     grouped: dict[tuple[str, str], list[Calls]] = defaultdict(list)
-    for step in plan:
-        for calls in step.calls:
-            grouped[calls.role, calls.model].append(calls)
+    for calls in listed:
+        grouped[calls.role, calls.model].append(calls)
     return {key: _cost(entries) for key, entries in grouped.items()}
 
 
@@ -123,8 +152,8 @@ def _cost(entries: Sequence[Calls]) -> Cost:
     )
 
 
-def print_plan(runs: Sequence[Planned], balance: Balance | None = None) -> None:
-    """Print the runs' stages and price. `balance` is what their command has spent already."""
+def print_plan(runs: Sequence[Planned], trainers: Sequence[Trainer], balance: Balance | None = None) -> None:
+    """Print the runs' stages, needs and price. `balance` is what their command has spent already."""
     plan = steps(runs)
     console = Console(markup=False, highlight=False, emoji=False)
     table = plain_table("stage", "key", "state", right=("jobs", "API calls"))
@@ -137,6 +166,8 @@ def print_plan(runs: Sequence[Planned], balance: Balance | None = None) -> None:
     for note in dict.fromkeys(note for run in runs for note in run.cost_notes):
         console.print(note)
 
+    _print_local(console, local_use(plan))
+    _print_memory(console, runs, trainers)
     if by_role := costs(plan):
         _print_costs(console, by_role)
     else:
@@ -145,6 +176,25 @@ def print_plan(runs: Sequence[Planned], balance: Balance | None = None) -> None:
         console.print(str(balance))
     if by_role and (total_budget := runtime.current().total_budget) is not None:
         console.print(_verdict(list(by_role.values()), total_budget, balance or Balance()))
+
+
+def _print_local(console: Console, by_role: Mapping[tuple[str, str], Cost]) -> None:
+    table = plain_table("role", "local model", right=("calls", "prompt tokens", "reply tokens"))
+    for (role, model), use in by_role.items():
+        counts = use.calls, use.prompt_tokens, use.completion_tokens
+        table.add_row(role, model, *(f"{count:,.0f}" for count in counts))
+    if by_role:
+        console.print(table, "That is at most, and without training's passes. task=trial gives the time.")
+
+
+def _print_memory(console: Console, runs: Sequence[Planned], trainers: Sequence[Trainer]) -> None:
+    try:
+        for device, by_stage in memory(runs, trainers).items():
+            sizes = {stage: f"{gib:.{0 if gib > 10 else 1}f}" for stage, gib in by_stage.items()}
+            listed = ", ".join(f"{size} for {stage}" for stage, size in sizes.items())
+            console.print(f"It needs {next(iter(sizes.values()))} GiB on {device}: {listed}.")
+    except UserError as error:
+        console.print(f"The memory that it needs is not known. {error}")
 
 
 def _print_costs(console: Console, by_role: Mapping[tuple[str, str], Cost]) -> None:
@@ -163,7 +213,7 @@ def _print_costs(console: Console, by_role: Mapping[tuple[str, str], Cost]) -> N
     if listed := "; ".join(dict.fromkeys(sources)):
         console.print(f"Prices: {listed}.")
     console.print(
-        "Calls are an upper bound, retries aside: dialogues that end early and cached replies cost less."
+        "Calls are an upper bound, failed ones aside: dialogues that end early and cached replies cost less."
     )
     console.print("Tokens are estimates.")
 
@@ -178,8 +228,8 @@ def _verdict(planned: Sequence[Cost], total_budget: float, balance: Balance) -> 
         budget += f", of which {in_dollars(left)} is left"
     spare = left - sum(cost.dollars or 0 for cost in planned)
     if spare >= 0:
-        return f"The plan fits {budget}, with {in_dollars(spare)} to spare."
-    return f"The plan does not fit {budget}: it needs up to {in_dollars(-spare)} more."
+        return f"The price fits {budget}, with {in_dollars(spare)} to spare."
+    return f"The price does not fit {budget}: it needs up to {in_dollars(-spare)} more."
 
 
 def plain_table(*left: str, right: Sequence[str]) -> Table:

@@ -106,3 +106,9 @@ def test_beside_too_old_a_driver_nano_takes_the_cpu_and_a_large_model_gets_the_r
             check()
         assert "zero3" not in str(refusal.value)
     pending("qwen7b", "method=cloning model.device=cpu")[-2].check()
+
+
+def test_a_plan_says_what_memory_a_gpu_needs(socialexp, overrides):
+    whole = overrides("qwen7b", "method=savoir train_judge=rules train_partner=rules model.lora=null")
+    printed = socialexp(*whole, "task=plan", "trainer=single")[1]
+    assert "It needs 173 GiB on each rank's GPU: 173 for rl, 145 for cloning" in printed

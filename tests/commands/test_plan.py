@@ -3,8 +3,9 @@
 from collections import Counter
 from pathlib import Path
 
+from socialexp.dialogue.rules import game_of
 from socialexp.io.files import load_json
-from socialexp.tasks.plan import costs, steps
+from socialexp.tasks.plan import costs, local_use, steps
 from tests.compose import build, command, run
 
 SCENARIOS = ("data=scenarios", f"data.path='{Path(__file__).parents[2] / 'examples/scenarios.yaml'}'")
@@ -36,8 +37,25 @@ def test_it_bounds_a_whole_training_within_a_quarter(server, small, tmp_path):
     savoir = (*small("savoir"), *SCENARIOS, "train_partner=api", "data.max_turns=6", "model.attempts=10")
     server.respond = never_leave
     planned = sum(planned_calls(*savoir).values())
-    run(tmp_path, *savoir)
+    local = sum(use.calls for use in local_use(steps([build(*savoir)])).values())
+    made = made_calls(run(tmp_path, *savoir))["model"]
+    assert local / 2 < made <= local
     assert 40 < len(server.log) <= planned <= 1.25 * len(server.log)
+
+
+def test_it_prices_the_retries_of_a_game(server, tmp_path):
+    bargain = ("method=none", "model=api", "benchmark=bargain", "partner=self", "benchmark.limit=1")
+    server.respond = lambda body: "[accept]"  # There is no offer to accept.
+    planned = planned_calls(*bargain, "benchmark.max_turns=4")
+    assert made_calls(run(tmp_path, *bargain, "benchmark.max_turns=4")) == planned == {"model": 4 * 3}
+
+
+def test_a_game_with_an_order_of_its_own_may_give_one_seat_every_turn(monkeypatch):
+    bargain = ("method=none", "model=api", "benchmark=bargain", "benchmark.limit=2", "benchmark.max_turns=4")
+    assert planned_calls(*bargain) == {"model": 2 * 2 * 3}
+    game = game_of(build(*bargain).benchmark.matches()[0].task)
+    monkeypatch.setattr(game, "next_seat", classmethod(lambda cls, dialogue: 0))
+    assert planned_calls(*bargain) == {"model": 2 * 4 * 3}
 
 
 def test_the_rows_of_an_ablation_share_cloning_and_episodes(terse_model):

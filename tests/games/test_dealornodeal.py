@@ -132,4 +132,4 @@ def test_no_demonstration_is_on_a_held_out_game_even_renamed(real_data):
 def test_the_price_counts_the_selections(made_data):
     hosted = "method=none", "model=api", "model.name=gpt-4o-mini", "partner=self"
     run = build(*hosted, "benchmark=dealornodeal", "benchmark.max_turns=2", "benchmark.limit=1")
-    assert sum(calls.count for calls in run.evaluation.calls()) == 4
+    assert sum(calls.count for calls in run.evaluation.calls()) == 4 * 3  # Each may be asked thrice.

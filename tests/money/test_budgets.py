@@ -163,8 +163,8 @@ def test_a_sweep_holds_one_total_and_goes_on_when_that_is_raised(server, sociale
     assert len(server.log) == calls
     planned = socialexp(*sweep[1:], "-m", "task=plan", "total_budget=0.3")[1]
     assert f"spent ${till(server):.2f} in all" in planned
-    assert "The plan does not fit total_budget=0.3, of which" in planned
-    assert "The plan fits total_budget=9" in socialexp(*sweep, "task=plan", "total_budget=9")[1]
+    assert "The price does not fit total_budget=0.3, of which" in planned
+    assert "The price fits total_budget=9" in socialexp(*sweep, "task=plan", "total_budget=9")[1]
 
     assert socialexp(*sweep, "total_budget=9")[0] == 0
     assert list(tmp_path.glob("outputs/*/")) == [folder]

@@ -11,6 +11,7 @@ from socialexp.dialogue.casting import player_for
 from socialexp.dialogue.episodes import EndRules
 from socialexp.dialogue.games.bargain.players import ScriptedPlayer
 from socialexp.dialogue.games.bargain.tasks import Bargain
+from socialexp.dialogue.rules import GameRules
 from socialexp.errors import UserError
 from socialexp.io.files import load_jsonl, write_jsonl
 from socialexp.methods.cloning import DemonstratedTurns
@@ -136,7 +137,9 @@ def test_an_episode_that_the_judge_cannot_score_is_counted_and_gets_no_reward(se
         RatedCredit(weights=WEIGHTS, attribution="uniform"),
     ],
 )
-def test_planned_calls_are_a_tight_upper_bound(rule, cap):
+def test_planned_calls_are_a_tight_upper_bound(rule, cap, monkeypatch):
+    monkeypatch.setattr(GameRules, "retries", 0)  # These players make no invalid move.
+
     @component
     class Counted(FakeModel):
         def calls(self, count, prompt_tokens, completion_tokens):

@@ -13,6 +13,7 @@ from socialexp.pipeline.component import Count, Positive, component
 from socialexp.pipeline.usage import Calls
 from socialexp.pipeline.work import together
 from socialexp.training.rl.arrivals import all_of, arrivals
+from socialexp.training.rl.live import IN_TRAINING
 from socialexp.training.rl.objective import Experience, Group, Objective, Sampler, Step
 
 
@@ -64,8 +65,9 @@ class SingleTurn(Objective):
 
     def calls(self, states: int) -> list[Calls]:
         tokens = self.episodes.judged_tokens(self.episodes.rules.max_turns // 2)  # That of an average state.
-        rewards = self.rewards.values()
-        return [calls for reward in rewards for calls in reward.calls(states * self.group_size, tokens)]
+        samples = states * self.group_size
+        judged = [calls for reward in self.rewards.values() for calls in reward.calls(samples, tokens)]
+        return judged + self.policy.calls(IN_TRAINING, samples, self.episodes.agent_tokens())
 
     def notes(self) -> list[str]:
         return [note for reward in self.rewards.values() for note in reward.notes()]

@@ -10,12 +10,13 @@ from socialexp.dialogue.actions import write_action
 from socialexp.dialogue.casting import EXAMPLE, RulePlayer
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.prompts import agent_messages
+from socialexp.dialogue.rules import most_turns
 from socialexp.dialogue.sizes import turn_tokens
 from socialexp.errors import Failure
 from socialexp.io.files import load_jsonl, write_jsonl
 from socialexp.io.hashing import derive_seed
 from socialexp.methods.credit.rule import Cast, CreditRule, rollouts_played
-from socialexp.methods.dialogue_stages import Episodes, Side, most_turns, store_rows
+from socialexp.methods.dialogue_stages import Episodes, Side, store_rows
 from socialexp.methods.method import ExampleCall
 from socialexp.pipeline import runtime
 from socialexp.pipeline.component import Count, component
@@ -56,7 +57,7 @@ class Credit(Stage):
     seed: int
 
     def check(self) -> None:
-        self.rule.check_sides(most_turns(self.cast.rules, 0))
+        self.rule.check_sides((self.cast.rules.max_turns + 1) // 2)
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
         sides = self.episodes.sides(self.utterances)
@@ -93,7 +94,7 @@ class Credit(Stage):
         by_length = {
             (seat, length): self.rule.calls(cast, tasks, seat, length)
             for seat in sorted(set(seats))
-            for length in range(1, most_turns(self.cast.rules, seat) + 1)
+            for length in range(1, most_turns(tasks, self.cast.rules.max_turns, seat) + 1)
         }
         bounds = []
         # A shorter side can cost more than a longer one, since its rollouts have further to go.

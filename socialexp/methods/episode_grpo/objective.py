@@ -15,10 +15,10 @@ from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.dialogue.tasks import TaskSet
 from socialexp.errors import Failure, Unreadable
 from socialexp.io.hashing import derive_seed
-from socialexp.methods.dialogue_stages import judged_play_calls
 from socialexp.methods.method import ExampleCall
 from socialexp.methods.reward import known
 from socialexp.methods.utility import Utility
+from socialexp.methods.validation import judged_play_calls
 from socialexp.models.messages import Reply
 from socialexp.models.roles import Role
 from socialexp.pipeline.component import Count, Positive, Share, component
@@ -134,10 +134,8 @@ class WholeEpisodes(Objective):
     def calls(self, states: int) -> list[Calls]:
         episodes, judge = states * self.group_size, self.utility.judge(self.judge, 0)
         tasks, rules = self.tasks.tasks(), self.rules
-        calls = judged_play_calls(episodes, tasks, rules, self.policy, self.partner, judge)
-        if self.both_seats and None in self._members():  # The other seat is judged too.
-            calls += judged_play_calls(episodes, tasks, rules, self.policy, None, judge)
-        return calls
+        verdicts = 2 if self.both_seats and None in self._members() else 1  # The other seat is judged too.
+        return judged_play_calls(episodes, tasks, rules, self.policy, self.partner, judge, verdicts)
 
     def example_calls(self) -> Iterator[ExampleCall]:
         yield self.judge, lambda model: self.utility.judge(model, 0).score(EXAMPLE)

@@ -21,6 +21,7 @@ from socialexp.pipeline.component import Count, Share, component
 from socialexp.pipeline.usage import Calls
 from socialexp.pipeline.work import together, under_way
 from socialexp.training.rl.arrivals import Arriving, all_of, arrivals
+from socialexp.training.rl.live import IN_TRAINING
 from socialexp.training.rl.objective import Experience, Group, Objective, Sampler, Step
 
 Level = Literal["plan", "reply"]
@@ -194,6 +195,8 @@ class TwoStage(Objective):
         calls += rewards.fresh.calls(replies, tokens)
         if self.alpha > 0:
             calls += rewards.content.calls(plans, tokens)
+        turns = (plans + replies + 1) // 2  # The policy counts two requests a turn.
+        calls += self.policy.calls(IN_TRAINING, turns, self.source.episodes.agent_tokens())
         return calls + self.router.calls(states, tokens)
 
 
@@ -226,4 +229,6 @@ class SingleStage(Objective):
         return Experience([group], branch.metrics | {"reward": known(rewards)})
 
     def calls(self, states: int) -> list[Calls]:
-        return self.goal.calls(states * self.group_size, self.source.prompt_tokens())
+        samples = states * self.group_size
+        sampled = self.policy.calls(IN_TRAINING, samples, self.source.episodes.agent_tokens())
+        return self.goal.calls(samples, self.source.prompt_tokens()) + sampled

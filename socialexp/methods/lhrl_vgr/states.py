@@ -9,12 +9,13 @@ from typing import Annotated, Any
 
 import pydantic
 
+from socialexp.dialogue.rules import most_turns
 from socialexp.dialogue.state import Dialogue
 from socialexp.dialogue.tasks import check_rules_apply
 from socialexp.errors import UserError
 from socialexp.io.files import load_jsonl, write_jsonl
 from socialexp.io.hashing import derive_seed
-from socialexp.methods.dialogue_stages import Episodes, most_turns
+from socialexp.methods.dialogue_stages import Episodes
 from socialexp.methods.lhrl_vgr.rewards import GoalProgress
 from socialexp.methods.reward import unless_failed
 from socialexp.pipeline import failures, runtime
@@ -95,7 +96,8 @@ class TrainingStates(Stage):
         return [State(dialogues[row["episode"]].before(row["turn"]), row["score"]) for row in rows]
 
     def calls(self) -> Sequence[Calls]:
-        turns = sum(most_turns(self.episodes.rules, seat) for seat in self.episodes.planned_seats())
+        by_seat = [most_turns(self.episodes.tasks.tasks(), self.episodes.rules.max_turns, s) for s in (0, 1)]
+        turns = sum(by_seat[seat] for seat in self.episodes.planned_seats())
         return self.goal.calls(min(turns, self.choice.scored or turns), self.prompt_tokens())
 
     def prompt_tokens(self) -> float:

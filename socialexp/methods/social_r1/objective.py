@@ -16,6 +16,7 @@ from socialexp.questions.item import Item, QuestionSet
 from socialexp.questions.policy import QuestionPolicy
 from socialexp.questions.reviewers import question_tokens
 from socialexp.training.rl.arrivals import Arriving, all_of, arrivals, arrived
+from socialexp.training.rl.live import IN_TRAINING
 from socialexp.training.rl.objective import Experience, Group, Objective, Sampler, Step
 
 Scores = dict[str, float | None]
@@ -134,9 +135,10 @@ class ReasoningObjective(Objective):
 
     def calls(self, states: int) -> list[Calls]:
         items = self.questions.load()
-        shown = question_tokens(items) + self.policy.request(items[0], seed=0).max_tokens
-        samples = states * self.group_size
-        return [calls for reward in self.rewards.values() for calls in reward.calls(samples, shown)]
+        prompt, trace = question_tokens(items), self.policy.request(items[0], seed=0).max_tokens
+        samples, rewards = states * self.group_size, self.rewards.values()
+        judged = [calls for reward in rewards for calls in reward.calls(samples, prompt + trace)]
+        return judged + IN_TRAINING.calls(samples, prompt, trace)
 
     def notes(self) -> list[str]:
         return [note for reward in self.rewards.values() for note in reward.notes()]

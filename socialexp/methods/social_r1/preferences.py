@@ -57,6 +57,11 @@ class Traces(Stage):
             "failed": sum(row["error"] is not None for row in rows),
         }
 
+    def calls(self) -> Sequence[Calls]:
+        items = self.questions.load()
+        longest = self.policy.request(items[0], seed=0).max_tokens
+        return self.model.calls(len(items) * self.samples, question_tokens(items), longest)
+
     def load(self) -> list[dict[str, Any]]:
         return [row for row in load_jsonl(self.folder / TRACES) if row["error"] is None]
 

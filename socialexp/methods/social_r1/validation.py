@@ -7,10 +7,12 @@ from socialexp.io.hashing import derive_seed
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import Sampling
 from socialexp.pipeline.component import component, unkeyed
+from socialexp.pipeline.usage import Calls
 from socialexp.questions.asking import Voting
 from socialexp.questions.data import QuestionData, TrainingSample
 from socialexp.questions.item import Item, QuestionSet
 from socialexp.questions.policy import QuestionPolicy, Sampled, evaluation_sampling
+from socialexp.training.rl.live import IN_TRAINING
 from socialexp.training.rl.validation import Metrics, Validation, ValidationSettings
 
 
@@ -46,6 +48,9 @@ class QuestionValidation(Validation):
 
     def items(self) -> list[Item]:
         return self.questions.load()
+
+    def calls(self, scorings: int) -> list[Calls]:
+        return scorings * Voting().calls(IN_TRAINING, self.policy, self.items())
 
     async def metrics(self, item: Item, model: ChatModel) -> Metrics:
         policy = Sampled(policy=self.policy, sampling=self._sampling) if self._sampling else self.policy

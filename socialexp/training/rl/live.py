@@ -8,6 +8,7 @@ from socialexp.models.chat import ChatModel
 from socialexp.models.messages import Reply, Request
 from socialexp.pipeline import runtime
 from socialexp.pipeline.component import component
+from socialexp.pipeline.usage import Calls, local_calls
 from socialexp.training.rl.objective import Deliver, Sampler, streamed
 
 T = TypeVar("T")
@@ -42,6 +43,9 @@ class LiveModel(ChatModel):
     sampler: Any
     """The learner's `Sampler`."""
 
+    def calls(self, count: int, prompt_tokens: float, completion_tokens: float) -> list[Calls]:
+        return local_calls(Calls(self.role, self.name, count, prompt_tokens, completion_tokens, None))
+
     def identity(self) -> Any:
         return self.name
 
@@ -55,3 +59,7 @@ class LiveModel(ChatModel):
 
     async def cached(self, question: Any, fetch: Callable[[], Awaitable[T]]) -> T:
         return await fetch()
+
+
+IN_TRAINING = LiveModel(name="in training", sampler=None)
+"""The policy in training, for a plan of its calls."""
