@@ -50,6 +50,7 @@ def watch() -> None:
     environment.__getitem__ = noted
 
 
+@functools.cache
 def is_keyed(module: str) -> bool:
     """Return whether this is a module of ours that computes results. The others only carry and store them."""
     return bool(_KEYED.match(module))

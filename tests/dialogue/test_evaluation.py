@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pytest
 
+from socialexp.dialogue import actions, prompts
 from socialexp.dialogue.episodes import EndRules, Episode, run_episode
 from socialexp.dialogue.judge import ModelJudge
 from socialexp.dialogue.parties import ModelPlayer, Seating
@@ -17,6 +18,7 @@ from socialexp.dialogue.tasks import TaskSet
 from socialexp.errors import Failure, UserError
 from socialexp.evaluation.dialogue import DialogueBenchmark, DialogueEvaluation
 from socialexp.io.files import load_jsonl
+from socialexp.models import reasoning
 from socialexp.models.local.model import LocalModel
 from socialexp.models.messages import Reply
 from socialexp.models.roles import Rules, SelfPlay
@@ -222,6 +224,9 @@ def test_memory_does_not_grow_with_the_transcripts(monkeypatch):
             return await fetch()
 
         async def generate(self, request):
+            # These keep a fixed number of turns, which is more than this test plays.
+            for recent in (prompts._said, prompts._heard, actions.sentences, reasoning.outside_reasoning):
+                recent.cache_clear()
             return Reply(verdict(request) if request.schema else "Yes" * 5000 + str(request.seed))
 
     def planned(count):
@@ -236,5 +241,6 @@ def test_memory_does_not_grow_with_the_transcripts(monkeypatch):
         return most
 
     monkeypatch.setattr("socialexp.evaluation.dialogue.AT_ONCE", 2)
+    monkeypatch.setattr(reasoning, "_MARKERS", "<think>")  # The others are slow to trace.
     store.build([planned(2)])  # Imports and caches fill here, and are slow to trace.
     assert (peak(30) - peak(3)) / 54 < 5_000  # Bytes an episode, whose transcript alone has 30,000.
