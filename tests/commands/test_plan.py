@@ -45,7 +45,7 @@ def test_it_bounds_a_whole_training_within_a_quarter(server, small, tmp_path):
 
 def test_it_prices_the_retries_of_a_game(server, tmp_path):
     bargain = ("method=none", "model=api", "benchmark=bargain", "partner=self", "benchmark.limit=1")
-    server.respond = lambda body: "[accept]"  # There is no offer to accept.
+    server.respond = lambda body: "Deal at $40, or $50?"  # It is no clear move.
     planned = planned_calls(*bargain, "benchmark.max_turns=4")
     assert made_calls(run(tmp_path, *bargain, "benchmark.max_turns=4")) == planned == {"model": 4 * 3}
 
