@@ -3,13 +3,18 @@
 defaults:
   - override /method: episode_grpo
   - override /train_partner: pool
+  - override /advantage: centred
 
 train_partner:
   members:
     past: null
     other: {seed: 101, source: {clone: all}}
+  weights: {self: 0.7}
   per_group: true
 
 method:
   both_seats: true
-  grpo: {optimizer: muon, learning_rate: 1.0e-3, steps: 96}
+  teamwork: 1.0
+  group_size: 6
+  grpo: {optimizer: muon, learning_rate: 1.5e-3, schedule: linear, kl: 0.01, steps: 52, states_per_step: 40}
+  validation: {every: 52}
