@@ -145,6 +145,8 @@ def _panel_lines(column: Column, row: str) -> Iterator[dict[str, Any]]:
         partner = {"partner": name, **{how: cell.met(name, how) for how in grid.MET}}
         for line in _lines(part, row):
             yield line | partner | {"metric": f"{line['metric']}_{name}"}
+            if name == cell.first_partner:
+                yield line | partner
             if (name, line["metric"]) == (cell.worst, column.headline):
                 unranked = {key: value for key, value in line.items() if not key.startswith(_RANKING)}
                 yield unranked | partner | {"metric": f"{column.headline}_{WORST}"}

@@ -58,6 +58,11 @@ class Cell:
         """Return the name of the runs' "judge" or "train_judge". It is empty if they had none."""
         return ", ".join(dict.fromkeys(run.judges[role] for run in self.runs if role in run.judges))
 
+    @property
+    def first_partner(self) -> str:
+        """The partner of its panel whose metrics also have their plain names."""
+        return next(iter(self.runs[0].partners))
+
     def met(self, partner: str, how: str) -> bool:
         """Return whether a run was "trained_against" or "validated_against" this partner of its panel."""
         return any(run.partners.get(partner, {}).get(how) for run in self.runs)
@@ -253,11 +258,10 @@ def _by_partner(column: Column) -> dict[str, Column]:
 
 def _join(cell: Cell, by_partner: Mapping[str, Cell], column: Column) -> None:
     """Give a panel's cell its partners' figures as METRIC_NAME. The plain names are its first partner's."""
-    scores = {
-        n: own.estimates[column.headline] for n, own in by_partner.items() if column.headline in own.estimates
-    }
-    cell.worst = min(scores, key=lambda name: scores[name]["mean"], default=None)
-    first = by_partner[next(iter(cell.runs[0].partners))]
+    scores = {name: own.estimates.get(column.headline) for name, own in by_partner.items()}
+    means = {name: score["mean"] for name, score in scores.items() if score}
+    cell.worst = min(means, key=means.__getitem__, default=None)
+    first = by_partner[cell.first_partner]
     cell.seed_differences = first.seed_differences
     for kind in ("estimates", "differences", "before", "gains"):
         joined = getattr(cell, kind)

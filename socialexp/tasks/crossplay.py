@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -91,22 +90,23 @@ class Crossplay(StagedTask):
         if not isinstance(self.benchmark, DialogueBenchmark):
             raise UserError(f"task=crossplay needs a dialogue benchmark, and {self.benchmark.name} is none.")
         players = self.players
-        found: dict[tuple[str, str], dict[object, list[Side]]] = defaultdict(dict)
+        cells: dict[tuple[str, str], list[list[Side]]] = {(a, b): [] for a in players for b in players}
         # The same seeds must meet however the rows are listed, or the cache would not hold their pairings.
         ordered = sorted(players, key=lambda row: identity(next(iter(players[row].values()))))
-        for rows in itertools.combinations_with_replacement(ordered, 2):
-            ring = meetings(list(players[rows[0]]), list(players[rows[1]]))
-            pairs = {
-                frozenset(pair): pair for pair in (tuple(zip(rows, seeds, strict=True)) for seeds in ring)
-            }
-            for key, ((row, seed), (other, other_seed)) in pairs.items():
-                pairing = Pairing.of(
-                    self.benchmark, players[row][seed], players[other][other_seed], self.seed
-                )
-                place = pairing.players.index(players[row][seed])
-                found[row, other][key] = [Side(pairing, place, seed, other_seed)]
-                found[other, row].setdefault(key, []).append(Side(pairing, 1 - place, other_seed, seed))
-        return {cell: list(found[cell].values()) for cell in itertools.product(players, players)}
+        for row, other in itertools.combinations_with_replacement(ordered, 2):
+            ring = meetings(list(players[row]), list(players[other]))
+            # Within a row of two seeds, both steps of the ring are the same meeting.
+            for seed, other_seed in ring[:1] if row == other and len(ring) == 2 else ring:
+                agent, partner = players[row][seed], players[other][other_seed]
+                pairing = Pairing.of(self.benchmark, agent, partner, self.seed)
+                ours = Side(pairing, pairing.players.index(agent), seed, other_seed)
+                theirs = Side(pairing, 1 - ours.place, other_seed, seed)
+                if row == other:
+                    cells[row, row].append([ours, theirs])
+                else:
+                    cells[row, other].append([ours])
+                    cells[other, row].append([theirs])
+        return cells
 
     @functools.cached_property
     def stages(self) -> list[Pairing]:

@@ -56,6 +56,7 @@ def test_python_has_the_same_figures_and_what_the_agent_learned(sweep):
         ["clone", 8, 3, 3, True],
         ["self", 3, -2, -2, False],
     ]
+    assert lines.loc["goal", ["partner", "mean"]].tolist() == ["clone", 8]
     metrics = result.select("savoir").metrics
     assert [metrics[name].mean for name in ("goal", "goal_self", "goal_worst")] == [8, 3, 3]
     assert result.by_seed().query("partner == 'held_out'")["difference"].tolist() == [1, 2]
