@@ -150,8 +150,8 @@ def scenarios(bench: Bench) -> None:
 
 
 def sweep(bench: Bench) -> None:
-    run = (*EVALUATE, "benchmark=bargain", "benchmark.limit=2", "-m", f"seed=range({bench.size // 5})")
-    run += ("benchmark.max_turns=2,4,6,8,10",)
+    grid = (f"seed=range({bench.size // 5})", "benchmark.max_turns=2,4,6,8,10")
+    run = (*EVALUATE, "benchmark=bargain", "benchmark.limit=2", "-m", *grid)
     bench.command("plan", "task=plan", *run)
     bench.command("run", *run)
     bench.command("run, from its stored stages", *run)

@@ -5,7 +5,6 @@ import json
 import pytest
 
 from socialexp.pipeline import code
-from socialexp.pipeline.syntax import Outline
 
 pytestmark = pytest.mark.release
 
@@ -24,4 +23,4 @@ def test_every_change_of_code_has_been_declared():
 
 def test_the_outline_of_each_file_shows_all_that_it_imports():
     for name in code._keyed_modules():
-        assert code.source(name, Outline).imports == code.source(name).imports, name
+        assert code.source(name, outline=True).imports == code.source(name).imports, name

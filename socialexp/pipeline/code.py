@@ -181,17 +181,17 @@ def _checksum(text: bytes) -> str:
 
 def _imports(ours: str) -> set[str]:
     """Return what one of our modules imports. As released, it does so only by import statements."""
-    return source(ours, Source if ours in _touched() else Outline).imports
+    return source(ours, outline=ours not in _touched()).imports
 
 
-def source(name: str, kind: type[Source] = Source) -> Source:
+def source(name: str, outline: bool = False) -> Source:
     is_package = getattr(path_of(name), "stem", None) == "__init__"
-    return _parsed(kind, text(name), name if is_package else name.rpartition(".")[0])
+    return _parsed(text(name), name if is_package else name.rpartition(".")[0], outline)
 
 
 @functools.cache
-def _parsed(kind: type[Source], text: bytes, package: str) -> Source:
-    return kind(text, package)
+def _parsed(text: bytes, package: str, outline: bool) -> Source:
+    return (Outline if outline else Source)(text, package)
 
 
 def text(name: str) -> bytes:
