@@ -43,7 +43,10 @@ def fastest_product(dtype: torch.dtype) -> float:
     rates = []
     for rows, inputs, outputs in SHAPES:
         left, weight = torch.randn(rows, inputs).to(dtype), torch.randn(outputs, inputs).to(dtype)
-        forms = [(torch.mm, (left, weight.T)), (torch.mm, (left, weight.T.contiguous()))]
+        forms: list[tuple[Any, tuple[Any, ...]]] = [
+            (torch.mm, (left, weight.T)),
+            (torch.mm, (left, weight.T.contiguous())),
+        ]
         if dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported():
             forms.append((torch.ops.mkldnn._linear_pointwise, (left, weight, None, "none", [], "")))
         for multiply, arguments in forms:

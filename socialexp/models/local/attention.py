@@ -126,7 +126,7 @@ class _Group:
             key_positions = torch.where(on_trunk, keys, marked)
         if window:
             visible &= key_positions > positions - window
-        bias = torch.where(visible, *layout.biases)
+        bias = torch.where(visible, layout.biases[0], layout.biases[1])
         return (bias.repeat_interleave(layout.group, dim=1) if bias.shape[1] > 1 else bias)[:, None]
 
     def attend(

@@ -42,9 +42,8 @@ def attended(
 ) -> tuple[Tensor, None]:
     """Do a row's attention in the shapes of transformers' interface, for a layer that is not replaced."""
     query, key, value = (part.squeeze(0).transpose(0, 1) for part in (query, key, value))
-    return row.attend(query, key, value, options.get("scaling"), options.get("sliding_window"), False)[
-        None
-    ], None
+    mixed = row.attend(query, key, value, options.get("scaling"), options.get("sliding_window"), last=False)
+    return mixed[None], None
 
 
 def fused(network: Any, *, inference: bool = False) -> AbstractContextManager[None]:
@@ -86,14 +85,9 @@ def can_fuse(layer: Any) -> bool:
     """Return whether this is a linear layer, with no adapters or with plain LoRA without dropout."""
     if type(layer) is not lora.Linear:
         return type(layer) is nn.Linear
-    if (
-        type(layer.base_layer) is not nn.Linear
-        or layer.lora_variant
-        or layer.merged
-        or layer.disable_adapters
-    ):
-        return False
-    return not any(each.training and getattr(each, "p", 0) for each in layer.lora_dropout.values())
+    unusual = layer.lora_variant or layer.merged or layer.disable_adapters
+    dropping = any(each.training and getattr(each, "p", 0) for each in layer.lora_dropout.values())
+    return type(layer.base_layer) is nn.Linear and not unusual and not dropping
 
 
 class _Linears:

@@ -139,7 +139,7 @@ def _data_row(run: Run) -> str:
 
 def _hosted(runs: list[Run]) -> Iterator[str]:
     """Yield a sentence on the API models that training asked, if there were any."""
-    names = {}
+    names: dict[str, None] = {}
     for run in runs:
         for role in (role for stage in run.results.get("stages", ()) for role in stage["usage"]):
             root, _, member = role.partition(".members.")

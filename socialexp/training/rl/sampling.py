@@ -44,7 +44,8 @@ class Collector:
         places = runtime.current().ranks.share(range(self.settings.states_per_step))
         kept: dict[int, Experience | None] = {}
         drawn: list[Experience | None] = []
-        begun = Step(step, self.settings.steps, 0, self.settings.advantage, self.past and self.past.at(step))
+        past = self.past.at(step) if self.past else None
+        begun = Step(step, self.settings.steps, 0, self.settings.advantage, past)
         for refill in range(self.settings.refills + 1):
             states, seed = self._batch(step, refill)
             found = await together(
