@@ -4,6 +4,7 @@ import argparse
 import gc
 import sys
 import textwrap
+import time
 from typing import Any
 
 import hydra
@@ -109,6 +110,7 @@ def _listing(group: str) -> str:
 
 
 def _run(overrides: list[str], multirun: bool) -> int:
+    started = time.monotonic()
     # These are imported late, so that --help stays quick.
     from socialexp.cli.command import read_command
     from socialexp.cli.launch import run_command
@@ -118,4 +120,4 @@ def _run(overrides: list[str], multirun: bool) -> int:
     if command.is_plan:
         command.print_plan()
         return 0
-    return int(run_command(command))
+    return int(run_command(command, started))

@@ -35,13 +35,14 @@ from socialexp.tasks.trial.task import TrialRun
 Overrides = tuple[str, ...]
 
 
-def run_command(command: Command) -> Exit:
+def run_command(command: Command, started: float) -> Exit:
     """Check the command's jobs, run them and conclude. It may exit with a job's status.
 
-    The command line and `socialexp.run` both come here, inside `search_path`.
+    The command line and `socialexp.run` both come here, inside `search_path`. They `started` on it
+    at that time of `time.monotonic`.
     """
     if any(isinstance(task, TrialRun) for task in command.tasks):
-        return run_trial(command, lambda: _launch_jobs(command))
+        return run_trial(command, started, lambda: _launch_jobs(command))
     command.check()
     return command.run(lambda: _launch_jobs(command))
 

@@ -25,9 +25,9 @@ from socialexp.tasks.trial.forecast import FORECAST, Forecast, StageForecast, du
 from socialexp.tasks.trial.task import TERMS, Terms, TrialRun, TrialSettings, workspace
 
 
-def run_trial(command: Command, launch_jobs: Callable[[], Exit]) -> Exit:
+def run_trial(command: Command, started: float, launch_jobs: Callable[[], Exit]) -> Exit:
     """Check the command and run its jobs' trials. If all finish, write and print the whole forecast."""
-    started, folder = time.monotonic(), command.folder
+    folder = command.folder
     command.check()
     if not leads():
         return command.run(launch_jobs)

@@ -1,6 +1,7 @@
 """The command line's work as functions, such as `run` and `plan`, which return results and raise errors."""
 
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -74,7 +75,7 @@ def _as_task(name: str, overrides: Sequence[str]) -> list[str]:
 def _run(command: Command) -> None:
     with kept_errors() as errors:
         try:
-            finished = run_command(command) == Exit.DONE
+            finished = run_command(command, time.monotonic()) == Exit.DONE
         except SystemExit:  # It is how a job stops Hydra's launcher.
             finished = False
         if not finished:

@@ -137,3 +137,12 @@ def test_intervals_hold_though_neighbouring_pairings_share_a_seed(seeds):
         found = over_pairings(pairings, "goal", {})
         held += found["low"] <= 5 <= found["high"]
     assert 0.92 <= held / trials <= 0.99
+
+
+def test_it_has_a_trial(socialexp, server, tmp_path):
+    server.respond = lambda body: body["model"]
+    agent(tmp_path, "dove")
+    status, printed = socialexp("task=trial", "crossplay.runs=runs", *TALK, *JUDGED, "run_dir=out")
+    assert status == 0, printed
+    assert [stage["name"] for stage in load_json(tmp_path / "out/trial.json")["stages"]] == ["pairing"]
+    assert not list(tmp_path.glob("cache/stages/pairing*"))

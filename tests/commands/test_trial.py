@@ -9,8 +9,8 @@ import socialexp as library
 from socialexp.io.files import load_json
 from socialexp.pipeline import trial, work
 from socialexp.pipeline.trial import Limits, Trial
-from tests.compose import build, run
-from tests.pretrained import CREDIT, FIXTURES, PLANS, REASONING
+from tests.compose import build, cli, run
+from tests.pretrained import CREDIT, DIALOGUE, FIXTURES, PLANS, REASONING
 
 LEAST = ("trial.share=0", "trial.seconds=0", "trial.seed=0")
 QUESTIONS = ("method=none", "model=api", "benchmark=false_belief", "benchmark.limit=60")
@@ -211,3 +211,17 @@ def test_the_other_methods_run_on_repeated_results(tried, model, overrides):
     forecast, _ = tried(*overrides.split(), *more[model], f"model.name='{FIXTURES / model}'")
     cut = [stage["name"] for stage in forecast["stages"] if any(a < b for _, a, b in stage["tried"])]
     assert {"plans": "states", "reasoning": "rankings"}[model] in cut
+
+
+@pytest.mark.cluster
+def test_two_ranks_try_a_pool_and_a_panel(server, tmp_path):
+    pool = (*DIALOGUE.split(), "method=episode_grpo", f"model.name='{FIXTURES / 'turns'}'", "judge=api")
+    pool += ("train_partner=pool", "partner=panel", "method.grpo.steps=9", "method.cloning.steps=9")
+    pool += ("method.validation.every=3", "method.validation.size=30", "benchmark.limit=30")
+    cli(tmp_path, *pool, *LEAST, "task=trial", "trainer.processes=2", "run_dir=trial")
+    stages = load_json(tmp_path / "trial/trial.json")["stages"]
+    (rl,) = (stage for stage in stages if stage["name"] == "rl")
+    assert rl["tried"] == [["items", 22, 30], ["steps", 3, 9], ["items", 22, 30]]
+    judged = [stage["usage"]["judge"]["calls"] for stage in stages if stage["name"] == "evaluation"]
+    assert len(judged) > 1
+    assert judged[0] == pytest.approx(30, abs=3)
