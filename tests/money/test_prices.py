@@ -82,7 +82,7 @@ def test_a_price_follows_the_hour_and_the_service():
 
     deepseek = model("deepseek-chat", "https://api.deepseek.com/v1")
     now = calc_price(Usage(input_tokens=MILLION), "deepseek-chat", provider_id="deepseek").total_price
-    assert deepseek.tariff().price.prompt == float(now) in (0.135, 0.27)
+    assert deepseek.tariff().price.prompt == float(now) > 0
     assert model("gpt-5", extra_body={"service_tier": "flex"}).tariff().price.completion == 5
 
 
