@@ -41,7 +41,7 @@ def survivors(folder, lora):
 
     with (
         torch.nn.modules.module.register_module_forward_pre_hook(
-            lambda module, _: watch(*module.children(), *module.parameters(recurse=False))
+            lambda module, _: watch(*module.modules(), *module.parameters())  # Fused layers call none.
         ),
         register_optimizer_step_pre_hook(lambda optimizer, *_: watch(optimizer, *optimizer.state)),
     ):
