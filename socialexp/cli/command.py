@@ -30,6 +30,7 @@ from socialexp.tasks.outputs import JOB, RESULTS
 from socialexp.tasks.plan import DryRun, needed_models, print_plan, retirement_warnings
 from socialexp.tasks.rejudge.task import Rejudge
 from socialexp.tasks.run import TrainAndEvaluate
+from socialexp.tasks.trial.task import TrialRun
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,10 @@ class Command:
     def is_plan(self) -> bool:
         return isinstance(self.tasks[0], DryRun)
 
+    @property
+    def is_trial(self) -> bool:
+        return any(isinstance(task, TrialRun) for task in self.tasks)
+
     def print_plan(self) -> None:
         # The command that the plan is for has no `task=plan`, and so by default another folder.
         run = self.folder
@@ -93,7 +98,8 @@ class Command:
 
     def run(self, launch_jobs: Callable[[], Exit]) -> Exit:
         """Launch the jobs, wait for them and conclude. `launch_jobs` may exit with a job's status."""
-        if leads() and any(forced := [job.config["force"] for job in self.jobs]):
+        # A trial may share its folder with a run whose `force` is half done, and must leave that to resume.
+        if leads() and not self.is_trial and any(forced := [job.config["force"] for job in self.jobs]):
             begin_forcing(self.folder, forced)
         with outputs.writing(self.folder, outputs.SWEEP) if self.is_sweep and leads() else nullcontext():
             try:
@@ -133,7 +139,7 @@ class Command:
         """Return the command's status, after writing a sweep's table and ending a completed `force`."""
         if not leads():
             return Exit.DONE
-        if (done := self._finished()) == len(self.jobs):
+        if (done := self._finished()) == len(self.jobs) and not self.is_trial:
             end_forcing(self.folder)
         if self.is_sweep:
             self._write_table()
