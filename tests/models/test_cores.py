@@ -15,6 +15,12 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Affinity and cg
 V1 = "cpu,cpuacct/cpu.cfs_"
 
 
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
+    """With more, a watcher would switch the spinning by the machine's load, beside the test."""
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+
+
 @pytest.mark.parametrize(
     ("own", "files", "expected"),
     [
