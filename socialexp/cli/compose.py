@@ -32,6 +32,7 @@ from socialexp.errors import UserError
 from socialexp.tasks.names import folder_name, key_of
 
 _SEED = re.compile(r"seed=\d+")
+_TAKE_LISTS = ("analyses", "measures")
 
 
 def _by_scale(paper: Any, laptop: Any, *, _root_: DictConfig) -> Any:
@@ -83,7 +84,7 @@ def compose(overrides: Sequence[str]) -> DictConfig:
         search.overrides = [item for item in overrides if key_of(item) == "hydra.searchpath"]
     try:
         return hydra.compose(primary(), list(overrides), return_hydra_config=True)
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
         raise UserError(_advice(error, overrides)) from None
     except KeyError as error:
         raise UserError(f"hydra.job.env_copy names {error}, which is not in the environment.") from None
@@ -251,6 +252,12 @@ def _advice(error: Exception, overrides: Sequence[str]) -> str:
         group, _, option = error.missing_cfg_file.partition("/")
         if known := options(group):
             return f"There is no {group}={option}. Choose from: {', '.join(known)}."
+    if str(error).startswith("Config group override must be"):
+        for item in parse(overrides):
+            group = item.key_or_group
+            if not (item.is_delete() or isinstance(item.value(), str | list | dict)) and options(group):
+                none = f" For none, write '{group}=[]'." if group in _TAKE_LISTS else ""
+                return f"There is no {item.input_line}. Choose from: {', '.join(options(group))}.{none}"
     if match := re.match(r"Could not override '([^']+)'", str(error)):
         key = match[1]
         others = [item for item in overrides if key_of(item) != key]

@@ -22,6 +22,8 @@ API = ("method=none", "scale=laptop", "model=api")
     ("overrides", "advice"),
     [
         (["methd=savoir"], "Did you mean method?"),
+        (["measures=null"], "no measures=null. Choose from: drift, repetition. For none, write 'measures="),
+        (["partner=3"], "There is no partner=3. Choose from: api, clone"),
         (["method=savior"], "Choose from: cloning, episode_grpo, lhrl_vgr, none, savoir"),
         (["method.grpo.step=3"], "Did you mean method.grpo.steps?"),
         (["method.grpo.speed=3"], "is set with +method.grpo.speed=VALUE"),
