@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Self
 from socialexp.dialogue.casting import EXAMPLE, judge_for
 from socialexp.dialogue.episodes import OUTCOMES, run_episode
 from socialexp.dialogue.parties import ModelPlayer, Seating
-from socialexp.dialogue.rules import most_answers
+from socialexp.dialogue.rules import most_requests
 from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens, turn_tokens
 from socialexp.errors import UserError
 from socialexp.evaluation.dialogue import DialogueBenchmark, Match, episode_metrics
@@ -118,7 +118,8 @@ class Pairing(Stage):
     def calls(self) -> Sequence[Calls]:
         tasks, cap = [match.task for match in self.benchmark.matches()], self.benchmark.max_turns
         turn = turn_tokens(*self.players)
-        turns, prompt = (cap + 2 * most_answers(tasks)) * len(tasks), agent_prompt_tokens(tasks, cap, turn)
+        turns = len(tasks) * sum(most_requests(tasks, cap, seat) for seat in (0, 1))
+        prompt = agent_prompt_tokens(tasks, cap, turn)
         planned = [calls for player in self.players for calls in player.calls(turns, prompt)]
         planned += judge_for(self.benchmark.judge).calls(
             2 * len(tasks), judge_prompt_tokens(tasks, cap, turn)

@@ -88,6 +88,16 @@ def test_a_plan_prices_the_calls_that_are_made_and_a_forfeit_is_one_agents(socia
     assert "No API calls" in socialexp("task=plan", *command)[1]
 
 
+def test_a_plan_prices_the_retries_of_a_game(socialexp, server, tmp_path):
+    server.respond = lambda body: "Deal at $40, or $50?"  # It is no clear move.
+    agent(tmp_path, "dove")
+    command = ("crossplay.runs=runs", "benchmark=bargain", "benchmark.limit=1", "benchmark.max_turns=2")
+    assert "model dove 12 " in socialexp("task=plan", *command)[1]
+    server.log.clear()
+    assert socialexp("task=crossplay", *command, "run_dir=out")[0] == 0
+    assert len(server.requests) == 12  # Two episodes of two turns, each tried three times.
+
+
 @pytest.mark.parametrize(
     ("overrides", "said"),
     [
