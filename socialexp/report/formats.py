@@ -12,11 +12,12 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from socialexp.dialogue.partners import WORST
 from socialexp.evaluation.statistics import Estimate
 from socialexp.io.sheets import inert
 from socialexp.report import grid
 from socialexp.report.grid import Entry, Panel
-from socialexp.report.table import WORST, Cell, Column, Table
+from socialexp.report.table import Cell, Column, Table
 
 GAP = 2
 """Spaces between two columns in the terminal."""

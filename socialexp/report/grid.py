@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from socialexp.dialogue.partners import WORST
 from socialexp.evaluation.scales import BOUNDS, LENGTH, SHARE
 from socialexp.evaluation.statistics import Estimate, excludes_zero
 from socialexp.report.behaviour import Behaviour, Change
 from socialexp.report.runs import Run
-from socialexp.report.table import WORST, Cell, Column, Lead, Table
+from socialexp.report.table import Cell, Column, Lead, Table
 
 T = TypeVar("T")
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
+from socialexp.dialogue.partners import WORST
 from socialexp.errors import UserError
 from socialexp.evaluation.scales import Scales
 from socialexp.evaluation.statistics import Estimate, paired, pooled
@@ -18,7 +19,6 @@ from socialexp.report.runs import Run
 
 Names = Mapping[str, str] | Sequence[str]
 """New names for rows: by a row's name, variant or method, or one for each row in order."""
-WORST = "worst"
 
 
 @dataclass
