@@ -71,7 +71,7 @@ def _is_plain(body: Any) -> bool:
     """Return whether this is a stack of the layers that `_Layer` computes, none exchanged or hooked."""
     if type(body) not in (LlamaModel, Qwen2Model, Qwen3Model) or body.config.hidden_act != "silu":
         return False
-    for name, part in body.layers.named_modules():
+    for name, part in (*body.layers.named_modules(), ("norm", body.norm)):
         if part._forward_hooks or part._forward_pre_hooks or "forward" in vars(part):
             return False
         if name.endswith("_proj") and not can_fuse(part):
