@@ -47,7 +47,7 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[], Non
         nonlocal done, reported
         done += 1
         now = time.monotonic()
-        if now - reported >= LOG_INTERVAL:
+        if now - reported >= LOG_INTERVAL and not runtime.current().trial:  # A trial ends long before.
             reported = now
             left = (now - started) / (done - resumed_at) * (total - done)
             say(f"  {title}: {done}/{total}, {timedelta(seconds=round(left))} left")

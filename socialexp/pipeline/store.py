@@ -180,7 +180,7 @@ def _build(stage: Stage, forced: bool) -> None:
         attempts.discard(stage.folder)
         for name in stage.scratch:
             shutil.rmtree(stage.folder / name, ignore_errors=True)
-        say(f"{stage.name}: done in {seconds:.0f} s")
+        say(f"{stage.name}: {'tried' if job.trial else 'done'} in {seconds:.0f} s")
     job.ranks.barrier()
 
 

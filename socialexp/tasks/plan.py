@@ -125,8 +125,9 @@ def memory(runs: Sequence[Planned], trainers: Sequence[Trainer]) -> dict[str, di
     for run, trainer in zip(runs, trainers, strict=True):
         pending = run.pending()
         with replace(runtime.current(), trainer=trainer).entered():
-            for stages in (pending, *([one] for one in pending if isinstance(one, TrainingStage))):
-                needs += memory_needed(stages)
+            needs += memory_needed(pending)
+            for stage in (one for one in pending if isinstance(one, TrainingStage)):
+                needs += memory_needed([stage])
     found: dict[str, dict[str, float]] = defaultdict(dict)
     for need in sorted(needs, key=lambda need: -need.bytes):
         found[need.device].setdefault(need.stage, need.bytes / GIB)

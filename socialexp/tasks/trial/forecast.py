@@ -101,7 +101,7 @@ class Forecast:
     @property
     def shuts_down_first(self) -> dict[str, str]:
         """The models that a run begun today would still need on their last day, if batches take longest."""
-        found, seconds = {}, 0.0
+        found, seconds = dict[str, str](), 0.0
         for stage in self.stages:
             seconds += stage.seconds + stage.batch_waits * BATCH_SECONDS
             # Today may be nearly over.
@@ -110,14 +110,13 @@ class Forecast:
         return found
 
     def show(self) -> None:
-        table = plain_table("stage", "key", right=("jobs", "time", "GPU h", "GiB", "price"))
-        table.add_column("tried")
+        table = plain_table("stage", "key", right=("jobs", "time", "GPU hours", "peak GiB", "price"))
         for stage in self.stages:
             price = "no price" if stage.dollars is None else in_dollars(stage.dollars)
-            figures = duration(stage.seconds), f"{stage.gpu_hours:.1f}", f"{stage.peak_gib:.1f}", price
-            tried = ", ".join(dict.fromkeys(f"{ran}/{of} {unit}" for unit, ran, of in stage.tried))
-            cells = ["cached"] if stage.cached else [*figures, tried or "all"]
-            table.add_row(stage.name, stage.key[:8], str(stage.jobs), *cells)
+            cells = duration(stage.seconds), f"{stage.gpu_hours:.1f}", f"{stage.peak_gib:.1f}", price
+            table.add_row(
+                stage.name, stage.key[:8], str(stage.jobs), *(["cached"] if stage.cached else cells)
+            )
         console = Console(markup=False, highlight=False, emoji=False)
         console.print(table, *self._sentences(), sep="\n")
 

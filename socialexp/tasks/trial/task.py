@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, ClassVar
 
-from socialexp.errors import OverBudget, Stopped, UserError
+from socialexp.errors import OverBudget, UserError
 from socialexp.io.files import load_json, write_json
 from socialexp.io.hashing import digest
 from socialexp.models.api.model import ApiModel
@@ -137,9 +137,8 @@ class _Trials:
             job.trial = trial = Trial(self._limits, self._folder, self._watch, [m.role for m in batched])
             try:
                 yield found
-            except Exception as error:
-                if not isinstance(error, UserError | Stopped):
-                    error.add_note(COPIES)
+            except LookupError as error:
+                error.add_note(COPIES)
                 raise
             finally:
                 job.trial = None
