@@ -30,7 +30,6 @@ from socialexp.errors import UserError
 from socialexp.tasks.execute import Exit, keep
 from socialexp.tasks.job import Job, Runnable, Unbuilt
 from socialexp.tasks.names import key_of
-from socialexp.tasks.trial.task import TrialRun
 
 Overrides = tuple[str, ...]
 
@@ -41,7 +40,7 @@ def run_command(command: Command, started: float) -> Exit:
     The command line and `socialexp.run` both come here, inside `search_path`. They `started` on it
     at that time of `time.monotonic`.
     """
-    if any(isinstance(task, TrialRun) for task in command.tasks):
+    if command.is_trial:
         return run_trial(command, started, lambda: _launch_jobs(command))
     command.check()
     return command.run(lambda: _launch_jobs(command))

@@ -4,7 +4,7 @@ import random
 import shutil
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -40,10 +40,11 @@ def run_trial(command: Command, started: float, launch_jobs: Callable[[], Exit])
         before = _spent(folder)
         write_json(folder / TERMS, asdict(_terms(command, before)))
         checked = time.monotonic()
-        try:
+        with ExitStack() as ending:
+            if not command.allocation:  # Submitted jobs go on after Ctrl-C, and need their files.
+                ending.callback(_clear, command)
             status = command.run(launch_jobs)
-        finally:
-            _clear(command)
+        _clear(command)
         if status == Exit.DONE:
             forecast = Forecast.of_jobs([Forecast.read(Path(job.run_dir)) for job in command.jobs])
             # All the time outside the stages recurs in the real run, unless it was spent in a queue.

@@ -110,12 +110,12 @@ def _build_in_own_folder(stage: Stage, forced: bool) -> None:
             return
 
 
-def build_in(stage: Stage, folder: Path, around: AbstractContextManager[None]) -> None:
-    """Make sure that the stage is in a trial's folder. Whichever job builds it does so inside `around`."""
+def build_in(stage: Stage, folder: Path, record: Path, around: AbstractContextManager[None]) -> None:
+    """Build the stage in a trial's folder, inside `around`, unless that has written its `record` already."""
     ranks = runtime.current().ranks
     stage.lies_in(folder)
     with _locked(stage):
-        if not ranks.broadcast(stage.done):
+        if not ranks.broadcast(record.exists()):
             if ranks.is_main:
                 shutil.rmtree(folder.with_suffix(DRAFT), ignore_errors=True)
             with around:

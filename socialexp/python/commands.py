@@ -21,7 +21,6 @@ from socialexp.tasks.execute import Exit, kept_errors
 from socialexp.tasks.outputs import RESULTS
 from socialexp.tasks.rejudge.task import Rejudge
 from socialexp.tasks.trial.forecast import Forecast
-from socialexp.tasks.trial.task import TrialRun
 
 Folder = str | os.PathLike[str]
 
@@ -61,8 +60,8 @@ def plan(*overrides: str, multirun: bool = False, config_dir: Folder | None = No
 def trial(*overrides: str, multirun: bool = False, config_dir: Folder | None = None) -> Forecast:
     """Run a little of `run` with the same arguments, and print and return what the whole would take."""
     with _command(_as_task("trial", overrides), multirun, config_dir) as command:
-        if not isinstance(command.tasks[0], TrialRun):
-            raise UserError("Only training, evaluation and rejudging have a trial. Leave out task=.")
+        if not command.is_trial:
+            raise UserError("Only runs, rejudging and cross-play have a trial. Leave out task=.")
         _run(command)
     return Forecast.read(command.folder)
 

@@ -96,9 +96,8 @@ class ApiModel(Endpoint):
 
     def _check_price(self) -> None:
         job = runtime.current()
-        if (
-            job.has_budget and self.tariff() is None and not job.trial
-        ):  # A trial is small without a price too.
+        # A trial's own budget asks for no price. The user's has been checked before it starts.
+        if job.has_budget and self.tariff() is None and not job.trial:
             raise UserError(
                 f"A budget needs the price of {self.name} at {without_credentials(self.url)}. Give its "
                 f"dollars per million tokens, as in '{self.role}.price={{prompt:2.5,completion:10}}', "

@@ -121,7 +121,7 @@ class _Trials:
             if ranks.is_main:
                 write_json(record, asdict(found[0]))
 
-        store.build_in(stage, folder, recorded())
+        store.build_in(stage, folder, record, recorded())
         forecast = StageForecast(**ranks.broadcast(load_json(record) if ranks.is_main else {}))
         if any(unit == "steps" and ran < total for unit, ran, total in forecast.tried):
             self._unfinished.add(stage.key)
