@@ -111,13 +111,9 @@ def test_all_rows_and_seeds_share_the_fixed_clones_and_training_never_needs_the_
     savoir = build(*NEGOTIATION, "variant=negotiation/savoir_pool", "seed=1")
     alone = build(*NEGOTIATION, "variant=negotiation/clone", "seed=101", "data.source.clone=all")
     first, second = clones(*pool.stages), clones(*savoir.stages)
-    assert first.keys() == {0, 101, 102, 103} and clones(pool.training.trained.trained).keys() == {
-        0,
-        101,
-        102,
-    }
-    assert all(first[seed] == second[seed] for seed in (101, 102, 103))
-    assert first[101] == clones(*alone.stages)[101]
+    assert (first.keys(), second.keys()) == ({0, 102, 103}, {1, 101, 102, 103})
+    assert (first[102], first[103], clones(*alone.stages)[101]) == (second[102], second[103], second[101])
+    assert all(103 not in clones(task.training.trained.trained) for task in (pool, savoir))
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 # @package _global_
-# The savoir row against the pool row's partners. Each episode's rollouts are played by the member that played it.
+# The savoir row against its own clone, itself, and a clone that also learned the people's failures.
+# In SAVOIR's one round the first two are the same model. An episode's rollouts are played by the member that played it.
 defaults:
   - override /method: savoir
   - override /train_partner: pool
