@@ -10,13 +10,13 @@ import pydantic
 from socialexp.dialogue.casting import Clone, player_for
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.parties import DialoguePolicy, ModelPlayer, Player
-from socialexp.dialogue.partners import Panel, members_of
+from socialexp.dialogue.partners import Panel, PoolPlayer
 from socialexp.errors import UserError
 from socialexp.methods.dialogue_stages import Demonstrations
-from socialexp.methods.method import Method, Training
+from socialexp.methods.method import Method
 from socialexp.methods.validation import DialogueValidation
 from socialexp.models.chat import ChatModel
-from socialexp.models.roles import Role, SelfPlay
+from socialexp.models.roles import SelfPlay
 from socialexp.pipeline.component import parts
 from socialexp.pipeline.stages import Stage, in_order
 
@@ -71,47 +71,34 @@ def _each_clone(value: Any, change: Callable[[Clone], Clone]) -> Any:
     return held | changed if isinstance(value, Mapping) else replace(value, **changed)
 
 
-def panel_record(panel: Panel, training: Training, data: Any) -> dict[str, dict[str, Any]]:
+def panel_record(panel: Panel, trained: ChatModel) -> dict[str, dict[str, Any]]:
     """Return each member's label, and whether training played it, or `keep_best` chose a checkpoint by it.
 
     It is read off the finished stages, so a partner is known by its weights, under whatever name.
     """
-    stages = in_order([part for part in parts(training.trained) if isinstance(part, Stage)])
+    stages = in_order([part for part in parts(trained) if isinstance(part, Stage)])
     used = [part for stage in stages if not isinstance(stage, Demonstrations) for part in parts(stage)]
-    validations = [part for part in used if isinstance(part, DialogueValidation)]
-    choosing = [part for part in validations if part.settings.keep_best]
-    trained = _identities(part for part in used if not isinstance(part, DialogueValidation))
-    validated = _identities(choosing)
-    if isinstance(data, DialogueData) and training.trained is not training.start:
-        trained += filter(_is_self, members_of(data.partner))
-        if choosing:
-            validated += filter(_is_self, members_of(data.validation_partner or data.partner))
-
-    def among(member: Role, met: list[Any]) -> bool:
-        if _is_self(member):
-            return any(map(_is_self, met))
-        return _identity(player_for(member, None)) in met
-
-    return {
-        name: {
-            "label": member.label(),
-            "trained_against": among(member, trained),
-            "validated_against": among(member, validated),
-        }
-        for name, member in panel.present.items()
-    }
+    in_training = _played(part for part in used if not isinstance(part, DialogueValidation))
+    in_choosing = _played(
+        part for part in used if isinstance(part, DialogueValidation) and part.settings.keep_best
+    )
+    record = {}
+    for name, member in panel.present.items():
+        who = None if isinstance(member, SelfPlay) else _identity(player_for(member, None))
+        met = {"trained_against": who in in_training, "validated_against": who in in_choosing}
+        record[name] = {"label": member.label(), **met}
+    return record
 
 
-def _is_self(role: Any) -> bool:
-    return isinstance(role, SelfPlay)
-
-
-def _identities(components: Iterable[Any]) -> list[Any]:
-    """Return the identities of the players in these components, short of any stage."""
+def _played(components: Iterable[Any]) -> list[Any]:
+    """Return the identities of the players in these components, with None if the live policy plays itself."""
     found = [part for part in components if not isinstance(part, Stage)]
     for each in found:
         found += (part for part in parts(each) if not isinstance(part, Stage))
-    return [_identity(part) for part in found if isinstance(part, Player)]
+    players: list[Player | None] = [part for part in found if isinstance(part, Player)]
+    players += [part.partner for part in found if hasattr(part, "partner")]
+    players += [one for part in found if isinstance(part, PoolPlayer) for one in part.members.values()]
+    return [player and _identity(player) for player in players]
 
 
 def _identity(player: Player) -> Any:

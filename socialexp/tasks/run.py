@@ -162,7 +162,7 @@ class TrainAndEvaluate(StagedTask):
                 self.evaluation,
                 self.evaluation_before,
                 self.cost_notes,
-                panel_record(partner, self.training, data) if isinstance(partner, Panel) else None,
+                panel_record(partner, self.training.trained) if isinstance(partner, Panel) else None,
             ).publish(run_dir, usage, self.measured)
 
 

@@ -29,7 +29,7 @@ def episode_grpo(terse_model):
 
 def test_a_run_plays_through_its_own_policy_and_keeps_its_plan_private(tmp_path, server):
     planner = run(tmp_path, *API, "model.name=planner", "policy=tsr", "policy.dialogue.temperature=0.3")
-    server.requests.clear()
+    server.log.clear()
     folder = run(tmp_path, *API, "partner=panel", f"+partner.members.rival='{planner}'", "seed=1")
     rows = [row for row in load_jsonl(folder / "episodes.jsonl") if row["partner"] == "rival"]
     theirs = [turn for row in rows for turn in row["turns"] if turn["seat"] not in row["seats"]]
@@ -52,7 +52,10 @@ def test_a_run_plays_through_its_own_policy_and_keeps_its_plan_private(tmp_path,
 
 
 def test_a_panel_scores_as_its_members_do_alone_and_marks_those_that_were_met(tmp_path, episode_grpo):
-    training = (*episode_grpo, "+train_partner.members.other={seed:7}", "train_partner.members.self=null")
+    training = (
+        *episode_grpo,
+        "+train_partner.members.other={seed:7}",
+    )
     training += ("data.validation_partner={seed:8}", "method.validation.every=2", "method.validation.size=2")
     members = "{other:{seed:7},chooser:{seed:8},script:rules}"
     folder = run(tmp_path, *training, "partner=panel", f"+partner.members={members}")
@@ -62,7 +65,7 @@ def test_a_panel_scores_as_its_members_do_alone_and_marks_those_that_were_met(tm
     }
     assert met == {
         "clone": (True, False),
-        "self": (False, False),
+        "self": (True, False),
         "other": (True, False),
         "chooser": (False, True),
         "script": (False, False),

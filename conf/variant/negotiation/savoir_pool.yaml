@@ -11,3 +11,6 @@ train_partner:
     other: {seed: 101, source: {clone: all}}
 
 credit: {rollout_partner: train_partner}
+
+method:
+  episodes: 1200  # [ours] about the savoir row's 2,000 sides, since an episode with `other` gives only one
