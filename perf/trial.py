@@ -27,7 +27,7 @@ CASES = {
         method.grpo.states_per_step=2 benchmark.limit=16""",
     "vllm": """method=episode_grpo model=nano data=bargain_prices benchmark=bargain_prices engine=vllm
         policy.dialogue.max_tokens=32 method.demonstrations=1000
-        engine.args=[--enforce-eager,--no-enable-chunked-prefill]
+        engine.args=[--enforce-eager]
         model.architecture={layers:2,width:64,mlp_width:128,heads:2,kv_heads:1} method.cloning.steps=150
         method.grpo.steps=12 method.grpo.states_per_step=4 method.group_size=4 benchmark.limit=200""",
     "judge": """method=sotopia_rl model=nano data=bargain_prices benchmark=bargain_prices api=gpt_4o

@@ -42,6 +42,8 @@ def flags(spec: ServerSpec, weights: Path) -> list[str]:
         found += ["--enable-lora", f"--max-lora-rank={rank}", f"--max-loras={ADAPTERS_AT_ONCE}"]
     if gpus := len(spec.engine.devices()):
         found += [f"--tensor-parallel-size={gpus}", f"--gpu-memory-utilization={spec.memory:.3f}"]
+    else:  # A CPU build crashes when it splits the prefill of a seeded request.
+        found.append("--no-enable-chunked-prefill")
     return [*found, *spec.engine.args]
 
 
