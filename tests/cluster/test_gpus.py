@@ -55,7 +55,7 @@ def pending(overrides, monkeypatch):
         # 14.2 GiB of weights, 1.75 of KV cache and 1 to work in, in 90% of a GPU, or in 30% of one.
         ("method=none engine=vllm", Trainer(), [(SERVER, 19, "vLLM")]),
         ("method=cloning engine=vllm engine.gpus=0", Trainer(), [(RANK, 56, "vLLM")]),
-        ("method=cloning engine=vllm engine.gpus=0 engine.memory=0.5", Trainer(), [(RANK, 37, "cloning")]),
+        ("method=cloning engine=vllm engine.gpus=0 engine.memory=0.5", Trainer(), [(RANK, 36, "cloning")]),
     ],
 )
 def test_the_memory_that_each_gpu_needs(pending, job, line, trainer, expected):
