@@ -39,10 +39,13 @@ def survivors(folder, lora):
         alive.update({id(thing): thing for thing in things})
         seen.update(map(id, things))
 
+    def watch_parts(module, _):
+        # Fused layers call no part. The module itself may be a function that transformers wraps once for all.
+        _, *parts = module.modules()
+        watch(*parts, *module.parameters())
+
     with (
-        torch.nn.modules.module.register_module_forward_pre_hook(
-            lambda module, _: watch(*module.modules(), *module.parameters())  # Fused layers call none.
-        ),
+        torch.nn.modules.module.register_module_forward_pre_hook(watch_parts),
         register_optimizer_step_pre_hook(lambda optimizer, *_: watch(optimizer, *optimizer.state)),
     ):
         for stage in stages:
