@@ -43,11 +43,10 @@ def fastest_product(dtype: torch.dtype) -> float:
     rates = []
     for rows, inputs, outputs in SHAPES:
         left, weight = torch.randn(rows, inputs).to(dtype), torch.randn(outputs, inputs).to(dtype)
-        forms: list[tuple[Any, tuple[Any, ...]]] = [
-            (torch.mm, (left, weight.T)),
-            (torch.mm, (left, weight.T.contiguous())),
-        ]
+        forms: list[tuple[Any, tuple[Any, ...]]] = [(torch.mm, (left, weight.T))]
         if dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported():
+            # Where bfloat16 is emulated, the other layout would take minutes.
+            forms.append((torch.mm, (left, weight.T.contiguous())))
             forms.append((torch.ops.mkldnn._linear_pointwise, (left, weight, None, "none", [], "")))
         for multiply, arguments in forms:
             until = time.perf_counter() + 0.3
