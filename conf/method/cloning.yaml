@@ -12,7 +12,7 @@ method:
   data: ${data}
   demonstrations: null  # [ours] episodes to clone; null: all that the data has, or one by the teacher per task
   private_weight: 1.0  # [ours] in the loss, of a private answer such as the selection in Deal or No Deal
-  cloning:
+  cloning:  # null skips it: the later stages start from the model or run that model.name gives
     learning_rate: 1.0e-4  # [stated] by Sotopia-RL
     steps: 500  # [stated] by Sotopia-RL; null uses epochs
     epochs: 1  # [ours]

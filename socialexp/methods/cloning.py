@@ -3,6 +3,7 @@
 from socialexp.dialogue.actions import write_action
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.prompts import agent_messages
+from socialexp.errors import UserError
 from socialexp.methods.dialogue_stages import Demonstrations, Dialogues, is_sound
 from socialexp.methods.method import Method, Training
 from socialexp.models.chat import ChatModel
@@ -47,15 +48,23 @@ class BehaviourCloning(Method):
     """How many episodes to clone. None takes all of the data's own, or one teacher episode per task."""
     private_weight: Positive = 1.0
     """The loss weight of a private answer, such as a selection, whose few tokens decide the score."""
-    cloning: CloningSettings
+    cloning: CloningSettings | None
+    """None clones nothing, so that a method's later stages start from the model as it is given."""
 
     def train(self, model: ChatModel, seed: int) -> Training:
+        if not self.cloning:
+            raise UserError(
+                f"With method.cloning=null, method={self.name} trains nothing. "
+                "Choose a method that goes on after cloning, or method=none."
+            )
         clone = self.clone(model, seed)
         return Training(start=clone, trained=clone)
 
     def clone(self, model: ChatModel, seed: int) -> LocalModel:
-        """Return the model whose weights the cloning stage will make."""
+        """Return the model whose weights the cloning stage will make, or `model` if there is none."""
         base = self.trainable(model)
+        if not self.cloning:
+            return base
         demonstrations = Demonstrations.of(self.data, seed, self.demonstrations)
         examples = DemonstratedTurns(demonstrations=demonstrations, private_weight=self.private_weight)
         return cloned(base, examples, self.cloning, seed)

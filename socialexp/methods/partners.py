@@ -19,6 +19,7 @@ from socialexp.models.chat import ChatModel
 from socialexp.models.roles import SelfPlay
 from socialexp.pipeline.component import parts
 from socialexp.pipeline.stages import Stage, in_order
+from socialexp.training.rl.validation import ValidationSettings
 
 T = TypeVar("T")
 
@@ -35,14 +36,24 @@ def with_clones(holder: T, method: Method, model: ChatModel, policy: DialoguePol
         other = _cloning(method, clone).train(model, seed if clone.seed is None else clone.seed).start
         return replace(clone, player=ModelPlayer(model=other, policy=policy))
 
-    return _each_clone(holder, seated)
+    return _each_clone(_without_idle_partner(holder), seated)
+
+
+def _without_idle_partner(holder: Any) -> Any:
+    """Drop the validation partner of a method that does not validate, so that nothing asks for its clone."""
+    data, validation = getattr(holder, "data", None), getattr(holder, "validation", None)
+    if isinstance(data, DialogueData) and isinstance(validation, ValidationSettings) and not validation.every:
+        return replace(holder, data=replace(data, validation_partner=None))
+    return holder
 
 
 def _cloning(method: Any, clone: Clone) -> Method:
     """Return the method with the clone's data, and with no partner that would need a clone in turn."""
-    if not isinstance(data := getattr(method, "data", None), DialogueData):
+    data, skips = getattr(method, "data", None), getattr(method, "cloning", True) is None
+    if skips or not isinstance(data, DialogueData):
+        cause = "method.cloning=null" if skips else f"method={method.name}"
         raise UserError(
-            f"{clone.role} is a clone of another seed or of other data, and method={method.name} clones no "
+            f"{clone.role} is a clone of another seed or of other data, and {cause} clones no "
             "dialogues. Train one with method=cloning, and name its run's folder."
         )
     try:

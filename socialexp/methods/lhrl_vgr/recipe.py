@@ -63,7 +63,8 @@ class LhrlVgr(RlMethod):
     planned_turns: Count
     """How many turns of those episodes get a plan and are cloned."""
     teacher_tokens: Count
-    cloning: CloningSettings
+    cloning: CloningSettings | None
+    """None starts from the model as it is given, which must already write plans."""
     episodes: Count | None = None
     """How many episodes the cloned model plays. None plays one per task and seat (per task in self-play)."""
     states: StateChoice
@@ -87,6 +88,8 @@ class LhrlVgr(RlMethod):
         return Training(start=clone, trained=self.reinforced(clone, objective, seed, validation))
 
     def _clone(self, base: LocalModel, seed: int) -> LocalModel:
+        if not self.cloning:
+            return base
         plans = Plans(
             demonstrations=Demonstrations.of(self.data, seed, self.demonstrations),
             teacher=self.data.teacher,

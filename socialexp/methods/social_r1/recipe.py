@@ -32,7 +32,6 @@ from socialexp.methods.social_r1.references import MixedAnswers, References, Wor
 from socialexp.methods.social_r1.rewards import QuestionSetup
 from socialexp.methods.social_r1.validation import QuestionValidation
 from socialexp.models.chat import ChatModel
-from socialexp.models.local.model import LocalModel
 from socialexp.models.messages import Reply
 from socialexp.pipeline.component import Count, Positive, Share, component
 from socialexp.questions.data import QuestionData
@@ -72,7 +71,8 @@ class SocialR1(RlMethod):
     temperature: Positive
     reference_tokens: Count
     warm_start: WarmStart
-    cloning: CloningSettings
+    cloning: CloningSettings | None
+    """The settings of the warm start. None skips it."""
     rl: bool = True
     """Whether to run RL. False stops after the warm start, if there is one."""
 
@@ -91,7 +91,7 @@ class SocialR1(RlMethod):
             raise UserError("method.group_size cannot be 1: RL compares the replies to a question.")
 
     def train(self, model: ChatModel, seed: int) -> Training:
-        start = self._warmed(self.trainable(model), seed) if self.warm_start.questions else model  # Step 1
+        start = self._warmed(model, seed)  # Step 1
         if not self.rl:
             return Training(start=start, trained=start)
         start = self.trainable(start)
@@ -116,7 +116,9 @@ class SocialR1(RlMethod):
         validation = QuestionValidation.of(self.validation, self.data, self.policy, start)  # Step 4
         return Training(start=start, trained=self.reinforced(start, objective, seed, validation))
 
-    def _warmed(self, model: LocalModel, seed: int) -> LocalModel:
+    def _warmed(self, model: ChatModel, seed: int) -> ChatModel:
+        if not (self.cloning and self.warm_start.questions):
+            return model
         references = References(
             questions=Sample(source=self.data.questions, limit=self.warm_start.questions),
             teacher=self.data.teacher,
@@ -127,4 +129,4 @@ class SocialR1(RlMethod):
         examples = kind(
             references=references, policy=self.policy, answer_with=how.answer_with, guess=how.guess
         )
-        return cloned(model, examples, self.cloning, seed)
+        return cloned(self.trainable(model), examples, self.cloning, seed)
