@@ -11,7 +11,7 @@ from socialexp.tasks.servers import plan_engines
 from socialexp.training.engine import peaks, sizing
 from socialexp.training.engine.stage import TrainingStage
 from socialexp.training.rl import memory
-from socialexp.training.rl.stage import Grpo
+from socialexp.training.rl.stage import PolicyStage
 
 RANK, SERVER = "each rank's GPU", "each of vLLM's GPUs"
 
@@ -63,7 +63,7 @@ def _loaded(stage: Stage) -> list[memory.LoadedModel]:
         return memory.frozen(stage.components())
     model, trainer, tokens = stage.model, runtime.current().trainer, stage.settings.micro_batch_tokens
     shape, others = sizing.shape_of(model), []
-    if isinstance(stage, Grpo):
+    if isinstance(stage, PolicyStage):
         policy, *others = stage.loaded_models()
         peak = peaks.in_rl(policy.memory, shape, model, trainer, tokens)
     else:

@@ -26,7 +26,7 @@ from socialexp.pipeline.stages import Stage
 from socialexp.pipeline.usage import Calls
 from socialexp.pipeline.work import together
 from socialexp.questions.reviewers import SUPPORT, ModelReviewer
-from socialexp.training.rl.stage import Grpo
+from socialexp.training.rl.stage import PolicyStage
 
 PROMPT_TOKENS = 100
 """The approximate length in tokens of the prompt of a judge's test call."""
@@ -64,7 +64,7 @@ def plan_engines_of(roles: Iterable[Any]) -> None:
 
 def _uses(stage: Stage) -> list[Use]:
     uses = [Use(part) for part in stage.components() if isinstance(part, LocalModel)]
-    if isinstance(stage, Grpo):
+    if isinstance(stage, PolicyStage):
         uses.remove(Use(stage.model))  # Its weights before RL generate only if a role has them too.
         uses.append(Use(stage.model, live=True))
     return uses

@@ -12,7 +12,6 @@ from socialexp.models.local.model import LocalModel
 from socialexp.pipeline import runtime
 from socialexp.training.engine import sizing
 from socialexp.training.reward_model.stage import RewardModel
-from socialexp.training.rl.settings import GrpoSettings
 
 
 @dataclass(frozen=True)
@@ -25,10 +24,10 @@ class LoadedModel:
     memory: sizing.Memory
 
 
-def policy(model: LocalModel, settings: GrpoSettings) -> LoadedModel:
+def policy(model: LocalModel, reference: bool, staleness: int = 0) -> LoadedModel:
     """Return the policy with its optimizer, its reference copy and its caches, but with no activations."""
     shape, trainer = sizing.shape_of(model), runtime.current().trainer
-    memory = sizing.rl(shape, model, trainer, reference=bool(settings.kl), staleness=settings.staleness)
+    memory = sizing.rl(shape, model, trainer, reference=reference, staleness=staleness)
     return LoadedModel("the policy", model.device, memory)
 
 

@@ -1,9 +1,10 @@
 """The stage that runs reinforcement learning (GRPO) on any `Objective`."""
 
 import shutil
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from socialexp.errors import UserError
 from socialexp.pipeline import runtime
@@ -16,33 +17,65 @@ from socialexp.training.rl.past import PastPolicies, as_past
 from socialexp.training.rl.settings import GrpoSettings
 from socialexp.training.rl.validation import Scorings, Validation
 
+if TYPE_CHECKING:
+    from socialexp.training.engine.loop import TrainingLoop
+
 
 @component
-class Grpo(TrainingStage):
-    """GRPO from `model`, with a KL penalty towards it. The result is `model.with_weights(stage)`."""
+class PolicyStage(TrainingStage):
+    """A stage that improves the policy `model`, and can validate it meanwhile."""
 
     name = "rl"
 
-    objective: Objective
-    settings: GrpoSettings
     validation: Validation | None = None
 
     def check(self) -> None:
         """Check that the policy fits in memory beside the reward models and other local models of RL."""
-        if self.settings.staleness:
-            self._check_staleness()
         super().check()
         if not runtime.current().submitting:
             memory.check([*self.loaded_models(), *memory.servers(self.model)])
 
+    @abstractmethod
     def loaded_models(self) -> list[memory.LoadedModel]:
-        """Return all that this stage keeps on a device. It counts only what no micro-batch size can lower."""
+        """Return all that this stage keeps on a device, the policy first.
+
+        It counts only what no micro-batch size can lower.
+        """
+
+    def _beside_the_policy(self) -> list[Any]:
         others = list(self.components())
         others.remove(self.model)  # Only once: as a clone partner, the same model is loaded a second time.
+        return others
+
+    async def _train(self, trainer: "TrainingLoop[Any]", scorings: Scorings | None, folder: Path) -> None:
+        """Run the loop, and save the last policy, or under `keep_best` the best."""
+        from socialexp.training.engine import loop, weights
+
+        await loop.run(trainer, self.settings, folder)
+        result = weights.policy_folder(self.model, folder)
+        if not (scorings and scorings.validation.settings.keep_best):
+            weights.save(trainer.optimizer, self.model, result)
+        elif runtime.current().ranks.is_main:
+            shutil.copytree(scorings.best_folder, result, dirs_exist_ok=True)
+
+
+@component
+class Grpo(PolicyStage):
+    """GRPO from `model`, with a KL penalty towards it. The result is `model.with_weights(stage)`."""
+
+    objective: Objective
+    settings: GrpoSettings
+
+    def check(self) -> None:
+        if self.settings.staleness:
+            self._check_staleness()
+        super().check()
+
+    def loaded_models(self) -> list[memory.LoadedModel]:
         past = min(self.objective.past_checkpoints, self.settings.staleness + 1)
         return [
-            memory.policy(self.model, self.settings),
-            *memory.frozen(others, [as_past(self.model)] * past),
+            memory.policy(self.model, bool(self.settings.kl), self.settings.staleness),
+            *memory.frozen(self._beside_the_policy(), [as_past(self.model)] * past),
         ]
 
     def _check_staleness(self) -> None:
@@ -58,7 +91,7 @@ class Grpo(TrainingStage):
             )
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
-        from socialexp.training.engine import loop, weights
+        from socialexp.training.engine import weights
         from socialexp.training.rl.lookahead import LookaheadTrainer
         from socialexp.training.rl.sampling import Collector
         from socialexp.training.rl.trainer import GrpoTrainer
@@ -71,14 +104,9 @@ class Grpo(TrainingStage):
         collector = Collector(self.objective, states, self.settings, self.seed, past)
         scorings = Scorings(self.validation, folder, self.objective.is_control) if self.validation else None
         kind = LookaheadTrainer if self.settings.staleness else GrpoTrainer
-        result = weights.policy_folder(self.model, folder)
         with weights.trainable(self.model, self.settings, self.seed) as optimizer:
             trainer = kind(optimizer, self.model, collector, scorings)
-            await loop.run(trainer, self.settings, folder)
-            if not (scorings and scorings.validation.settings.keep_best):
-                weights.save(optimizer, self.model, result)
-            elif runtime.current().ranks.is_main:
-                shutil.copytree(scorings.best_folder, result, dirs_exist_ok=True)
+            await self._train(trainer, scorings, folder)
         figures = trainer.figures()
         return figures | {"on_policy": True, "notes": [*figures["notes"], *self.objective.notes()]}
 

@@ -47,28 +47,20 @@ class Reference:
                 parameter.data = data
 
 
-class GrpoTrainer(loop.TrainingLoop[Samples]):
-    """The training step of GRPO."""
+class PolicyTrainer(loop.TrainingLoop[loop.B]):
+    """A training step whose live policy can be sampled, and is validated when that is due."""
 
     def __init__(
-        self, optimizer: Optimizer, model: LocalModel, collector: Collector, scorings: Scorings | None = None
+        self, optimizer: Optimizer, total: int, model: LocalModel, scorings: Scorings | None
     ) -> None:
-        super().__init__(optimizer, collector.settings.steps)
-        self._model, self._collector, self._settings = model, collector, collector.settings
-        self._tokenizer = loading.load_tokenizer(model)
-        self._reference = Reference(optimizer) if self._settings.kl else None
+        super().__init__(optimizer, total)
+        self._model, self._tokenizer = model, loading.load_tokenizer(model)
+        self._reports_logprobs = False
         self._adapters: list[tuple[int, vllm_live.Version]] = []
         """The adapters that vLLM holds, each with the step that it samples for."""
         self._scorings = scorings
         self._rewards: list[float] = []
         """The rewards that this rank has seen since the last validation."""
-
-    async def prepare(self, step: int) -> Samples:
-        with self.optimizer.whole() as policy:
-            samples = await self._collector.samples(step, self._sampler(policy, step))
-            self._score_reference(samples, policy)
-        self._rewards += samples.observations.get("reward", ())
-        return samples
 
     def _sampler(self, policy: Any, step: int) -> Sampler:
         """Return a sampler over these weights. It is new each step: an update outdates the KV cache."""
@@ -78,21 +70,11 @@ class GrpoTrainer(loop.TrainingLoop[Samples]):
                 self._adapters.append((step, served))
             return trial.watched(self._model, served, live=True)
         decoder = loading.decoder(self._model, policy, self._tokenizer)
-        decoder.reports_logprobs = self._settings.staleness > 0 and self._collector.objective.samples_once
+        decoder.reports_logprobs = self._reports_logprobs
         return trial.watched(self._model, decoder, live=True)
 
-    @torch.no_grad()
-    def _score_reference(self, samples: Samples, policy: Any) -> None:
-        if self._reference and samples.passes:
-            with packed_attention(policy), self._reference.in_place_of(policy):
-                for each in samples.passes:
-                    each.reference = each.log_probs(policy)
-
     async def review(self, step: int, guard: loop.Guard) -> None:
-        """Keep or validate the live weights if that is due, and retire the adapters of the steps so far."""
-        if (past := self._collector.past) and step in past.saved_at:
-            weights.save(self.optimizer, self._model, past.folder(step))
-            runtime.current().ranks.barrier()
+        """Validate the live weights if that is due, and retire the adapters of the steps so far."""
         if self._scorings and self._scorings.due(step, self.total):
             with trial.occasion("validation", len(self._scorings.validation.steps(self.total))):
                 async with guard():
@@ -105,6 +87,39 @@ class GrpoTrainer(loop.TrainingLoop[Samples]):
         for _, adapter in (entry for entry in self._adapters if entry[0] <= step):
             adapter.retire()
         self._adapters = [entry for entry in self._adapters if entry[0] > step]
+
+
+class GrpoTrainer(PolicyTrainer[Samples]):
+    """The training step of GRPO."""
+
+    def __init__(
+        self, optimizer: Optimizer, model: LocalModel, collector: Collector, scorings: Scorings | None = None
+    ) -> None:
+        super().__init__(optimizer, collector.settings.steps, model, scorings)
+        self._collector, self._settings = collector, collector.settings
+        self._reports_logprobs = self._settings.staleness > 0 and collector.objective.samples_once
+        self._reference = Reference(optimizer) if self._settings.kl else None
+
+    async def prepare(self, step: int) -> Samples:
+        with self.optimizer.whole() as policy:
+            samples = await self._collector.samples(step, self._sampler(policy, step))
+            self._score_reference(samples, policy)
+        self._rewards += samples.observations.get("reward", ())
+        return samples
+
+    @torch.no_grad()
+    def _score_reference(self, samples: Samples, policy: Any) -> None:
+        if self._reference and samples.passes:
+            with packed_attention(policy), self._reference.in_place_of(policy):
+                for each in samples.passes:
+                    each.reference = each.log_probs(policy)
+
+    async def review(self, step: int, guard: loop.Guard) -> None:
+        """Keep the live weights as a past partner, and validate them, if that is due."""
+        if (past := self._collector.past) and step in past.saved_at:
+            weights.save(self.optimizer, self._model, past.folder(step))
+            runtime.current().ranks.barrier()
+        await super().review(step, guard)
 
     def learn(self, batch: Samples, rate: float) -> Mapping[str, float]:
         ranks = runtime.current().ranks
