@@ -18,5 +18,6 @@ def test_the_page_draws_them_as_text_until_the_report_takes_over(tmp_path):
     live.log("rl", 1, {"reward/<b>": 0.5, "entropy": 2.0})
     page = (tmp_path / "curves.html").read_text(encoding="utf-8")
     assert (page.count("<polyline"), "reward/&lt;b&gt;" in page, "<b>" in page) == (2, True, False)
+    assert ('http-equiv="refresh"' in page, "<script" in page) == (True, False)
     live.finish()
     assert not (tmp_path / "curves.html").exists()
