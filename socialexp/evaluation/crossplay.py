@@ -17,18 +17,17 @@ from socialexp.dialogue.parties import ModelPlayer, Seating
 from socialexp.dialogue.rules import most_requests
 from socialexp.dialogue.sizes import agent_prompt_tokens, judge_prompt_tokens, turn_tokens
 from socialexp.errors import UserError
-from socialexp.evaluation.dialogue import DialogueBenchmark, Match, episode_metrics
+from socialexp.evaluation.dialogue import DialogueBenchmark, Match, episode_metrics, episodes_at_once
 from socialexp.evaluation.scales import Scales
 from socialexp.evaluation.statistics import Estimate, pooled
 from socialexp.io.files import stream_jsonl, write_jsonl
 from socialexp.io.hashing import derive_seed, digest
-from socialexp.models.local.model import LocalModel
 from socialexp.models.roles import SelfPlay
 from socialexp.pipeline import runtime
 from socialexp.pipeline.component import component
 from socialexp.pipeline.stages import Stage, describe
 from socialexp.pipeline.usage import Calls
-from socialexp.pipeline.work import AT_ONCE, each
+from socialexp.pipeline.work import each
 
 Row = dict[str, Any]
 
@@ -91,12 +90,9 @@ class Pairing(Stage):
                 "metrics": [episode_metrics(episode, (seat,)) if seat in scored else {} for seat in (0, 1)],
             }
 
-        # With no API to wait for, episodes beyond one batch each would push each other out of the KV caches.
         models = [player.model for player in self.players]
-        sizes = [model.batch_size for model in models if isinstance(model, LocalModel) and model.decodes_here]
-        at_once = min(sizes) if sizes and not self.calls() else AT_ONCE
         games = [(match, opener) for match in self.benchmark.matches() for opener in (0, 1)]
-        rows = await each("Playing and judging", games, play, at_once)
+        rows = await each("Playing and judging", games, play, episodes_at_once(self, models))
         if all(row["error"] for row in rows):
             raise UserError(
                 f"None of the {len(rows)} episodes of {models[0].label()} and {models[1].label()} could be "

@@ -180,11 +180,7 @@ class DialogueEvaluation(Stage):
             kept = {key: value for key, value in row.items() if key not in ("task", "scores")}
             return kept | {"turns": len(row["turns"]), "place": place}
 
-        # With no API to wait for, episodes beyond one batch would only push each other out of the KV cache.
-        at_once = AT_ONCE
-        if isinstance(self.model, LocalModel) and self.model.decodes_here and not self.calls():
-            at_once = self.model.batch_size
-        episodes = await each("Playing and judging", matches, play, at_once)
+        episodes = await each("Playing and judging", matches, play, episodes_at_once(self, [self.model]))
         if runtime.current().ranks.is_main:
             self._collect(matches, [episode["place"] for episode in episodes], folder)
 
@@ -251,6 +247,15 @@ class DialogueEvaluation(Stage):
         own = self.model.label()
         other = own if self.benchmark.self_play else self.benchmark.partner.label()
         return [self.benchmark.judge.label(), *(own if seat in match.seats else other for seat in (0, 1))]
+
+
+def episodes_at_once(stage: Stage, models: Sequence[ChatModel]) -> int:
+    """Return how many episodes of these models the stage plays at a time.
+
+    With no API to wait for, episodes beyond one batch would only push each other out of the KV cache.
+    """
+    sizes = [model.batch_size for model in models if isinstance(model, LocalModel) and model.decodes_here]
+    return min(sizes) if sizes and not stage.calls() else AT_ONCE
 
 
 def _row(match: Match, episode: Episode, rules: EndRules) -> dict[str, Any]:

@@ -13,16 +13,16 @@ import torch
 from peft.tuners import lora
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
+from transformers import CONFIG_MAPPING, MODEL_MAPPING
 from transformers.modeling_outputs import BaseModelOutputWithPast
-from transformers.models.llama.modeling_llama import LlamaModel
-from transformers.models.qwen2.modeling_qwen2 import Qwen2Model
-from transformers.models.qwen3.modeling_qwen3 import Qwen3Model
 
 from socialexp.models.local import compact
 from socialexp.models.local.kernels import products, rms_norm, rotated
+from socialexp.models.local.support import PLAIN
 from socialexp.pipeline import runtime
 
 Forward = Callable[..., Any]
+_PLAIN_BODIES = {MODEL_MAPPING[CONFIG_MAPPING[name]] for name in PLAIN}
 
 
 class Row(Protocol):
@@ -69,7 +69,7 @@ def _forwards(module: Any, linears: Callable[..., "_Linears"]) -> Iterator[tuple
 
 def _is_plain(body: Any) -> bool:
     """Return whether this is a stack of the layers that `_Layer` computes, none exchanged or hooked."""
-    if type(body) not in (LlamaModel, Qwen2Model, Qwen3Model) or body.config.hidden_act != "silu":
+    if type(body) not in _PLAIN_BODIES or body.config.hidden_act != "silu":
         return False
     for name, part in (*body.layers.named_modules(), ("norm", body.norm)):
         if part._forward_hooks or part._forward_pre_hooks or "forward" in vars(part):

@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from socialexp.models.local.support import Heads
+
 PAGE = 16
 """The page size of the KV cache, in tokens: the unit in which it is allocated and copied."""
 HEADROOM = 1.125
@@ -33,14 +35,11 @@ class Layout:
 
     def __init__(self, network: Any) -> None:
         config, embeddings = network.config.get_text_config(), network.get_input_embeddings().weight
-        heads = config.num_attention_heads
-        self.layers = config.num_hidden_layers
-        self.kv_heads = getattr(config, "num_key_value_heads", None) or heads
-        self.group = heads // self.kv_heads
-        self.head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
-        self.width = heads * self.head_size
+        heads = Heads.of(lambda key: getattr(config, key, None))
+        self.layers, self.kv_heads, self.head_size = config.num_hidden_layers, heads.keys, heads.size
+        self.group, self.width = heads.queries // heads.keys, heads.queries * heads.size
         self.dtype, self.device = embeddings.dtype, embeddings.device
-        self.token_bytes = self.layers * 2 * self.kv_heads * self.head_size * self.dtype.itemsize
+        self.token_bytes = heads.token_bytes(self.layers, self.dtype.itemsize)
         self.biases = torch.tensor([0, -torch.inf], dtype=self.dtype, device=self.device).unbind()
         """What an attention mask adds to the score of a visible key, and of a hidden one."""
 

@@ -17,7 +17,7 @@ from socialexp.models.local import devices
 from socialexp.models.local.devices import GIB
 from socialexp.models.local.engine import Vllm
 from socialexp.models.local.settings import BYTES, LocalSettings
-from socialexp.models.local.support import PLAIN
+from socialexp.models.local.support import PLAIN, Heads
 from socialexp.models.local.weights import ADAPTER_CONFIG
 from socialexp.pipeline import runtime
 
@@ -140,17 +140,15 @@ def _specs(stages: Sequence[Sequence[Use]]) -> dict[str, ServerSpec]:
 def _needed(model: LocalSettings, context: int) -> float:
     """Return a server's least bytes on each GPU. vLLM starts only if its cache holds one whole context."""
     config, gpus = model.config(), engine_of(model).gpus or 1
-    heads = config.get("num_attention_heads") or gpus
-    kv_heads = config.get("num_key_value_heads") or heads
+    heads = Heads.of(config.get) if config.get("num_attention_heads") else Heads(gpus, gpus, 0)
     # With fewer KV heads than GPUs, each head is copied to several.
-    if heads % gpus or max(kv_heads, gpus) % min(kv_heads, gpus):
+    if heads.queries % gpus or max(heads.keys, gpus) % min(heads.keys, gpus):
         raise UserError(
-            f"vLLM cannot divide the {heads} attention heads and {kv_heads} KV heads of {model.name} among "
-            f"{gpus} GPUs. Change engine.gpus."
+            f"vLLM cannot divide the {heads.queries} attention heads and {heads.keys} KV heads of "
+            f"{model.name} among {gpus} GPUs. Change engine.gpus."
         )
-    width = max(1, kv_heads // gpus) * (config.get("head_dim") or config.get("hidden_size", 0) // heads)
-    cache = 2 * width * BYTES[model.dtype] * _full_attention_layers(config) * context
-    return model.weight_bytes() / gpus + cache + WORKING_BYTES
+    cache = heads.token_bytes(_full_attention_layers(config), BYTES[model.dtype]) * context
+    return model.weight_bytes() / gpus + cache / min(heads.keys, gpus) + WORKING_BYTES
 
 
 def _full_attention_layers(config: dict[str, Any]) -> int:
