@@ -17,7 +17,8 @@ from socialexp.training.engine import peaks, sizing
 from socialexp.training.reward_model.scorer import Scorer
 from socialexp.training.rl import memory
 from tests.compose import build
-from tests.tiny import SHAPE
+from tests.gpu.memory import supervised_peaks
+from tests.tiny import SHAPE, save_tiny_model
 from tests.training.toys import local, stage_of, trained
 
 SHAPES = {
@@ -84,6 +85,21 @@ def test_a_shape_counts_the_stored_parameters(tiny_model, architecture):
     assert sizing.Shape.of(model.weights().config()).parameters == pytest.approx(
         model.parameters(), rel=0.015
     )
+
+
+def test_a_layer_that_is_not_fused_is_counted_with_what_it_keeps_besides(tmp_path):
+    """Mistral's layers are Llama's under another name."""
+
+    def added_by_a_layer(architecture):
+        found = []
+        for layers in (2, 3):
+            folder = tmp_path / f"{architecture}{layers}"
+            save_tiny_model(folder, architecture, num_hidden_layers=layers)
+            found.append(torch.tensor(supervised_peaks(local(folder, lora=False, dtype="bfloat16"))))
+        return found[1] - found[0]
+
+    calculated, measured = (added_by_a_layer("mistral") - added_by_a_layer("llama")).tolist()
+    assert calculated == pytest.approx(measured, rel=0.05) and measured > 0
 
 
 def test_a_model_that_runs_but_cannot_be_trained_here_is_refused(tiny_model, job, monkeypatch):

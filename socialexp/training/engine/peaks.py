@@ -55,9 +55,10 @@ def _layer_activations(shape: Shape, model: LocalModel, trainer: Trainer) -> flo
     width = BYTES[model.dtype]
     inner = width * (2 * shape.queries + 2 * shape.keys + 3 * shape.mlp)
     inputs = width * (2 * shape.hidden + shape.queries + shape.mlp)
-    if trainer.zero_stage != 3:  # The layers are fused.
+    fuses = trainer.zero_stage != 3  # The linear layers of any model, and all else of a plain one.
+    if fuses and shape.plain:
         return 2 * shape.hidden * width + inner + inputs
-    if model.lora and width < FP32:  # peft gives each adapter an fp32 input.
+    if not fuses and model.lora and width < FP32:  # peft gives each adapter an fp32 input.
         inputs = FP32 * sum(inputs for inputs, _ in adapted(shape, model))
     return 2 * shape.hidden * (FP32 + (0 if model.lora else width)) + inner + inputs
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from socialexp.models.local.model import LocalModel
 from socialexp.models.local.settings import BYTES
+from socialexp.models.local.support import PLAIN, Heads
 from socialexp.pipeline.ranks import Trainer
 
 FP32 = 4
@@ -31,22 +32,24 @@ class Shape:
     tied: bool
     others: int = 0
     """The number of parameters that these dimensions leave out, such as norms, biases and experts."""
+    plain: bool = False
+    """Whether its layers can be fused whole."""
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> Self | None:
         """Read the shape from a transformers config. Return None for a config of another kind."""
         if {"hidden_size", "intermediate_size", "num_attention_heads", "num_hidden_layers"} - set(config):
             return None
-        hidden, heads = config["hidden_size"], config["num_attention_heads"]
-        head = config.get("head_dim") or hidden // heads
+        heads = Heads.of(config.get)
         return cls(
             layers=config["num_hidden_layers"],
-            hidden=hidden,
+            hidden=config["hidden_size"],
             mlp=config["intermediate_size"],
-            queries=heads * head,
-            keys=config.get("num_key_value_heads", heads) * head,
+            queries=heads.queries * heads.size,
+            keys=heads.keys * heads.size,
             vocabulary=config["vocab_size"],
             tied=config.get("tie_word_embeddings", False),
+            plain=config.get("model_type") in PLAIN,
         )
 
     def linears(self) -> dict[str, tuple[int, int]]:
