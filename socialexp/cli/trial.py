@@ -1,7 +1,6 @@
 """What a command with `task=trial` does around its jobs: agree on the terms, and add up the forecasts."""
 
 import random
-import shutil
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
@@ -19,8 +18,10 @@ from socialexp.models.chat import ChatModel
 from socialexp.pipeline.progress import console
 from socialexp.pipeline.spending.ledger import Balance, balance_of, in_dollars
 from socialexp.pipeline.stages import Stage
+from socialexp.stored.configs import read_run_config
 from socialexp.tasks import outputs
 from socialexp.tasks.execute import Exit, runtime_of
+from socialexp.tasks.job import Job
 from socialexp.tasks.trial.forecast import FORECAST, Forecast, StageForecast, duration
 from socialexp.tasks.trial.task import TERMS, Terms, TrialRun, TrialSettings, workspace
 
@@ -32,19 +33,19 @@ def run_trial(command: Command, started: float, launch_jobs: Callable[[], Exit])
     if not leads():
         return command.run(launch_jobs)
     outputs.refuse_foreign(folder, [FORECAST])
-    with closing(lock := Lock(folder / ".trial.lock")):
+    for job in command.jobs:
+        _refuse_anothers_folder(job)
+    with closing(lock := Lock(folder / ".trial.lock")), ExitStack() as held:
         if not lock.acquire(seconds=0):
             raise UserError(f"Another trial is running in {folder}. Wait for it, or set another run_dir.")
         (folder / FORECAST).unlink(missing_ok=True)
-        _clear(command)  # A trial that was killed leaves its stages behind.
+        for cache_dir in {settings.cache_dir for settings in command.settings}:
+            held.enter_context(workspace(cache_dir, folder))
         before = _spent(folder)
         write_json(folder / TERMS, asdict(_terms(command, before)))
         checked = time.monotonic()
-        with ExitStack() as ending:
-            if not command.allocation:  # Submitted jobs go on after Ctrl-C, and need their files.
-                ending.callback(_clear, command)
-            status = command.run(launch_jobs)
-        _clear(command)
+        status = command.run(launch_jobs)
+        (folder / TERMS).unlink()  # Not after Ctrl-C, since submitted jobs go on.
         if status == Exit.DONE:
             forecast = Forecast.of_jobs([Forecast.read(Path(job.run_dir)) for job in command.jobs])
             # All the time outside the stages recurs in the real run, unless it was spent in a queue.
@@ -60,6 +61,13 @@ def run_trial(command: Command, started: float, launch_jobs: Callable[[], Exit])
                 f"Written to {folder / FORECAST}"
             )
         return status
+
+
+def _refuse_anothers_folder(job: Job) -> None:
+    """A run that has stopped is known by its job.json and config.yaml, which a trial would replace."""
+    path, ours = Path(job.run_dir) / outputs.CONFIG, job.config["task"]["_target_"]
+    if path.exists() and read_run_config(path).get("task", {}).get("_target_") != ours:
+        raise UserError(f"{job.run_dir} holds a job that is no trial. Give the trial another run_dir.")
 
 
 def _terms(command: Command, spent: float) -> Terms:
@@ -91,9 +99,3 @@ def _settings(command: Command) -> TrialSettings:
 
 def _spent(folder: Path) -> float:
     return (balance_of(folder) or Balance()).spent
-
-
-def _clear(command: Command) -> None:
-    (command.folder / TERMS).unlink(missing_ok=True)
-    for cache_dir in {settings.cache_dir for settings in command.settings}:
-        shutil.rmtree(workspace(cache_dir, command.folder), ignore_errors=True)

@@ -1,7 +1,8 @@
 """One job's trial: each pending stage is built in part, in a folder that only this trial uses."""
 
+import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from pathlib import Path
@@ -11,11 +12,13 @@ from typing import Any, ClassVar
 from socialexp.errors import OverBudget, UserError
 from socialexp.io.files import load_json, write_json
 from socialexp.io.hashing import digest
+from socialexp.io.locks import Lock, is_locked
 from socialexp.models.api.model import ApiModel
 from socialexp.models.api.retirement import retirement
 from socialexp.models.local.model import LocalModel
 from socialexp.pipeline import deferral, runtime, store
 from socialexp.pipeline.component import NonNegative, Share, component
+from socialexp.pipeline.inventory import IN_USE
 from socialexp.pipeline.stages import Stage, in_order
 from socialexp.pipeline.trial import TALLIES, Cost, Limits, Trial
 from socialexp.tasks.plan import Preview
@@ -50,9 +53,26 @@ class Terms:
     offset: float
 
 
-def workspace(cache_dir: Path, command_dir: Path) -> Path:
-    """Return the folder of a trial's stages. It is on the real stages' disk, which all nodes share."""
-    return cache_dir.resolve() / f".trial-{digest(str(command_dir.resolve()))[:16]}"
+@contextmanager
+def workspace(cache_dir: Path, command_dir: Path) -> Iterator[Path]:
+    """Hold the folder of a trial's stages. It is on the real stages' disk, which all nodes share.
+
+    The command and each of its ranks hold it. Whoever comes or leaves removes all that nobody holds.
+    """
+    folder = cache_dir.resolve() / f".trial-{digest(str(command_dir.resolve()))[:16]}"
+    _remove_abandoned(folder.parent)
+    try:
+        with Lock(folder / IN_USE, shared=True):
+            yield folder
+    finally:
+        _remove_abandoned(folder.parent)
+
+
+def _remove_abandoned(cache_dir: Path) -> None:
+    for folder in cache_dir.glob(".trial-*"):
+        with suppress(OSError):  # It may be another user's.
+            if not is_locked(folder / IN_USE):
+                shutil.rmtree(folder)
 
 
 @component
@@ -75,8 +95,8 @@ class TrialRun(Preview):
         ours = job.total_budget is None or terms.total_budget <= job.total_budget
         job.total_budget = terms.total_budget if ours else job.total_budget
         try:
-            trials = _Trials(limits, workspace(job.cache_dir, command_dir))
-            forecast = trials.forecast(self.subject.stages, self.subject.pending())
+            with workspace(job.cache_dir, command_dir) as folder:
+                forecast = _Trials(limits, folder).forecast(self.subject.stages, self.subject.pending())
         except OverBudget:
             if not ours or job.budget is not None:
                 raise
