@@ -21,12 +21,13 @@ from socialexp.dialogue.tasks import TaskSet
 from socialexp.errors import Unreadable, UserError
 from socialexp.io.files import load_jsonl, write_jsonl
 from socialexp.io.hashing import derive_seed
+from socialexp.methods.reward import unless_failed
 from socialexp.models.messages import Reply
 from socialexp.pipeline import failures, runtime
 from socialexp.pipeline.component import Count, component
 from socialexp.pipeline.stages import Stage
 from socialexp.pipeline.usage import Calls
-from socialexp.pipeline.work import each
+from socialexp.pipeline.work import each, together
 from socialexp.questions.data import QuestionData
 
 T = TypeVar("T")
@@ -83,6 +84,13 @@ def sampled_turn(dialogue: Dialogue, reply: Reply, read: Callable[[Reply, int], 
 def is_invalid(dialogue: Dialogue, turn: Turn) -> bool:
     after = attempt(dialogue, turn)
     return bool(after.rejected or after.turns[-1].invalid)
+
+
+async def distinct_turns(speaker: Player, state: Dialogue, count: int, seed: int) -> list[Turn]:
+    """Sample `count` next turns and return the distinct valid ones. RL ranks the others last by itself."""
+    seeds = (derive_seed(seed, "alternative", number) for number in range(count))
+    turns = await together(unless_failed(speaker.act(state, its_seed)) for its_seed in seeds)
+    return list(dict.fromkeys(turn for turn in turns if turn and not is_invalid(state, turn)))
 
 
 @component

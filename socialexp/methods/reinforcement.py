@@ -12,7 +12,7 @@ from socialexp.models.local.model import LocalModel
 from socialexp.pipeline.component import component
 from socialexp.pipeline.usage import Calls
 from socialexp.training.rl.objective import Experience, Objective, Sampler, Step
-from socialexp.training.rl.settings import GrpoSettings
+from socialexp.training.rl.settings import CriticSettings, GrpoSettings
 from socialexp.training.rl.stage import Grpo
 from socialexp.training.rl.validation import Validation, ValidationSettings
 
@@ -29,14 +29,26 @@ class RlMethod(Method):
     """Whether to deal each group's rewards out at random, as a control that should learn nothing."""
 
     def reinforced(
-        self, model: LocalModel, objective: Objective, seed: int, validation: Validation | None = None
+        self,
+        model: LocalModel,
+        objective: Objective,
+        seed: int,
+        validation: Validation | None = None,
+        critic: CriticSettings | None = None,
     ) -> LocalModel:
         """Return the model with the weights that RL on `objective` will produce."""
         if self.validation.every and not validation:
             raise UserError(f"method={self.name} has no validation. Set method.validation.every=null.")
         if self.shuffle_rewards:
             objective = Shuffled(objective=objective)
-        rl = Grpo(model=model, objective=objective, settings=self.grpo, validation=validation, seed=seed)
+        rl = Grpo(
+            model=model,
+            objective=objective,
+            settings=self.grpo,
+            validation=validation,
+            critic=critic,
+            seed=seed,
+        )
         return model.with_weights(rl)
 
 

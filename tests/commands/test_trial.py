@@ -214,8 +214,9 @@ def test_the_other_methods_run_on_repeated_results(tried, model, overrides):
 
 
 @pytest.mark.cluster
-def test_two_ranks_try_a_pool_and_a_panel(server, tmp_path):
-    pool = (*DIALOGUE.split(), "method=episode_grpo", f"model.name='{FIXTURES / 'turns'}'", "judge=api")
+@pytest.mark.parametrize("method", ["episode_grpo", "turn_ppo"])
+def test_two_ranks_try_a_pool_and_a_panel(server, tmp_path, method):
+    pool = (*DIALOGUE.split(), f"method={method}", f"model.name='{FIXTURES / 'turns'}'", "judge=api")
     pool += ("train_partner=pool", "partner=panel", "method.grpo.steps=9", "method.cloning.steps=9")
     pool += ("method.validation.every=3", "method.validation.size=30", "benchmark.limit=30")
     cli(tmp_path, *pool, *LEAST, "task=trial", "trainer.processes=2", "run_dir=trial")

@@ -25,6 +25,7 @@ RUNS = {
     "savoir": ("qwen2.5-0.5b", "TURNS", f"{CREDIT} {BY_GRADIENTS} method.credit.rollouts=1"),
     "sotopia_rl": ("qwen2.5-0.5b", "TURNS", f"{CREDIT} train_judge=rules"),
     "episode_grpo": ("qwen2.5-0.5b", "TURNS", f"{DIALOGUE} train_partner=clone"),
+    "turn_ppo": ("qwen2.5-0.5b", "TURNS", f"{DIALOGUE} train_partner=clone"),
     "lhrl_vgr": ("qwen2.5-0.5b", "PLANS", f"{DIALOGUE} method.planned_turns=2 method.episodes=2"),
     "social_r1": (
         "qwen3-0.6b",

@@ -4,6 +4,7 @@ import asyncio
 import math
 import random
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from safetensors.torch import load_file
@@ -19,8 +20,8 @@ from socialexp.training.engine.settings import CloningSettings
 from socialexp.training.examples import Example, Examples, Preference, ScoredExample
 from socialexp.training.reward_model.settings import RewardModelSettings
 from socialexp.training.reward_model.stage import PairwiseRewardModel, RegressionRewardModel
-from socialexp.training.rl.objective import Experience, Group, Objective
-from socialexp.training.rl.settings import GrpoSettings
+from socialexp.training.rl.objective import AWAITS_CRITIC, Experience, Group, Objective, Trajectory
+from socialexp.training.rl.settings import CRITIC, CriticSettings, GrpoSettings
 from socialexp.training.rl.stage import Grpo
 from socialexp.training.sft.stage import Cloning
 
@@ -88,6 +89,24 @@ class NotANumber(EvenTokens):
         return Experience([group if step.index < 2 else Group(group.replies, [math.nan] * 4)])
 
 
+@component
+class TwoTurns(Objective):
+    """Episodes for a critic. Each earns 1 in an even task and 0.5 in an odd one, and the last task fails."""
+
+    count: int = 5
+
+    def states(self):
+        return list(range(self.count))
+
+    async def experience(self, state, sampler, step):
+        if state == self.count - 1:
+            raise Failure("the judge failed")
+        states = [[user(f"{WORDS[state]} {turn}")] for turn in ("opens", "and then closes")]
+        drawn = [(await sampler.sample(Request(one, 3, seed=step.seed), 1))[0] for one in states]
+        groups = [Group([reply], [AWAITS_CRITIC]) for reply in drawn]
+        return Experience(groups, trajectories=[Trajectory(states, drawn, 0.5 if state % 2 else 1.0)])
+
+
 def local(folder, lora=True, **options):
     return LocalModel(name=str(folder), lora=Lora(rank=3, alpha=6) if lora else None, device="cpu", **options)
 
@@ -98,6 +117,9 @@ def stage_of(kind, model, objective=None, **settings):
     if kind == "grpo":
         settings = GrpoSettings(**{"states_per_step": 2} | settings)
         return Grpo(model=model, objective=objective or EvenTokens(troubles=True), settings=settings, seed=0)
+    if kind == "ppo":
+        stage = stage_of("grpo", model, objective or TwoTurns(), **settings)
+        return replace(stage, critic=CriticSettings(minibatches=2))
     stage, items, options = {
         "cloning": (Cloning, replies, CloningSettings),
         "regression": (RegressionRewardModel, targets, RewardModelSettings),
@@ -119,8 +141,9 @@ def plain_log_probs(network, start, reply):
 
 def saved_weights(folder):
     """All tensors in a finished stage's folder."""
-    (file,) = folder.glob("*/*.safetensors")
-    return load_file(file)
+    critics = set(folder.glob(f"{CRITIC}/*.safetensors"))
+    (file,) = set(folder.glob("*/*.safetensors")) - critics
+    return load_file(file) | {f"{CRITIC}/{k}": v for critic in critics for k, v in load_file(critic).items()}
 
 
 def stop_after(step):

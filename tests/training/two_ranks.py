@@ -66,7 +66,7 @@ class Case:
                 "grpo", model.with_weights(stage_of("cloning", model, steps=1)), objective, steps=2
             )
         # Five steps of two states meet the failed state and the failed group twice each.
-        steps = 5 if self.kind == "grpo" else 3
+        steps = 5 if self.kind in ("grpo", "ppo") else 3
         ahead = {"staleness": self.staleness, "refills": 1} if self.staleness else {}
         return stage_of(self.kind, model, steps=steps, max_grad_norm=0.5, weight_decay=0.1, **ahead)
 
@@ -81,6 +81,8 @@ CASES = [
     Case("grpo", 0, staleness=2, stop="take_up"),
     Case("grpo", 2, staleness=1, checkpointing=True, stop="resume"),
     Case("grpo", 2, staleness=1, lora=False, offload=True, stop="leave"),
+    Case("ppo", 2, lora=False, staleness=1, stop="resume"),
+    Case("ppo", 3, checkpointing=True, stop="take_up"),
     Case("cloning", 2),
     Case("cloning", 2, lora=False, offload=True, stop="resume"),
     Case("cloning", 3, architecture="llama", stop="resume"),

@@ -36,6 +36,7 @@ METHODS = {
         "episodes credit rl evaluation",
     ),
     "episode_grpo": ("turns", f"{EPISODES} method.grpo.steps=4 method.grpo.staleness=1", "rl evaluation"),
+    "turn_ppo": ("turns", f"{DIALOGUE} method=turn_ppo train_partner=clone", "rl evaluation"),
     "lhrl_vgr": ("plans", PLANS.replace("model.lora=null", ""), "episodes rl evaluation"),
     "social_r1": ("reasoning", REASONING, "rl evaluation"),
 }

@@ -9,13 +9,11 @@ from dataclasses import replace
 from statistics import fmean
 
 from socialexp.dialogue.episodes import take_turn
-from socialexp.dialogue.parties import Player
 from socialexp.dialogue.rules import question_at
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.io.hashing import derive_seed
 from socialexp.methods.credit.rule import Cast, UtteranceCredit
-from socialexp.methods.dialogue_stages import Side, is_invalid
-from socialexp.methods.reward import unless_failed
+from socialexp.methods.dialogue_stages import Side, distinct_turns
 from socialexp.methods.savoir.estimators import Coalition
 from socialexp.methods.savoir.game import CoalitionGame, spoken
 from socialexp.methods.savoir.rollouts import Rollouts
@@ -38,7 +36,9 @@ async def _at_turn(rollouts: Rollouts, turn: int, seed: int) -> list[UtteranceCr
     """
     rule, game, size = rollouts.rule, rollouts.game, len(rollouts.game.players)
     assert rollouts.cast.explorer
-    utterances = await sampled(rollouts.cast.explorer, game.dialogue.before(turn), rule.alternatives, seed)
+    utterances = await distinct_turns(
+        rollouts.cast.explorer, game.dialogue.before(turn), rule.alternatives, seed
+    )
     coalition = frozenset(range(size))
     if turn != game.closing:
         coalition = rule.estimator.joined(size, game.players.index(turn), seed)
@@ -55,13 +55,6 @@ async def _at_turn(rollouts: Rollouts, turn: int, seed: int) -> list[UtteranceCr
         UtteranceCredit(turn, {UTILITY: value}, alternative=said)
         for said, value in zip(utterances, values, strict=True)
     ]
-
-
-async def sampled(speaker: Player, state: Dialogue, count: int, seed: int) -> list[Turn]:
-    """Sample `count` utterances and return the distinct valid ones. RL ranks the others last by itself."""
-    seeds = (derive_seed(seed, "alternative", number) for number in range(count))
-    turns = await together(unless_failed(speaker.act(state, its_seed)) for its_seed in seeds)
-    return list(dict.fromkeys(turn for turn in turns if turn and not is_invalid(state, turn)))
 
 
 def against_the_rest(worths: Sequence[float]) -> list[float]:

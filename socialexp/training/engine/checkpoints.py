@@ -4,12 +4,13 @@ No scheduler or random state is saved: the learning rate, the data order and eve
 step.
 """
 
+import functools
 import os
 import shutil
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -21,8 +22,18 @@ from socialexp.pipeline import runtime
 from socialexp.training.engine.optimizers import MOMENTS, Optimizer
 
 RECORD = "checkpoint.json"
+MAIN = ""
+"""The name of the network that a stage trains. An auxiliary one lies in a subfolder of its own name."""
 FILE_BYTES = 2**30
 """The size of one checkpoint file in bytes, roughly. So much is held in memory while saving."""
+
+
+class Trained(Protocol):
+    """What a checkpoint needs of a network in training."""
+
+    optimizer: Optimizer
+
+    def idle(self, model: Any) -> Tensor: ...
 
 
 class Checkpoints:
@@ -39,7 +50,7 @@ class Checkpoints:
         return self._root / f"step-{step:08d}"
 
     def save(
-        self, optimizer: Optimizer, step: int, counts: Counter[str], more: Callable[[Path], None]
+        self, networks: Mapping[str, Trained], step: int, counts: Counter[str], more: Callable[[Path], None]
     ) -> None:
         """Save the training state as it is before `step`. The folder is written atomically.
 
@@ -52,17 +63,17 @@ class Checkpoints:
         if ranks.is_main:
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir(parents=True)
-        files = _write_tensors(optimizer, draft) if optimizer.updates else {}
+        saved = {name: _write_tensors(one.optimizer, draft / name) for name, one in networks.items()}
         if ranks.is_main:
             more(draft)
-            record = {"step": step, "updates": optimizer.updates, "counts": dict(counts), "files": files}
+            record = {"step": step, "counts": dict(counts), **saved.pop(MAIN), "auxiliary": saved}
             write_json(draft / RECORD, record)
             draft.rename(folder)
             for old in self._saved()[: -self._keep]:
                 shutil.rmtree(old.rename(draft))
         ranks.barrier()
 
-    def resume(self, optimizer: Optimizer, idle: Callable[[Any], Tensor]) -> tuple[int, Counter[str]]:
+    def resume(self, networks: Mapping[str, Trained]) -> tuple[int, Counter[str]]:
         """Restore the latest checkpoint, if there is one. Returns the next step and the counts so far."""
         saved = runtime.current().ranks.broadcast(self._saved())
         if not saved:
@@ -70,15 +81,17 @@ class Checkpoints:
         folder = saved[-1]
         record = load_json(folder / RECORD)
 
-        def read(name: str, kind: str) -> Tensor:
+        def read(network: str, files: Mapping[str, str], name: str, kind: str) -> Tensor:
             try:
-                with safe_open(folder / record["files"][name], "pt") as file:
+                with safe_open(folder / network / files[name], "pt") as file:
                     return file.get_tensor(f"{name}/{kind}")
             except (KeyError, OSError, SafetensorError) as error:
                 raise damaged(folder, error) from None
 
-        if record["updates"]:
-            optimizer.restore(read, record["updates"], idle)
+        for name, one in networks.items():
+            own = record if name == MAIN else record["auxiliary"][name]
+            if own["updates"]:
+                one.optimizer.restore(functools.partial(read, name, own["files"]), own["updates"], one.idle)
         return record["step"], Counter(record["counts"])
 
 
@@ -86,8 +99,8 @@ def damaged(folder: Path, error: Exception) -> UserError:
     return UserError(f"The checkpoint {folder} is damaged ({error}). Delete it and run the same command.")
 
 
-def _write_tensors(optimizer: Optimizer, folder: Path) -> dict[str, str]:
-    """Write the weights and optimizer moments, and return the file name for each parameter.
+def _write_tensors(optimizer: Optimizer, folder: Path) -> dict[str, Any]:
+    """Write the weights and optimizer moments, and return the count of updates and each parameter's file.
 
     Every rank takes part in gathering the tensors, and the main rank writes them.
     """
@@ -95,7 +108,9 @@ def _write_tensors(optimizer: Optimizer, folder: Path) -> dict[str, str]:
     files: dict[str, str] = {}
     held: dict[str, Tensor] = {}
     part = 0
-    for name in optimizer.trainable:
+    if is_main:
+        folder.mkdir(exist_ok=True)
+    for name in optimizer.trainable if optimizer.updates else ():
         files[name] = f"part-{part}.safetensors"
         for kind in ("weight", *MOMENTS):
             tensor = optimizer.tensor(name, kind)
@@ -109,4 +124,4 @@ def _write_tensors(optimizer: Optimizer, folder: Path) -> dict[str, str]:
                 file.flush()
                 os.fsync(file.fileno())
             held, part = {}, part + 1
-    return files
+    return {"updates": optimizer.updates, "files": files}

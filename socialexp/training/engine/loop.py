@@ -17,7 +17,7 @@ from socialexp.errors import Stopped, UserError
 from socialexp.io.hashing import derive_seed
 from socialexp.pipeline import failures, runtime, trial
 from socialexp.pipeline.progress import progress, say
-from socialexp.training.engine.checkpoints import Checkpoints
+from socialexp.training.engine.checkpoints import MAIN, Checkpoints
 from socialexp.training.engine.heads import log_probs
 from socialexp.training.engine.optimizers import Optimizer
 from socialexp.training.engine.packing import Tree
@@ -32,42 +32,15 @@ Guard = Callable[[], AbstractAsyncContextManager[None]]
 """Returns a block whose stop or error on any rank saves a checkpoint and ends training on all."""
 
 
-class TrainingLoop(ABC, Generic[B]):
-    """The part of the training loop that differs between kinds of training: a step's data and its update."""
+class Learner:
+    """A network in training, with its optimizer."""
 
-    def __init__(self, optimizer: Optimizer, total: int) -> None:
+    def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
-        self.total = total
-        self.counts: Counter[str] = Counter()
-        """Counters summed over the steps so far. They are the same on every rank, and are checkpointed."""
-
-    @abstractmethod
-    async def prepare(self, step: int) -> B:
-        """Return a step's data for this rank. It must change no state, as the step may be abandoned."""
-
-    @abstractmethod
-    def learn(self, batch: B, rate: float) -> Mapping[str, float]:
-        """Update the model, and return the step's metrics."""
 
     def idle(self, model: Any) -> Tensor:
         """Return the loss of a tiny dummy pass that runs the same modules as a real one."""
         return log_probs(model, [Tree([0], [[0]])], [1.0]).sum()
-
-    async def review(self, step: int, guard: Guard) -> None:
-        """Validate the model after `step` steps. Work that may stop on one rank goes inside `guard()`."""
-
-    async def blocking(self, work: Callable[[], T]) -> T:
-        """Run work that computes or waits for other ranks. A trainer with calls in flight uses a thread."""
-        return work()
-
-    def save(self, step: int, folder: Path) -> None:
-        """Add to the checkpoint before `step` what resuming needs besides the optimizer and the counts."""
-
-    def restore(self, step: int, folder: Path) -> None:
-        """Load what `save` wrote."""
-
-    async def aclose(self) -> None:
-        """End whatever is still under way, however training ended."""
 
     def update(self, passes: Sequence[Pass], rate: float) -> dict[str, float]:
         """Accumulate the gradients of all ranks' micro-batches, and take one optimizer step."""
@@ -90,17 +63,54 @@ class TrainingLoop(ABC, Generic[B]):
         return {"loss": loss, "grad_norm": norm}
 
 
+class TrainingLoop(Learner, ABC, Generic[B]):
+    """The part of the training loop that differs between kinds of training: a step's data and its update."""
+
+    def __init__(self, optimizer: Optimizer, total: int) -> None:
+        super().__init__(optimizer)
+        self.total = total
+        self.auxiliary: dict[str, Learner] = {}
+        """Further networks that `learn` updates, by name. They are checkpointed too."""
+        self.counts: Counter[str] = Counter()
+        """Counters summed over the steps so far. They are the same on every rank, and are checkpointed."""
+
+    @abstractmethod
+    async def prepare(self, step: int) -> B:
+        """Return a step's data for this rank. It must change no state, as the step may be abandoned."""
+
+    @abstractmethod
+    def learn(self, batch: B, rate: float) -> Mapping[str, float]:
+        """Update the model, and return the step's metrics."""
+
+    async def review(self, step: int, guard: Guard) -> None:
+        """Validate the model after `step` steps. Work that may stop on one rank goes inside `guard()`."""
+
+    async def blocking(self, work: Callable[[], T]) -> T:
+        """Run work that computes or waits for other ranks. A trainer with calls in flight uses a thread."""
+        return work()
+
+    def save(self, step: int, folder: Path) -> None:
+        """Add to the checkpoint before `step` what resuming needs besides the optimizer and the counts."""
+
+    def restore(self, step: int, folder: Path) -> None:
+        """Load what `save` wrote."""
+
+    async def aclose(self) -> None:
+        """End whatever is still under way, however training ended."""
+
+
 async def run(trainer: TrainingLoop[Any], settings: TrainingSettings, folder: Path) -> None:
     """Run the training loop to its last step, resuming from the latest checkpoint in `folder`, if any."""
     job, checkpoints = runtime.current(), Checkpoints(folder, settings.keep_checkpoints)
-    start, trainer.counts = checkpoints.resume(trainer.optimizer, trainer.idle)
+    learners = {MAIN: trainer, **trainer.auxiliary}
+    start, trainer.counts = checkpoints.resume(learners)
     if start:
         trainer.restore(start, checkpoints.folder(start))
         failures.counts().resumed = True
         say(f"{job.stage_name}: resuming after step {start} of {trainer.total}")
 
     def save(step: int) -> None:
-        checkpoints.save(trainer.optimizer, step, trainer.counts, functools.partial(trainer.save, step))
+        checkpoints.save(learners, step, trainer.counts, functools.partial(trainer.save, step))
 
     @asynccontextmanager
     async def guard(step: int) -> AsyncIterator[None]:

@@ -62,6 +62,21 @@ def advantages(rewards: Sequence[float | None], rule: AdvantageRule = DEFAULT_RU
     return [None if reward is None else next(found) for reward in rewards]
 
 
+def generalised_advantages(
+    values: Sequence[float], reward: float, gamma: float, gae_lambda: float
+) -> list[float]:
+    """Return GAE for a trajectory's turns, from the value before each. The last earns `reward`, the rest 0.
+
+    d_t = r_t + gamma V(s_t+1) - V(s_t),    A_t = sum over l of (gamma lambda)^l d_t+l
+    """
+    found, ahead, later = [], reward, 0.0
+    for value in reversed(values):
+        later = ahead - value + gamma * gae_lambda * later
+        found.append(later)
+        ahead = gamma * value
+    return found[::-1]
+
+
 def _checked(rule: AdvantageRule, rewards: list[float]) -> list[float]:
     given = rule.advantages(tuple(rewards))
     try:

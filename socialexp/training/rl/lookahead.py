@@ -27,6 +27,7 @@ from socialexp.models.messages import Reply, Request
 from socialexp.training.engine.checkpoints import damaged
 from socialexp.training.engine.optimizers import Optimizer
 from socialexp.training.engine.packing import packed_attention
+from socialexp.training.rl.critic import Critic
 from socialexp.training.rl.objective import Deliver
 from socialexp.training.rl.sampling import Collector, Samples
 from socialexp.training.rl.trainer import GrpoTrainer
@@ -65,9 +66,14 @@ class LookaheadTrainer(GrpoTrainer):
     """GRPO that draws steps ahead. It learns on a thread, which leaves the event loop free for them."""
 
     def __init__(
-        self, optimizer: Optimizer, model: LocalModel, collector: Collector, scorings: Scorings | None = None
+        self,
+        optimizer: Optimizer,
+        model: LocalModel,
+        collector: Collector,
+        scorings: Scorings | None = None,
+        critic: Critic | None = None,
     ) -> None:
-        super().__init__(optimizer, model, collector, scorings)
+        super().__init__(optimizer, model, collector, scorings, critic)
         self._staleness = collector.settings.staleness
         self._replicas = [Replica(optimizer) for _ in range(min(self._staleness + 1, self.total))]
         self._filled = 0

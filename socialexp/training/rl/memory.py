@@ -31,6 +31,12 @@ def policy(model: LocalModel, reference: bool, staleness: int = 0) -> LoadedMode
     return LoadedModel("the policy", model.device, memory)
 
 
+def critic(model: LocalModel) -> LoadedModel:
+    """Return a critic of the policy's size, with its optimizer."""
+    memory = sizing.supervised(sizing.shape_of(model), model, runtime.current().trainer)
+    return LoadedModel("the critic", model.device, memory)
+
+
 def frozen(components: Iterable[Any], past: Sequence[LocalModel] = ()) -> list[LoadedModel]:
     """Return the reward models and local chat models among these, and the checkpoints that are loaded.
 

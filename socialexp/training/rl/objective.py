@@ -1,12 +1,13 @@
 """The interface between a method and the GRPO learner: states in, groups of scored completions out."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
 from socialexp.models.chat import ChatModel
-from socialexp.models.messages import Reply, Request
+from socialexp.models.messages import Message, Reply, Request
 from socialexp.pipeline.component import component
 from socialexp.pipeline.usage import Calls
 from socialexp.training.rl.advantages import DEFAULT_RULE, AdvantageRule, advantages
@@ -62,6 +63,21 @@ class Group:
 
 
 @dataclass(frozen=True)
+class Trajectory:
+    """One seat's replies in an episode, whose advantages the stage's critic is to find."""
+
+    states: Sequence[Sequence[Message]]
+    """What the critic reads before each reply. It may hold what the policy does not see."""
+    replies: Sequence[Reply]
+    reward: float
+    """What the last reply earns. The others earn nothing."""
+
+
+AWAITS_CRITIC = math.nan
+"""In a `Group`, the advantage of a reply that is in a `Trajectory`. The critic replaces it."""
+
+
+@dataclass(frozen=True)
 class Experience:
     """The scored samples and the metrics that one state yields."""
 
@@ -70,6 +86,7 @@ class Experience:
     """Observations such as each sample's "reward/goal". The learner logs their means over the step."""
     episodes: int = 0
     """How many whole episodes were played for this state."""
+    trajectories: Sequence[Trajectory] = ()
 
 
 @component

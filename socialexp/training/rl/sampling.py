@@ -12,7 +12,7 @@ from socialexp.pipeline.work import together
 from socialexp.training.engine.loop import batch_at
 from socialexp.training.rl.live import Tallied
 from socialexp.training.rl.micro_batches import GroupPass, into_passes, token_count, usable
-from socialexp.training.rl.objective import Experience, Group, Objective, Sampler, Step
+from socialexp.training.rl.objective import Experience, Group, Objective, Sampler, Step, Trajectory
 from socialexp.training.rl.past import PastPolicies
 from socialexp.training.rl.settings import GrpoSettings
 
@@ -24,6 +24,8 @@ class Samples:
     passes: list[GroupPass]
     counts: dict[str, int]
     observations: dict[str, list[float]]
+    trajectories: dict[int, Sequence[Trajectory]]
+    """Those of each state, by its place in the step's batch."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,9 @@ class Collector:
             counts |= {"refills": len(drawn) - len(kept), "unfilled": len(places)}
         # Without a KL term, a group whose advantages are all zero only adds to the loss's token count.
         trained = groups if self.settings.kl else list(filter(_has_signal, groups))
-        return Samples(into_passes(trained, self.settings.micro_batch_tokens), counts, _observations(drawn))
+        passes = into_passes(trained, self.settings.micro_batch_tokens)
+        trajectories = {place: experience.trajectories for place, experience in kept.items() if experience}
+        return Samples(passes, counts, _observations(drawn), trajectories)
 
     def _batch(self, step: int, refill: int) -> tuple[list[Any], int]:
         """Return a state for each place, and their seed. Each round of refills has an order of its own."""

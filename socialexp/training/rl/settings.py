@@ -1,10 +1,10 @@
-"""The settings of GRPO."""
+"""The settings of GRPO, and of the critic that makes it PPO."""
 
 from typing import Literal
 
 from pydantic import NonNegativeInt
 
-from socialexp.pipeline.component import Count, NonNegative, Positive, component
+from socialexp.pipeline.component import Count, NonNegative, Positive, Share, component
 from socialexp.training.engine.settings import TrainingSettings
 from socialexp.training.rl.advantages import DEFAULT_RULE, AdvantageRule
 from socialexp.training.rl.loss import Clipped, Loss
@@ -35,3 +35,21 @@ class GrpoSettings(TrainingSettings):
     """How many steps old the weights are that draw a step's samples. So many steps are drawn ahead."""
     refills: NonNegativeInt = 0
     """How many times, at most, a state whose groups have no signal is replaced by another in one step."""
+
+
+CRITIC = "critic"
+"""The critic's folder, in a checkpoint and in the finished stage."""
+
+
+@component
+class CriticSettings:
+    """The settings of a critic. Its optimizer and its schedule are those of the policy."""
+
+    gamma: Share = 0.95
+    """The discount from one of a seat's turns to its next."""
+    gae_lambda: Share = 0.95
+    """At 1 an advantage rests on the episode's reward, and at 0 on the critic's value of the next state."""
+    rate: Positive = 2.0
+    """The critic's learning rate, as a multiple of the policy's."""
+    minibatches: Count = 1
+    """Into how many parts a step's states are divided. The critic makes one update on each."""

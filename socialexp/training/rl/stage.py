@@ -1,8 +1,10 @@
 """The stage that runs reinforcement learning (GRPO) on any `Objective`."""
 
+import functools
 import shutil
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +16,7 @@ from socialexp.training.engine.stage import TrainingStage
 from socialexp.training.rl import memory
 from socialexp.training.rl.objective import Objective
 from socialexp.training.rl.past import PastPolicies, as_past
-from socialexp.training.rl.settings import GrpoSettings
+from socialexp.training.rl.settings import CRITIC, CriticSettings, GrpoSettings
 from socialexp.training.rl.validation import Scorings, Validation
 
 if TYPE_CHECKING:
@@ -65,16 +67,24 @@ class Grpo(PolicyStage):
 
     objective: Objective
     settings: GrpoSettings
+    critic: CriticSettings | None = None
+    """With these settings, a critic gives the advantages of the objective's trajectories, as in PPO."""
 
     def check(self) -> None:
         if self.settings.staleness:
             self._check_staleness()
         super().check()
+        if self.critic and not self.model.support().classifies:
+            raise UserError(
+                f"A critic needs a score head, which transformers lacks for the architecture of "
+                f"{self.model.name}. Choose another model.name, or method=episode_grpo."
+            )
 
     def loaded_models(self) -> list[memory.LoadedModel]:
         past = min(self.objective.past_checkpoints, self.settings.staleness + 1)
         return [
             memory.policy(self.model, bool(self.settings.kl), self.settings.staleness),
+            *([memory.critic(self.model)] if self.critic else []),
             *memory.frozen(self._beside_the_policy(), [as_past(self.model)] * past),
         ]
 
@@ -92,6 +102,8 @@ class Grpo(PolicyStage):
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
         from socialexp.training.engine import weights
+        from socialexp.training.reward_model.scorer import new_network
+        from socialexp.training.rl.critic import Critic
         from socialexp.training.rl.lookahead import LookaheadTrainer
         from socialexp.training.rl.sampling import Collector
         from socialexp.training.rl.trainer import GrpoTrainer
@@ -104,9 +116,13 @@ class Grpo(PolicyStage):
         collector = Collector(self.objective, states, self.settings, self.seed, past)
         scorings = Scorings(self.validation, folder, self.objective.is_control) if self.validation else None
         kind = LookaheadTrainer if self.settings.staleness else GrpoTrainer
-        with weights.trainable(self.model, self.settings, self.seed) as optimizer:
-            trainer = kind(optimizer, self.model, collector, scorings)
+        trainable = functools.partial(weights.trainable, self.model, self.settings, self.seed)
+        with trainable() as optimizer, trainable(new_network) if self.critic else nullcontext() as second:
+            critic = Critic(second, self.model, self.critic, collector) if second and self.critic else None
+            trainer = kind(optimizer, self.model, collector, scorings, critic)
             await self._train(trainer, scorings, folder)
+            if critic:
+                critic.save(folder / CRITIC)
         figures = trainer.figures()
         return figures | {"on_policy": True, "notes": [*figures["notes"], *self.objective.notes()]}
 

@@ -18,9 +18,11 @@ from socialexp.training.engine import loop, weights
 from socialexp.training.engine.optimizers import Optimizer
 from socialexp.training.engine.packing import packed_attention
 from socialexp.training.rl import vllm_live
+from socialexp.training.rl.critic import Critic
 from socialexp.training.rl.micro_batches import GroupPass
 from socialexp.training.rl.objective import Sampler
 from socialexp.training.rl.sampling import Collector, Samples
+from socialexp.training.rl.settings import CRITIC
 from socialexp.training.rl.validation import Scorings
 
 
@@ -93,12 +95,20 @@ class GrpoTrainer(PolicyTrainer[Samples]):
     """The training step of GRPO."""
 
     def __init__(
-        self, optimizer: Optimizer, model: LocalModel, collector: Collector, scorings: Scorings | None = None
+        self,
+        optimizer: Optimizer,
+        model: LocalModel,
+        collector: Collector,
+        scorings: Scorings | None = None,
+        critic: Critic | None = None,
     ) -> None:
         super().__init__(optimizer, collector.settings.steps, model, scorings)
         self._collector, self._settings = collector, collector.settings
         self._reports_logprobs = self._settings.staleness > 0 and collector.objective.samples_once
         self._reference = Reference(optimizer) if self._settings.kl else None
+        self._critic = critic
+        if critic:
+            self.auxiliary[CRITIC] = critic
 
     async def prepare(self, step: int) -> Samples:
         with self.optimizer.whole() as policy:
@@ -123,6 +133,7 @@ class GrpoTrainer(PolicyTrainer[Samples]):
 
     def learn(self, batch: Samples, rate: float) -> Mapping[str, float]:
         ranks = runtime.current().ranks
+        metrics = self._critic.learn(batch, rate) if self._critic else {}
         everyones = ranks.gather((batch.counts, batch.observations))
         counts = {name: sum(theirs[name] for theirs, _ in everyones) for name in batch.counts}
         self.counts.update(counts)
@@ -130,7 +141,7 @@ class GrpoTrainer(PolicyTrainer[Samples]):
         for _, theirs in everyones:
             for name, values in theirs.items():
                 observations[name] += values
-        metrics = {name: statistics.fmean(values) for name, values in observations.items() if values}
+        metrics |= {name: statistics.fmean(values) for name, values in observations.items() if values}
         metrics["failed_states"] = counts["failed_states"]
         if counts["episodes_played"]:
             metrics["episodes"] = counts["episodes_played"]
