@@ -19,7 +19,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt torch
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,zero]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,tuning,zero]'
 	touch $@
 
 quickstart: install ## Train a small model with all of SAVOIR on the built-in game: no key, GPU or download
@@ -68,12 +68,12 @@ $(UV):
 test-oldest: $(UV) ## Test on Python 3.12, with each dependency at its floor
 	$(UV) venv --quiet --allow-existing --python $(OLDEST_PYTHON) $(ENVS)/oldest
 	sed -n '/^dependencies/,/^dev/p' pyproject.toml | grep -oE '[a-z][][a-z0-9-]*>=[0-9.]+' | sed 's/>=/==/' >$(ENVS)/floors.txt
-	$(UV) pip install --quiet --python $(ENVS)/oldest --requirement $(ENVS)/floors.txt 'pyarrow<22' --editable '.[dev,zero]'
+	$(UV) pip install --quiet --python $(ENVS)/oldest --requirement $(ENVS)/floors.txt 'pyarrow<22' --editable '.[dev,tuning,zero]'
 	PATH="$(ENVS)/oldest/bin:$$PATH" pytest $(TESTS)
 
 test-newest: $(UV) ## Test on Python 3.14, with the newest release of each dependency
 	$(UV) venv --quiet --allow-existing --python $(NEWEST_PYTHON) $(ENVS)/newest
-	$(UV) pip install --quiet --python $(ENVS)/newest --upgrade --editable '.[dev,zero]'
+	$(UV) pip install --quiet --python $(ENVS)/newest --upgrade --editable '.[dev,tuning,zero]'
 	PATH="$(ENVS)/newest/bin:$$PATH" pytest $(TESTS)
 
 rehearsal: install ## Run SAVOIR's ablation against a failing loopback judge; writes outputs/rehearsal.json

@@ -25,6 +25,7 @@ seed: 0
 run_dir: null  # null: a folder under outputs/ named after the command, so the same command finds it again
 cache_dir: ${oc.env:SOCIALEXP_CACHE,outputs/cache}  # holds finished stages and model replies, shared by all runs
 force: []  # stages to redo even if they are cached, along with every later stage: force=rl
+score_on: test  # or validation: score the trained model on data.validation, and leave the benchmark unplayed
 evaluate_before: false  # also evaluate the model as it was before RL
 total_budget: null  # the most dollars of API calls for the whole command, over all its jobs and restarts
 budget: null  # the most dollars for each job, each time it starts; the same command resumes it

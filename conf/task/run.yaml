@@ -6,5 +6,6 @@ benchmark: ${benchmark}
 cost: ${oc.select:cost.name,paper}
 seed: ${seed}
 force: ${force}
+score_on: ${score_on}
 evaluate_before: ${evaluate_before}
 measures: ${measures}

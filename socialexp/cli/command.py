@@ -8,10 +8,11 @@ from typing import Any
 
 from hydra.core.utils import env_override
 
+from socialexp.cli import tuning
 from socialexp.cli.allocation import Allocation
 from socialexp.cli.build import job_of
 from socialexp.cli.check import check_jobs, check_rows
-from socialexp.cli.compose import Composed, as_current, expand, resolving, submits, with_site_package
+from socialexp.cli.compose import Composed, as_current, expand, resolving, submits, tunes, with_site_package
 from socialexp.cli.layout import default_folder, place
 from socialexp.cli.unread import check_overrides
 from socialexp.cluster import slurm
@@ -63,6 +64,25 @@ class Command:
         return self.composed.is_sweep
 
     @property
+    def is_tuning(self) -> bool:
+        return tunes(self.composed.jobs[0].hydra)
+
+    @property
+    def folders(self) -> list[Path]:
+        """Its jobs' folders. A tuning's jobs are known only by the folders that they have written since."""
+        if not self.is_tuning:
+            return [Path(job.run_dir) for job in self.jobs]
+        written = filter(self._has_written, _job_folders(self.folder))
+        return sorted(written, key=lambda folder: load_json(folder / JOB)["number"])
+
+    def _has_written(self, folder: Path) -> bool:
+        return last_written(folder) not in (None, self.earlier.get(folder))
+
+    @property
+    def _sweep_outputs(self) -> list[str]:
+        return [*outputs.SWEEP, tuning.BEST] if self.is_tuning else [*outputs.SWEEP]
+
+    @property
     def is_plan(self) -> bool:
         return isinstance(self.tasks[0], DryRun)
 
@@ -87,7 +107,7 @@ class Command:
     def check(self) -> None:
         self._warn(self.warnings)
         if self.is_sweep:
-            outputs.refuse_foreign(self.folder, outputs.SWEEP)
+            outputs.refuse_foreign(self.folder, self._sweep_outputs)
         with env_override(self.environment):
             self._warn(check_jobs(self.jobs, self.allocation))
             self._warn(check_rows(self.jobs))
@@ -101,7 +121,10 @@ class Command:
         # A trial may share its folder with a run whose `force` is half done, and must leave that to resume.
         if leads() and not self.is_trial and any(forced := [job.config["force"] for job in self.jobs]):
             begin_forcing(self.folder, forced)
-        with outputs.writing(self.folder, outputs.SWEEP) if self.is_sweep and leads() else nullcontext():
+        writes = self.is_sweep and leads()
+        with outputs.writing(self.folder, self._sweep_outputs) if writes else nullcontext():
+            if self.is_tuning:
+                (self.folder / tuning.BEST).unlink(missing_ok=True)
             try:
                 with slurm.watched_by_squeue() if self.allocation else nullcontext():
                     launched = launch_jobs()
@@ -115,6 +138,8 @@ class Command:
             finally:
                 with env_override(self.environment):
                     concluded = self.conclude()
+            if self.is_tuning and launched == Exit.DONE:
+                tuning.name_best(self.folder, self.jobs, self.folders)
         return launched or concluded
 
     def _wait_for_slurm(self) -> None:
@@ -122,36 +147,36 @@ class Command:
 
         submitit stops waiting at a job that SLURM ended, though others go on and it may be requeued.
         """
-        if self.allocation and self._finished() < len(self.jobs):
+        if self.allocation and (self.is_tuning or self.finished() < len(self.jobs)):
             slurm.wait_for([path.name for path in self.folder.glob(".slurm/*")])
-            for folder in self.earlier:
+            for folder in self.folders:
                 finish(folder, "failed", f"SLURM ended it. Its log is under {self.folder / '.slurm'}.")
 
-    def _finished(self) -> int:
+    def finished(self) -> int:
         return sum(record["status"] == "done" for record in self.outcomes())
 
     def outcomes(self) -> list[dict[str, Any]]:
         """Return each job's job.json, if this command wrote it. A queued job's older one does not count."""
-        folders = (Path(job.run_dir) for job in self.jobs)
-        return [load_json(one / JOB) for one in folders if last_written(one) not in (None, self.earlier[one])]
+        return [load_json(folder / JOB) for folder in filter(self._has_written, self.folders)]
 
     def conclude(self) -> Exit:
         """Return the command's status, after writing a sweep's table and ending a completed `force`."""
         if not leads():
             return Exit.DONE
-        if (done := self._finished()) == len(self.jobs) and not self.is_trial:
+        done, planned = self.finished(), len(self.folders)
+        if done == planned and not self.is_trial:
             end_forcing(self.folder)
         if self.is_sweep:
             self._write_table()
         if balance := balance_of(self.folder):
             console.print(str(balance))
-        return self._unfinished(done) if self.is_sweep and done < len(self.jobs) else Exit.DONE
+        return self._unfinished(done, planned) if self.is_sweep and done < planned else Exit.DONE
 
-    def _unfinished(self, done: int) -> Exit:
+    def _unfinished(self, done: int, planned: int) -> Exit:
         """Say how a sweep goes on, and return its status. A failed job outweighs a spent budget."""
         outcomes, total = self.outcomes(), self.settings[0].total_budget
         stopped = sum(outcome.get(OVER_BUDGET, False) for outcome in outcomes)
-        said = f"{done} of {len(self.jobs)} jobs finished"
+        said = f"{done} of {planned} jobs finished"
         if stopped:
             said += f", and a budget stopped {stopped}"
         raised = f" with a total_budget above {total:g}" if used_up(self.folder, total) else ""
@@ -160,7 +185,7 @@ class Command:
         return Exit.OVER_BUDGET if stopped and not failed else Exit.FAILED
 
     def _write_table(self) -> None:
-        started = [folder for folder in self.earlier if (folder / JOB).exists()]
+        started = [folder for folder in self.folders if (folder / JOB).exists()]
         if all(isinstance(task, Rejudge) for task in self.tasks):
             started = [folder for folder in started if any(folder.rglob(RESULTS))]
         if started and all(isinstance(task, TrainAndEvaluate | Rejudge) for task in self.tasks):
@@ -171,10 +196,9 @@ class Command:
 
 def read_command(overrides: Sequence[str], multirun: bool = False) -> Command:
     """Compose and build every job, so that a wrong key or value stops the command before any runs."""
-    overrides = with_site_package(overrides)
-    composed = expand(overrides, multirun)
-    warnings = check_overrides(overrides, composed)
-    root, folders = place(composed, overrides)
+    composed = expand(with_site_package(overrides), multirun)
+    warnings = check_overrides(composed.overrides, composed)
+    root, folders = place(composed)
     jobs, first = [], composed.jobs[0]
     for number, (config, folder) in enumerate(zip(composed.jobs, folders, strict=True)):
         with as_current(config):
@@ -188,5 +212,12 @@ def read_command(overrides: Sequence[str], multirun: bool = False) -> Command:
     with as_current(first), resolving():
         environment = dict(first.hydra.job.env_set)
         allocation = Allocation.of(first.hydra.launcher) if submits(first.hydra) else None
+    if tunes(first.hydra):
+        tuning.check_tuning(jobs, first.hydra.sweeper, submitted=allocation is not None)
+        folders = _job_folders(root)
     earlier = {folder: last_written(folder) for folder in folders}
-    return Command(overrides, jobs, composed, root, environment, allocation, earlier, warnings)
+    return Command(composed.overrides, jobs, composed, root, environment, allocation, earlier, warnings)
+
+
+def _job_folders(root: Path) -> list[Path]:
+    return [path.parent for path in root.rglob(JOB)]

@@ -6,7 +6,7 @@ import os
 import pickle
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ import yaml
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import IntervalSweep, Override
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
@@ -130,24 +130,29 @@ def leaves(node: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
 class Composed:
     """The configs of one command line."""
 
+    overrides: list[str]
     jobs: list[DictConfig]
+    """If Optuna chooses the jobs as they run, these are only samples of its search space, to be checked."""
     is_sweep: bool
 
 
 def expand(overrides: Sequence[str], multirun: bool) -> Composed:
     """Compose each job's config, from the overrides that Hydra's sweeper will give it."""
     swept = [str(item.input_line) for item in parse(overrides) if item.is_sweep_override()]
-    opening = product(overrides)[0] if swept else list(overrides)
+    opening = _samples(overrides)[0] if swept else list(overrides)
     first = compose(opening)
     if not first.hydra.runtime.choices.get("method"):
         raise UserError(
             "This config chooses no method. A primary config of your own must build on socialexp's, with "
             "`defaults: [config, _self_]` and another name. To resume a run, repeat its command."
         )
-    is_sweep = multirun or first.hydra.mode == RunMode.MULTIRUN or submits(first.hydra)
+    tuning = tunes(first.hydra)
+    if tuning and "score_on" not in map(key_of, overrides):
+        return expand([*overrides, "score_on=validation"], multirun)
+    is_sweep = multirun or tuning or first.hydra.mode == RunMode.MULTIRUN or submits(first.hydra)
     if swept and not is_sweep:
         raise UserError(f"{swept[0]} lists several values. Add -m to sweep over them, or quote the value.")
-    jobs = product([*grid_of(first), *overrides]) if is_sweep else [opening]
+    jobs = (_samples if tuning else product)([*grid_of(first), *overrides]) if is_sweep else [opening]
     configs = [first] if jobs == [opening] else list(_compose_each(jobs, opening, first))
     # Hydra's sweeper reads one grid for the whole command.
     grid = grid_of(first, overrides)
@@ -160,7 +165,7 @@ def expand(overrides: Sequence[str], multirun: bool) -> Composed:
         )
     for node in {str(config.hydra.runtime.choices): config.hydra for config in configs}.values():
         _check_files(node)
-    return Composed(configs, is_sweep)
+    return Composed(list(overrides), configs, is_sweep)
 
 
 def _compose_each(jobs: Sequence[list[str]], opening: list[str], first: DictConfig) -> Iterator[DictConfig]:
@@ -206,18 +211,40 @@ def grid_of(config: DictConfig, overrides: Sequence[str] = ()) -> list[str]:
 
 def product(overrides: Sequence[str]) -> list[list[str]]:
     """Return each job's overrides, as Hydra's sweeper will."""
-    by_key = {item.get_key_element(): _values(item) for item in parse(overrides)}
-    chosen = ([f"{key}={value}" for value in values] for key, values in by_key.items())
-    return [list(job) for job in itertools.product(*chosen)]
+    return [list(job) for job in itertools.product(*_alternatives(overrides, values_of))]
 
 
-def _values(item: Override) -> list[str]:
+def _samples(overrides: Sequence[str]) -> list[list[str]]:
+    """Return the job that takes every first value, and each job that differs from it in one key."""
+    alternatives = _alternatives(overrides, _sampled_values)
+    first = [items[0] for items in alternatives]
+    changes = ((index, item) for index, items in enumerate(alternatives) for item in items[1:])
+    return [first, *([*first[:index], item, *first[index + 1 :]] for index, item in changes)]
+
+
+def _alternatives(overrides: Sequence[str], values: Callable[[Override], list[str]]) -> list[list[str]]:
+    by_key = {item.get_key_element(): values(item) for item in parse(overrides)}
+    return [[f"{key}={value}" for value in its] for key, its in by_key.items()]
+
+
+def _sampled_values(item: Override) -> list[str]:
+    """Return every choice, but only the ends of an interval or a range."""
+    if isinstance(sweep := item.value(), IntervalSweep):
+        return [str(sweep.start), str(sweep.end)]
+    values = values_of(item)
+    return [values[0], values[-1]] if item.is_range_sweep() and len(values) > 2 else values
+
+
+def values_of(item: Override) -> list[str]:
     if not item.is_sweep_override():
         return [item.get_value_element_as_str()]
     if item.is_hydra_override():
         raise UserError(f"Hydra cannot sweep over its own key {item.key_or_group}. Give it one value.")
     if not item.is_discrete_sweep():
-        raise UserError(f"{item.input_line} lists no values. Use a,b,c or range(start,stop,step).")
+        raise UserError(
+            f"{item.input_line} lists no values. Use a,b,c or range(start,stop,step), or tune with "
+            "hydra/sweeper=optuna."
+        )
     if not (values := list(item.sweep_string_iterator())):
         raise UserError(f"{item.input_line} matches no value, so there is no job to run.")
     return values
@@ -226,6 +253,11 @@ def _values(item: Override) -> list[str]:
 def submits(node: Any) -> bool:
     """Return whether this `hydra` node submits the jobs to SLURM instead of running them here."""
     return node.launcher._target_.endswith("SlurmLauncher")
+
+
+def tunes(node: Any) -> bool:
+    """Return whether this `hydra` node lets Optuna choose the jobs."""
+    return node.sweeper._target_.endswith("OptunaSweeper")
 
 
 def with_site_package(overrides: Sequence[str]) -> list[str]:
@@ -249,6 +281,8 @@ def _advice(error: Exception, overrides: Sequence[str]) -> str:
     if isinstance(error, MissingConfigException) and error.missing_cfg_file:
         if error.missing_cfg_file == primary():
             return f"There is no config {primary()}.yaml. Name its folder with --config-dir."
+        if error.missing_cfg_file == "hydra/sweeper/optuna":
+            return "Tuning needs Hydra's Optuna sweeper: pip install 'hydra-optuna-sweeper>=1.3,<1.4'."
         group, _, option = error.missing_cfg_file.partition("/")
         if known := options(group):
             return f"There is no {group}={option}. Choose from: {', '.join(known)}."

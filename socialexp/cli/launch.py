@@ -19,9 +19,10 @@ from hydra.core.utils import env_override
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from socialexp.cli import tuning
 from socialexp.cli.build import build_task, job_of
 from socialexp.cli.command import Command
-from socialexp.cli.compose import grid_of, parse, product, submits, typed_overrides
+from socialexp.cli.compose import grid_of, parse, product, submits, tunes, typed_overrides
 from socialexp.cli.hiding import Hidden
 from socialexp.cli.sources import loader, primary
 from socialexp.cli.trial import run_trial
@@ -48,7 +49,7 @@ def run_command(command: Command, started: float) -> Exit:
 
 def _launch_jobs(command: Command) -> Exit:
     built = _InThisProcess()
-    for job in command.jobs:
+    for job in () if command.is_tuning else command.jobs:
         built[job.number] = dataclasses.replace(job, overrides=_with_run_dir(job.overrides, command.folder))
     _show_logs(command.composed.jobs[0].hydra)
     hydra: Any = copy.copy(GlobalHydra.instance().hydra)
@@ -60,6 +61,8 @@ def _launch_jobs(command: Command) -> Exit:
         with env_override(hidden.environment()):
             returned = start(primary(), functools.partial(run_job, built=built), overrides)
     except Exception as error:  # A job records its own errors, so this one is the launcher's.
+        if command.is_tuning and tuning.follows_from_failed_trials(error):
+            return Exit.DONE  # The trials' outcomes give the status.
         if not keep(error, command.jobs[0]):
             print(command.jobs[0].without_secrets(traceback.format_exc()), file=sys.stderr)
         return Exit.FAILED
@@ -77,8 +80,10 @@ def _precompose(command: Command, hidden: Hidden) -> tuple["_Precomposed", list[
     configs, folder = command.composed.jobs, command.folder
     grid, mode = grid_of(configs[0]), RunMode.MULTIRUN if command.is_sweep else RunMode.RUN
     # The sweeper would reveal what is hidden in its grid, and an override replaces that.
-    secret = [item for item in grid if hidden.override(item) != item]
-    line = parse(list(map(hidden.override, _with_run_dir([*secret, *command.overrides], folder))))
+    given = [*(item for item in grid if hidden.override(item) != item), *command.overrides]
+    if command.is_tuning:
+        given = tuning.search_space([tuning.NUMBERED, *grid, *command.overrides])
+    line = parse(list(map(hidden.override, _with_run_dir(given, folder))))
     ours = [str(item.input_line) for item in line if not item.is_hydra_override()]
     hydras = [str(item.input_line) for item in line if item.is_hydra_override()]
     hydras += [f"hydra.mode={mode.name}", f"hydra.sweep.dir={_quoted(folder)}"]
@@ -91,6 +96,9 @@ def _precompose(command: Command, hidden: Hidden) -> tuple["_Precomposed", list[
         return _Precomposed(configs[0], {}), [*ours, *hydras]
     whole = pickle.loads(pickle.dumps(configs[0]))  # Hydra sets up the sweep from it.
     whole.hydra.overrides.task = ours
+    if command.is_tuning:
+        tuning.set_up(whole.hydra.sweeper, command.jobs[0])
+        return _Precomposed(whole, {}), [*ours, *hydras]
     jobs = dict(zip(map(tuple, product([*grid, *ours])), configs, strict=False))
     return _Precomposed(whole, jobs), [*ours, *hydras]
 
@@ -140,8 +148,11 @@ class _InThisProcess(dict[int, Job]):
         return dict, ()
 
 
-def run_job(config: DictConfig, built: Mapping[int, Job]) -> int:
-    """Run one job and return its exit status. Hydra's launcher calls this, here or on a cluster's nodes."""
+def run_job(config: DictConfig, built: Mapping[int, Job]) -> float:
+    """Run one job, and return its exit status or, to Optuna, its score.
+
+    Hydra's launcher calls this, here or on a cluster's nodes.
+    """
     node: Any = HydraConfig.get()
     _show_logs(node)
     in_sweep = node.mode == RunMode.MULTIRUN
@@ -158,7 +169,7 @@ def run_job(config: DictConfig, built: Mapping[int, Job]) -> int:
     # unless the job was submitted: the command that waits for it needs a result.
     if in_sweep and not submits(node) and status not in (Exit.DONE, Exit.FAILED, Exit.OVER_BUDGET):
         sys.exit(int(status))
-    return int(status)
+    return tuning.score_of(job, status) if tunes(node) else int(status)
 
 
 def _build_or_defer(config: dict[str, Any]) -> Runnable:

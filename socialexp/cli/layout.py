@@ -24,7 +24,7 @@ def default_folder(overrides: Sequence[str]) -> Path:
     return folder_in(_absolute("outputs"), named)
 
 
-def place(composed: Composed, overrides: Sequence[str]) -> tuple[Path, list[Path]]:
+def place(composed: Composed) -> tuple[Path, list[Path]]:
     """Return the folders of the command and of each job, and write them into the configs.
 
     Hydra then finds plain paths there, so it uses the same folders on every node and at any time.
@@ -38,7 +38,7 @@ def place(composed: Composed, overrides: Sequence[str]) -> tuple[Path, list[Path
         job.override_dirname = without_credentials(_raw(job, "override_dirname"))
         if composed.is_sweep:
             job.id, job.num = str(number), number
-        config.run_dir = str(_absolute(_run_dir(config, overrides)))  # Other keys may refer to it.
+        config.run_dir = str(_absolute(_run_dir(config, composed.overrides)))  # Other keys may refer to it.
         roots.append(root := _absolute(_text(config, key)))
         config.run_dir = config.hydra.run.dir = config.hydra.sweep.dir = str(root)
         folders.append(_job_folder(config, root) if composed.is_sweep else root)

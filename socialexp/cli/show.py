@@ -21,7 +21,7 @@ def show_config(
     composed = expand(overrides, multirun)
     config = _first(composed)
     if resolve:
-        place(composed, overrides)
+        place(composed)
         with as_current(config), resolving():
             config.merge_with(with_api_settings(config, typed_overrides(config)))
     package = None if package == "_global_" else package

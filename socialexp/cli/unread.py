@@ -22,7 +22,7 @@ from socialexp.tasks.job import Settings
 from socialexp.tasks.names import key_of
 
 ALWAYS_READ = ("task", "run_dir", *Settings.__annotations__)
-SOMETIMES_READ = (*SHARED, "api", "analyses", "measures", "force", "evaluate_before")
+SOMETIMES_READ = (*SHARED, "api", "analyses", "measures", "force", "score_on", "evaluate_before")
 """Our top-level keys that only some tasks and methods read."""
 PASSED_ON = {f"{node}.{key}" for node in ("benchmark", "data") for key in ("path", "language", "columns")}
 """Keys that every benchmark or data set accepts, and that work only if its `source` has them too."""

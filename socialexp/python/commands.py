@@ -40,10 +40,10 @@ def run(*overrides: str, multirun: bool = False, config_dir: Folder | None = Non
         _run(command)
     if isinstance(command.tasks[0], Rejudge):  # Each run that it wrote has the config of its original.
         return load(command.folder)
-    configs = {Path(job.run_dir): RunConfig(job.config) for job in command.jobs}
-    scored = [folder for folder in configs if (folder / RESULTS).exists()]
+    configs = {Path(job.run_dir): RunConfig(job.config) for job in command.jobs if not command.is_tuning}
+    scored = [folder for folder in command.folders if (folder / RESULTS).exists()]
     runs = find_runs(scored) if scored else []
-    return Result(command.folder, [StoredRun(one, configs[one.folder]) for one in runs])
+    return Result(command.folder, [StoredRun(one, configs.get(one.folder)) for one in runs])
 
 
 def plan(*overrides: str, multirun: bool = False, config_dir: Folder | None = None) -> CostPlan:
@@ -146,9 +146,9 @@ def _cause(command: Command, errors: Sequence[BaseException]) -> BaseException:
     unknown = UserError(f"The command in {command.folder} did not finish. Its last messages say why.")
     error = [*interrupts, *errors, *recorded, unknown][0]
     if command.is_sweep:
-        done = sum(outcome["status"] == "done" for outcome in outcomes)
+        done = command.finished()
         error.add_note(
-            f"{done} of {len(command.jobs)} jobs finished. socialexp.load({str(command.folder)!r}) opens "
+            f"{done} of {len(command.folders)} jobs finished. socialexp.load({str(command.folder)!r}) opens "
             "them, and the same call runs what is missing."
         )
     return error

@@ -17,7 +17,7 @@ MAX_WORDS = 3
 """The most settings in a name, unless it takes more to tell its row from the others."""
 MAX_VALUE = 40
 
-_EVALUATION = {"benchmark", "partner", "judge"}
+_EVALUATION = {"benchmark", "score_on", "partner", "judge"}
 _WITHIN_A_ROW = {"task", "seed", "evaluate_before", "analyses", "measures", "api"}
 """These choose a run's seed or what else it measures. What `api` chooses shows in the roles' settings."""
 _DIGEST = re.compile(r"[0-9a-f]{12}")

@@ -43,6 +43,8 @@ class Run:
     def benchmark(self) -> str:
         """The option that `benchmark` chose, or the name that the user gave to a game of their own."""
         option = self.job["labels"]["benchmark"]
+        if self.config.get("score_on") == "validation":
+            return f"{self.config['data']['name']} validation"
         return self.config.get("benchmark", {}).get("name", option) if option == "game" else option
 
     @property

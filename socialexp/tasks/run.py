@@ -4,13 +4,14 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from socialexp.dialogue.partners import Panel
 from socialexp.errors import UserError
 from socialexp.evaluation.benchmark import Benchmark, Policy
 from socialexp.evaluation.dialogue import DialogueBenchmark
 from socialexp.evaluation.measures import Measure, Measuring
+from socialexp.evaluation.validation import validation_benchmark
 from socialexp.methods.method import Method, Training
 from socialexp.methods.partners import panel_record, with_clones
 from socialexp.methods.savoir.budgeted import BudgetedSurrogate
@@ -68,6 +69,7 @@ class TrainAndEvaluate(StagedTask):
     cost: str = "paper"
     """The option of the `cost` group. The components carry its settings, and the results its name."""
     seed: int = 0
+    score_on: Literal["test", "validation"] = "test"
     evaluate_before: bool = False
     measures: Mapping[str, Measure] | None = None
 
@@ -76,9 +78,15 @@ class TrainAndEvaluate(StagedTask):
         return self._with_clones(self.method).train(self.model, self.seed)
 
     @functools.cached_property
+    def scored_benchmark(self) -> Benchmark:
+        if self.score_on == "test":
+            return self.benchmark
+        return validation_benchmark(getattr(self.method, "data", None), self.benchmark)
+
+    @functools.cached_property
     def seated_benchmark(self) -> Benchmark:
-        """The benchmark, in which every clone has its player."""
-        return self._with_clones(self.benchmark).beside(self.training.start, self.policy)
+        """The scored benchmark, in which every clone has its player."""
+        return self._with_clones(self.scored_benchmark).beside(self.training.start, self.policy)
 
     def _with_clones(self, holder: T) -> T:
         return with_clones(holder, self.method, self.model, self.policy.dialogue, self.seed)
@@ -100,13 +108,11 @@ class TrainAndEvaluate(StagedTask):
     def measured(self) -> list[Measured]:
         if not self.measures:
             return []
-        if not isinstance(self.benchmark, DialogueBenchmark):
-            raise UserError(
-                f"Measures describe dialogues, and {self.benchmark.name} has none. Leave them out."
-            )
+        if not isinstance(benchmark := self.scored_benchmark, DialogueBenchmark):
+            raise UserError(f"Measures describe dialogues, and {benchmark.name} has none. Leave them out.")
         found = []
         for name, measure in self.measures.items():
-            of = functools.partial(Measuring, measure=self._with_clones(measure), tasks=self.benchmark.source)
+            of = functools.partial(Measuring, measure=self._with_clones(measure), tasks=benchmark.source)
             before = of(evaluation=self.evaluation_before) if self.evaluation_before else None
             found.append(Measured(name, measure, of(evaluation=self.evaluation), before))
         return found
@@ -147,7 +153,7 @@ class TrainAndEvaluate(StagedTask):
         if data := getattr(self.method, "data", None):
             if hasattr(data, "check"):
                 data.check()
-            self.benchmark.refuse_overlap(data)
+            self.scored_benchmark.refuse_overlap(data)
 
     def run(self, run_dir: Path) -> None:
         try_servers(self.pending())
@@ -158,7 +164,7 @@ class TrainAndEvaluate(StagedTask):
             Outcome(
                 self.training.trained,
                 data,
-                self.benchmark,
+                self.scored_benchmark,
                 self.evaluation,
                 self.evaluation_before,
                 self.cost_notes,
