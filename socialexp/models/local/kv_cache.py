@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from socialexp.models.local.support import Heads
+from socialexp.models.local.heads import Heads
 
 PAGE = 16
 """The page size of the KV cache, in tokens: the unit in which it is allocated and copied."""

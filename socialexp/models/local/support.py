@@ -2,34 +2,15 @@
 
 import functools
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 from socialexp.errors import UserError
 
 PLAIN = ("llama", "qwen2", "qwen3")
 """The architectures whose layers are fused whole. They pass every experiment in the tests, so a run skips
 those, and its plan needs no torch."""
-
-
-class Heads(NamedTuple):
-    """How many query heads and KV heads an attention layer has, and the size of each."""
-
-    queries: int
-    keys: int
-    size: int
-
-    @classmethod
-    def of(cls, setting: Callable[[str], Any]) -> Self:
-        """Read them from a config. `setting` returns the value of a key, or None."""
-        queries = setting("num_attention_heads")
-        size = setting("head_dim") or (setting("hidden_size") or 0) // queries
-        return cls(queries, setting("num_key_value_heads") or queries, size)
-
-    def token_bytes(self, layers: int, number_bytes: int) -> int:
-        """Return what one token's keys and values take in a KV cache."""
-        return layers * 2 * self.keys * self.size * number_bytes
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from socialexp.models.local.heads import Heads
 from socialexp.models.local.model import LocalModel
 from socialexp.models.local.settings import BYTES
-from socialexp.models.local.support import PLAIN, Heads
+from socialexp.models.local.support import PLAIN
 from socialexp.pipeline.ranks import Trainer
 
 FP32 = 4

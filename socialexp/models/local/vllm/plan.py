@@ -16,8 +16,9 @@ from socialexp.io.hashing import digest
 from socialexp.models.local import devices
 from socialexp.models.local.devices import GIB
 from socialexp.models.local.engine import Vllm
+from socialexp.models.local.heads import Heads
 from socialexp.models.local.settings import BYTES, LocalSettings
-from socialexp.models.local.support import PLAIN, Heads
+from socialexp.models.local.support import PLAIN
 from socialexp.models.local.weights import ADAPTER_CONFIG
 from socialexp.pipeline import runtime
 
