@@ -14,28 +14,47 @@ from typing import Literal
 
 import numpy as np
 
-from perf.credit import MOVES, Planned
 from socialexp.dialogue.dimensions import unit_score
 from socialexp.dialogue.episodes import EndRules, run_episode
 from socialexp.dialogue.games.bargain.game import replay
 from socialexp.dialogue.games.bargain.judge import scores
+from socialexp.dialogue.games.bargain.lines import wordings
 from socialexp.dialogue.games.bargain.players import ScriptedPlayer, Skill
 from socialexp.dialogue.games.bargain.tasks import Bargain
-from socialexp.dialogue.parties import Seating
-from socialexp.dialogue.state import Dialogue
+from socialexp.dialogue.parties import Player, Seating
+from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.io.hashing import derive_seed
 from socialexp.methods.dialogue_stages import Side
 from socialexp.methods.savoir.estimators import Coalition, all_coalitions, membership, shapley_weights
 from socialexp.methods.savoir.game import CoalitionGame
+from socialexp.pipeline.component import component
 
 Split = Literal["train", "tuning", "test"]
 
+MOVES = ("offer", "offer", "offer", "courtesy", "reason", "disclosure", "admission", "insult")
 PARTNER = ScriptedPlayer(noise=0.3)
 SKILLS: dict[str, Sequence[Skill]] = {
     "little_noise": ("plain",) * 4,
     "much_noise": ("poor", "plain", "fair", "fair", "good"),
 }
 """Who plays each rollout of a pool."""
+
+
+@component
+class Planned(Player):
+    """Sets prices and closes as the plain player does, and makes the plan's move with each price."""
+
+    moves: tuple[str, ...]
+
+    async def act(self, dialogue: Dialogue, seed: int) -> Turn:
+        plain, position = ScriptedPlayer(skill="plain").turn(dialogue, seed), replay(dialogue)
+        seat, terms, price = plain.seat, position.terms, position.reading(plain).price
+        if price is None:
+            return plain
+        move = self.moves[position.conduct[seat].turns]
+        role = "seller" if seat == terms.seller else "buyer"
+        said = wordings(move, role, terms.flaws[seat], price, position.turns_left <= 3, None)
+        return Turn(seat, "speak", random.Random(seed).choice(said))
 
 
 @dataclass(frozen=True)
