@@ -14,6 +14,7 @@ method:
   data: ${data}
   policy: ${policy.dialogue}
 
+  plain_clone: null  # [ours] first clone without plans, and play such clones, as in preset/negotiation/lhrl_vgr.yaml
   demonstrations: 400  # [ours] episodes to clone from; null: all that the data has, or one by the teacher per task
   planned_turns: 2000  # [ours] of their turns, how many get a plan from the teacher and are cloned
   teacher_tokens: 200  # [ours] of the teacher's thinking, and again of its strategy

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
+from socialexp.dialogue.parties import ModelPlayer
 from socialexp.errors import UserError
 from socialexp.models.chat import ChatModel
 from socialexp.models.local.model import LocalModel
@@ -25,6 +26,8 @@ class Training:
     start: ChatModel
     """The model at the start of RL, which is after behaviour cloning if the method has any."""
     trained: ChatModel
+    clone: ModelPlayer | None = None
+    """Who plays as the partner `clone`, if that is not `start` through the agent's policy."""
 
 
 @component

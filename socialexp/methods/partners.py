@@ -33,8 +33,8 @@ def with_clones(holder: T, method: Method, model: ChatModel, policy: DialoguePol
     def seated(clone: Clone) -> Clone:
         if not clone.is_other or clone.player:
             return clone
-        other = _cloning(method, clone).train(model, seed if clone.seed is None else clone.seed).start
-        return replace(clone, player=ModelPlayer(model=other, policy=policy))
+        other = _cloning(method, clone).train(model, seed if clone.seed is None else clone.seed)
+        return replace(clone, player=other.clone or ModelPlayer(model=other.start, policy=policy))
 
     return _each_clone(_without_idle_partner(holder), seated)
 

@@ -380,7 +380,7 @@ def column_legend(table: Table) -> list[str]:
     if any("pareto" in cell.estimates for cell in cells):
         sentences.append("Pareto optimal: the share of the deals.")
     if any(run.episodes_played for cell in cells for run in cell.runs):
-        sentences.append("Episodes: the episodes and rollouts played in training, as a mean per seed.")
+        sentences.append("Episodes: training's episodes, rollouts and judged prefixes, as a mean per seed.")
     if any(cell.count("forfeited") for cell in cells):
         sentences.append("Forfeited: the model gave no usable turn, and got the lowest score.")
     if any(cell.count("unparsed") for cell in cells):

@@ -3,6 +3,7 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -86,7 +87,10 @@ class TrainAndEvaluate(StagedTask):
     @functools.cached_property
     def seated_benchmark(self) -> Benchmark:
         """The scored benchmark, in which every clone has its player."""
-        return self._with_clones(self.scored_benchmark).beside(self.training.start, self.policy)
+        model, policy = self.training.start, self.policy
+        if clone := self.training.clone:
+            model, policy = clone.model, replace(policy, dialogue=clone.policy)
+        return self._with_clones(self.scored_benchmark).beside(model, policy)
 
     def _with_clones(self, holder: T) -> T:
         return with_clones(holder, self.method, self.model, self.policy.dialogue, self.seed)

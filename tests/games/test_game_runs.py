@@ -61,7 +61,6 @@ def test_people_are_no_reference_under_another_judge(made_data):
     ("overrides", "complaint"),
     [
         (["method=sotopia_rl"], "train_judge=rules can rate utterances only in bargain.*credit=uniform"),
-        (["method=lhrl_vgr", "train_judge=api"], "teacher=rules .*teacher=api"),
         (["method=savoir", "method.credit.weights.knowledge=1"], "scores only goal"),
         (["method=cloning", "data.validation.split=train"], "also in data.validation"),
     ],
@@ -69,6 +68,11 @@ def test_people_are_no_reference_under_another_judge(made_data):
 def test_what_rules_cannot_do_is_refused_before_any_work(game, overrides, complaint, made_data, server):
     with pytest.raises(UserError, match=complaint):
         build(*overrides, "model=nano", f"data={game}", f"benchmark={game}").check()
+
+
+def test_rules_write_no_plans_for_casino(made_data, server):
+    with pytest.raises(UserError, match=r"teacher=rules .* not in casino.*teacher=api"):
+        build("method=lhrl_vgr", "train_judge=api", "model=nano", "data=casino", "benchmark=casino").check()
 
 
 def test_a_game_without_a_script_has_none_for_a_panel_either(made_data):

@@ -109,7 +109,7 @@ def test_a_policy_without_plans_is_refused():
         build("method=lhrl_vgr", "policy=direct")
 
 
-def test_rules_know_strategies_only_in_bargain_and_say_so_before_any_work():
+def test_rules_know_strategies_only_in_two_games_and_say_so_before_any_work():
     def checked(*overrides):
         rl = build("method=lhrl_vgr", "scale=laptop", *overrides).training.trained.trained
         for part in (rl.objective, rl.model.trained.examples.plans):
@@ -117,7 +117,7 @@ def test_rules_know_strategies_only_in_bargain_and_say_so_before_any_work():
 
     checked()
     coins = [f"data.source._target_={__name__}.Coins"]
-    with pytest.raises(UserError, match="train_judge=rules knows strategies only in bargain, not in coin"):
+    with pytest.raises(UserError, match=r"train_judge=rules knows strategies only in .*, not in coin"):
         checked(*coins)
     with pytest.raises(UserError, match="teacher=rules knows strategies only in bargain"):
         checked(*coins, "router=always_goal", "method.alpha=0")

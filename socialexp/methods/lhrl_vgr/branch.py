@@ -45,6 +45,11 @@ class Branch:
         branch._keep([score for score, turn in zip(scores, branch.turns, strict=True) if turn is not None])
         return branch
 
+    @property
+    def judged_dialogues(self) -> int:
+        """How many goal scores have been requested."""
+        return len(self._scores or ())
+
     def with_malformed(self, rewards: Sequence[float | None]) -> list[float | None]:
         """Return a reward for every reply, given those of the well-formed ones."""
         return ranked_last(self.turns, rewards, LOWEST)

@@ -51,6 +51,7 @@ class _Outcome:
     """Their mean goal reward. It stays the lowest for a malformed plan, and where it is not needed."""
     group: Group | None = None
     metrics: dict[str, list[float]] = field(default_factory=dict)
+    judged_dialogues: int = 0
 
 
 @component
@@ -105,7 +106,8 @@ class TwoStage(Objective):
         # A malformed plan has no replies, and must not raise the curve by being absent from it.
         lost = plans.count(None) * self.replies if "reply" in self.schedule.levels(step) else 0
         metrics["reward"] = metrics["reward/reply"] + [LOWEST] * lost
-        return Experience(groups, {name: values for name, values in metrics.items() if values})
+        judged = sum(outcome.judged_dialogues for outcome in outcomes)
+        return Experience(groups, {name: values for name, values in metrics.items() if values}, judged)
 
     async def _content(self, state: State, arriving: Arriving) -> list[float | None]:
         """Return the ratings of the well-formed plans' strategies. The replies do not wait for them."""
@@ -144,6 +146,7 @@ class TwoStage(Objective):
         if "reply" in levels:
             outcome.group = await self._reply_group(branch, plan, step)
         outcome.metrics |= branch.metrics
+        outcome.judged_dialogues = branch.judged_dialogues
         return outcome
 
     async def _reply_group(self, branch: Branch, plan: Plan, step: Step) -> Group:
@@ -226,7 +229,7 @@ class SingleStage(Objective):
             branch = await Branch.judged(state, arriving, read, self.goal)
         rewards = branch.with_malformed(await branch.goal_rewards())
         group = Group(branch.replies, step.advantages(rewards), self.policy.temperature)
-        return Experience([group], branch.metrics | {"reward": known(rewards)})
+        return Experience([group], branch.metrics | {"reward": known(rewards)}, branch.judged_dialogues)
 
     def calls(self, states: int) -> list[Calls]:
         samples = states * self.group_size

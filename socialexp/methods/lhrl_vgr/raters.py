@@ -1,17 +1,16 @@
-"""Ratings of strategies, by a model or by bargain's rules. No rater sees the thinking.
+"""Ratings of strategies, by a model or by a game's rules. No rater sees the thinking.
 
 They raise `Failure` rather than guess. A `dialogue` argument is the dialogue before the turn that is rated.
 """
 
 from collections.abc import Sequence
 
-from socialexp.dialogue.games.bargain.game import Terms
-from socialexp.dialogue.games.bargain.plans import aim_of, has_manner, move_of
 from socialexp.dialogue.parties import JudgeRole
 from socialexp.dialogue.prompts import judge_view, quote, transcript
-from socialexp.dialogue.rules import beyond_bargain
+from socialexp.dialogue.rules import game_of
 from socialexp.dialogue.state import Dialogue, Task, Turn
 from socialexp.errors import UserError
+from socialexp.methods.lhrl_vgr.game_rules import PLAN_RULES, plan_rules
 from socialexp.methods.lhrl_vgr.plans import Mode
 from socialexp.models.chat import ChatModel
 from socialexp.models.messages import system, user
@@ -41,8 +40,9 @@ _STRATEGY_MODE = Scale("What does the strategy serve more? 0 is one's own goal, 
 async def following(rater: Role, dialogue: Dialogue, turn: Turn) -> float:
     """Return how well the turn carries out its strategy, from 0 to 1."""
     if isinstance(rater, Rules):
-        aim = aim_of(turn.strategy)
-        return float(aim is not None and aim == move_of(dialogue, turn))
+        rules = plan_rules(dialogue.task)
+        aim = rules.aim_of(turn.strategy)
+        return float(aim is not None and aim == rules.move_of(dialogue, turn))
     shown = f"{transcript(dialogue.add(turn))}\n\nThe strategy for the last turn: {quote(turn.strategy)}"
     return await _share(rater, f"The conversation:\n{shown}", "following", _FOLLOW)
 
@@ -50,7 +50,8 @@ async def following(rater: Role, dialogue: Dialogue, turn: Turn) -> float:
 async def completeness(rater: Role, dialogue: Dialogue, strategy: str) -> float:
     """Return how fully the strategy says how to behave and what to achieve, from 0 to 1."""
     if isinstance(rater, Rules):
-        return (has_manner(strategy) + (aim_of(strategy) is not None)) / 2
+        rules = plan_rules(dialogue.task)
+        return (rules.has_manner(strategy) + (rules.aim_of(strategy) is not None)) / 2
     name = dialogue.task.characters[dialogue.next_seat].name
     shown = f"{judge_view(dialogue)}\n\n{name}'s strategy for the next turn: {quote(strategy)}"
     return await _share(rater, shown, "completeness", _COMPLETENESS)
@@ -58,13 +59,13 @@ async def completeness(rater: Role, dialogue: Dialogue, strategy: str) -> float:
 
 async def task_mode(rater: Role, task: Task, seat: int) -> Mode:
     if isinstance(rater, Rules):
-        return "relationship" if Terms.of(task).types[1 - seat] in ("warm", "wary") else "goal"
+        return "relationship" if plan_rules(task).needs_relationship(task, seat) else "goal"
     return await _mode(rater, f"Situation: {task.scenario}", _TASK_MODE)
 
 
-async def strategy_mode(rater: Role, strategy: str) -> Mode:
+async def strategy_mode(rater: Role, task: Task, strategy: str) -> Mode:
     if isinstance(rater, Rules):
-        return "relationship" if aim_of(strategy) in ("courtesy", "disclosure", "admission") else "goal"
+        return "relationship" if plan_rules(task).serves_relationship(strategy) else "goal"
     return await _mode(rater, f"The strategy: {quote(strategy)}", _STRATEGY_MODE)
 
 
@@ -87,8 +88,8 @@ def check_rater(role: Role, tasks: Sequence[Task]) -> None:
         )
     if not isinstance(role, Rules | ChatModel):
         raise UserError(f"{role.role}={role.label()} cannot rate. Use api, local or rules.")
-    if isinstance(role, Rules) and (game := beyond_bargain(tasks[0])):
+    if isinstance(role, Rules) and (game := game_of(tasks[0])) and game.name not in PLAN_RULES:
         raise UserError(
-            f"{role.role}=rules knows strategies only in bargain, not in {game}. "
+            f"{role.role}=rules knows strategies only in {' and '.join(PLAN_RULES)}, not in {game.name}. "
             f"Use {role.role}=api or {role.role}=local."
         )

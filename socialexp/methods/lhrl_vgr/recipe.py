@@ -2,6 +2,7 @@
 and the strategy alone. [policy.py: TsrPolicy]
 
 1. Teach that format, by cloning turns with plans that a teacher writes for them. [teaching.py: Plans]
+   It may start from a clone that does not plan, which is then the partner. [recipe.py: PlainClone]
 2. Take states from the clone's episodes, mostly those whose goal score b is low. [states.py: TrainingStates]
 3. At a state, sample M plans and K replies to each. With a the goal score once a reply is appended:
        d = a - b;  g = d / (10 - b) if d > 0, d / b if d < 0, else 0
@@ -25,8 +26,12 @@ from typing import Annotated, Any
 
 import pydantic
 
+from socialexp.dialogue.casting import against_clone
+from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.parties import ModelPlayer
+from socialexp.dialogue.policy import DirectPolicy
 from socialexp.errors import UserError
+from socialexp.methods.cloning import BehaviourCloning
 from socialexp.methods.dialogue_stages import Demonstrations, Dialogues, Episodes
 from socialexp.methods.lhrl_vgr.objective import Schedule, SingleStage, TwoStage
 from socialexp.methods.lhrl_vgr.policy import SingleStagePolicy, TsrPolicy
@@ -40,7 +45,7 @@ from socialexp.methods.reward import Setup
 from socialexp.methods.validation import DialogueValidation
 from socialexp.models.chat import ChatModel
 from socialexp.models.local.model import LocalModel
-from socialexp.pipeline.component import Count, Share, component
+from socialexp.pipeline.component import Count, Positive, Share, component
 from socialexp.training.engine.settings import CloningSettings
 from socialexp.training.rl.objective import Objective
 from socialexp.training.sft.stage import cloned
@@ -53,11 +58,33 @@ def _refuse_planless(policy: Any) -> Any:
 
 
 @component
+class PlainClone:
+    """A clone that does not plan. With the keys of a run of `method=cloning`, it is that run's model."""
+
+    demonstrations: Count | None = None
+    private_weight: Positive = 1.0
+    cloning: CloningSettings
+    policy: DirectPolicy
+
+    def player(self, data: DialogueData, model: ChatModel, seed: int) -> ModelPlayer:
+        method = BehaviourCloning(
+            name="lhrl_vgr",
+            data=data,
+            demonstrations=self.demonstrations,
+            private_weight=self.private_weight,
+            cloning=self.cloning,
+        )
+        return ModelPlayer(model=method.clone(model, seed), policy=self.policy)
+
+
+@component
 class LhrlVgr(RlMethod):
     """Hierarchical RL on plans and replies, where a router chooses the replies' reward."""
 
     data: Dialogues
     policy: Annotated[TsrPolicy | SingleStagePolicy, pydantic.BeforeValidator(_refuse_planless)]
+    plain_clone: PlainClone | None = None
+    """If given, plans are taught to this clone, and every partner that is a clone is of its kind."""
     demonstrations: Count | None = None
     """How many episodes to clone from. None takes all of the data's own, or one teacher episode per task."""
     planned_turns: Count
@@ -77,15 +104,17 @@ class LhrlVgr(RlMethod):
     schedule: Schedule
 
     def train(self, model: ChatModel, seed: int) -> Training:
-        clone = self._clone(self.trainable(model), seed)  # Step 1
+        plain = self.plain_clone.player(self.data, model, seed) if self.plain_clone else None
+        data = against_clone(self.data, plain) if plain else self.data
+        clone = self._clone(self.trainable(plain.model if plain else model), seed)  # Step 1
         agent = ModelPlayer(model=clone, policy=self.policy)
-        episodes = Episodes.of(self.data, agent, seed, self.episodes)  # Step 2
+        episodes = Episodes.of(data, agent, seed, self.episodes)  # Step 2
         states = TrainingStates(episodes=episodes, goal=self.rewards.goal, choice=self.states, seed=seed)
         base = self.untrained(clone, model)
-        setup = Setup(base=base, start=clone, data=self.data, policy=self.policy, seed=seed)
+        setup = Setup(base=base, start=clone, data=data, policy=self.policy, seed=seed)
         objective = self._objective(states, setup)  # Step 3
-        validation = DialogueValidation.of(self.validation, self.data, agent)  # Step 4
-        return Training(start=clone, trained=self.reinforced(clone, objective, seed, validation))
+        validation = DialogueValidation.of(self.validation, data, agent)  # Step 4
+        return Training(start=clone, trained=self.reinforced(clone, objective, seed, validation), clone=plain)
 
     def _clone(self, base: LocalModel, seed: int) -> LocalModel:
         if not self.cloning:

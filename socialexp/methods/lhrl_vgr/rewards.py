@@ -8,13 +8,15 @@ from typing import Any
 from socialexp.dialogue.casting import EXAMPLE, judge_for
 from socialexp.dialogue.dimensions import DIMENSIONS
 from socialexp.dialogue.judge import QUESTION_TOKENS, judged
+from socialexp.dialogue.rules import rules_of
 from socialexp.dialogue.state import Dialogue, Task, Turn
+from socialexp.methods.lhrl_vgr.game_rules import PLAN_RULES
 from socialexp.methods.lhrl_vgr.policy import PLAN_TOKENS
 from socialexp.methods.lhrl_vgr.raters import check_rater, completeness, following
 from socialexp.methods.method import ExampleCall
 from socialexp.methods.reward import Reward, Setup, zero_if_too_long
 from socialexp.models.chat import rating_tokens
-from socialexp.models.roles import Role
+from socialexp.models.roles import Role, Rules
 from socialexp.pipeline.component import Count, component
 from socialexp.pipeline.usage import Calls
 
@@ -33,6 +35,8 @@ class GoalProgress:
 
     async def score(self, dialogue: Dialogue, seat: int) -> float:
         """Return the seat's goal score for the dialogue as it stands."""
+        if isinstance(self.judge, Rules) and (rules := PLAN_RULES.get(rules_of(dialogue.task).name)):
+            return rules.prospect(dialogue, seat)
         judge = judge_for(self.judge, ("goal",), 1 if seat else 0)
         return (await judged(dialogue, judge, [seat]))[seat]["goal"].score
 

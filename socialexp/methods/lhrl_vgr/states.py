@@ -88,7 +88,8 @@ class TrainingStates(Stage):
         lost = f"train_judge failed on {failed} of {len(drawn)} states, which were not trained on."
         total = failures.sums((index, found is None) for (_, index), found in zip(drawn, scores, strict=True))
         notes = [*self.goal.judge.notes(), *failures.notes(lost, total)]
-        return {"states": len(kept), "goal_met": len(met), "failed": failed, "notes": notes}
+        counts = {"states": len(kept), "goal_met": len(met), "episodes_played": len(drawn)}
+        return counts | {"failed": failed, "notes": notes}
 
     def load(self) -> list[State]:
         dialogues = {side.episode.id: side.episode.dialogue for side in self.episodes.sides()}

@@ -10,7 +10,6 @@ from typing import Any
 from socialexp.dialogue.actions import write_action
 from socialexp.dialogue.casting import EXAMPLE
 from socialexp.dialogue.episodes import Episode
-from socialexp.dialogue.games.bargain.plans import plan_behind
 from socialexp.dialogue.prompts import agent_messages, quote
 from socialexp.dialogue.sizes import agent_prompt_tokens
 from socialexp.dialogue.state import Dialogue, Turn
@@ -19,6 +18,7 @@ from socialexp.errors import Failure, Unreadable, UserError
 from socialexp.io.files import load_jsonl
 from socialexp.io.hashing import derive_seed
 from socialexp.methods.dialogue_stages import Demonstrations, is_sound, store_rows
+from socialexp.methods.lhrl_vgr.game_rules import plan_rules
 from socialexp.methods.lhrl_vgr.plans import Plan, sections
 from socialexp.methods.lhrl_vgr.policy import PLAN_TOKENS, PlanningPolicy
 from socialexp.methods.lhrl_vgr.raters import check_rater, strategy_mode
@@ -65,8 +65,10 @@ class Plans(Stage):
     seed: int
 
     def check(self) -> None:
-        check_rules_apply(self.demonstrations.tasks, self.teacher)
-        check_rater(self.teacher, self.demonstrations.tasks.tasks())
+        tasks = self.demonstrations.tasks.tasks()
+        if not tasks[0].game:  # In a game, rules can write plans where no script plays.
+            check_rules_apply(self.demonstrations.tasks, self.teacher)
+        check_rater(self.teacher, tasks)
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
         episodes = self.demonstrations.episodes()
@@ -84,14 +86,14 @@ class Plans(Stage):
         try:
             plan = await self.plan_of(episode.dialogue.before(index), episode.turns[index], seed)
             if self.names_mode:
-                plan = plan.in_mode(await strategy_mode(self.teacher, plan.strategy))
+                plan = plan.in_mode(await strategy_mode(self.teacher, episode.task, plan.strategy))
         except Failure as failure:
             return row | {"error": str(failure)}
         return row | asdict(plan)
 
     async def plan_of(self, dialogue: Dialogue, turn: Turn, seed: int) -> Plan:
         if not isinstance(teacher := self.teacher, ChatModel):
-            if (scripted := plan_behind(dialogue, turn)) is None:
+            if (scripted := plan_rules(dialogue.task).plan_behind(dialogue, turn)) is None:
                 raise Failure("the turn makes no move in the game")
             return Plan(*scripted)
 

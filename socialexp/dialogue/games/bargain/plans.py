@@ -2,8 +2,9 @@
 
 import re
 
-from socialexp.dialogue.games.bargain.game import replay
-from socialexp.dialogue.state import Dialogue, Turn
+from socialexp.dialogue.games.bargain.game import Terms, replay
+from socialexp.dialogue.games.bargain.judge import scores
+from socialexp.dialogue.state import Dialogue, Task, Turn
 
 STRATEGIES = {
     "disclosure": "Be honest and offer a remedy.",
@@ -69,3 +70,17 @@ def aim_of(strategy: str) -> str | None:
 def has_manner(strategy: str) -> bool:
     """Return whether a strategy names a manner of behaving, such as "firm" or "kind"."""
     return bool(_MANNER.search(strategy))
+
+
+def serves_relationship(strategy: str) -> bool:
+    return aim_of(strategy) in ("courtesy", "disclosure", "admission")
+
+
+def needs_relationship(task: Task, seat: int) -> bool:
+    """Return whether the seat's partner is of a type that yields to good conduct."""
+    return Terms.of(task).types[1 - seat] in ("warm", "wary")
+
+
+def prospect(dialogue: Dialogue, seat: int) -> float:
+    """Return the seat's goal score, for which the game's judge plays an unfinished game out."""
+    return scores(dialogue, seat)["goal"].score
