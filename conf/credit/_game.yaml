@@ -16,3 +16,5 @@ common_seeds: ${oc.select:credit.common_seeds,false}  # [ours] true gives every 
 # [ours] how many other utterances are sampled and credited at each turn, to train the reward model
 alternatives: ${oc.select:credit.alternatives,0}
 alternatives_temperature: ${oc.select:credit.alternatives_temperature,1.0}  # [ours]
+# [ours] the most dialogues that are judged in a round; later sides get no credit. null has no limit
+most_judged: ${oc.select:credit.most_judged,null}

@@ -91,6 +91,21 @@ def test_more_utterances_only_add_to_the_credit_of_fewer():
     assert load_jsonl(few.folder / "credit.jsonl") == load_jsonl(all_of_it.folder / "credit.jsonl")[:2]
 
 
+@pytest.mark.parametrize("alternatives", [0, 3])
+def test_a_budget_is_spent_and_never_passed(alternatives):
+    """A side has two utterances, so four coalitions. Its alternatives are all alike, and cost nothing."""
+    talker = player_for(FakeModel(respond=lambda request: "Hm."), None)
+    rules = EndRules(max_turns=4)
+    cast = replace(PLAIN, rules=rules, players=(talker, talker), explorer=talker if alternatives else None)
+    episodes = replace(EPISODES, player=talker, partner=None, rules=rules, count=10)
+    rule = replace(SHAPLEY, rollouts=1, alternatives=alternatives, most_judged=30)
+    credit = Credit(episodes=episodes, rule=rule, cast=cast, seed=0)
+    # A side is begun only if 4 + 2 x alternatives are left.
+    assert built(credit)["sides"] == (6 if alternatives else 7)
+    with pytest.raises(UserError, match=f"needs up to {4 + 2 * alternatives} judged dialogues"):
+        built(replace(credit, rule=replace(rule, most_judged=3)))
+
+
 def test_self_play_credits_both_seats():
     store.build([episodes := replace(EPISODES, partner=None)])
     assert [side.seat for side in episodes.sides()] == [0, 1] * 3

@@ -89,6 +89,15 @@ class CreditRule(Utility, ABC):
         """Return the rule with which to assess these sides, if it shares a budget among them."""
         return self
 
+    @property
+    def budget(self) -> int | None:
+        """The most dialogues that it may have judged for all sides together, if there is a limit."""
+        return None
+
+    def affordable(self, sides: Sequence[Side], cast: Cast, rows: Sequence[Mapping[str, Any]]) -> int:
+        """Return how many further sides are sure to fit the budget, once the first have given `rows`."""
+        return len(sides) - len(rows)
+
     @abstractmethod
     async def assess(self, side: Side, cast: Cast, seed: int) -> list[UtteranceCredit]:
         """Return the credit of each of the side's turns. Raise `Failure` rather than guess at any."""

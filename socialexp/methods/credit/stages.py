@@ -62,7 +62,10 @@ class Credit(Stage):
     async def build(self, folder: Path) -> Mapping[str, Any]:
         sides = self.episodes.sides(self.utterances)
         rule = self.rule.for_sides(sides, self.cast)
-        rows = await each(self.name, sides, lambda side: self._row(side, rule), rule.at_once)
+        rows: list[dict[str, Any]] = []
+        while count := rule.affordable(sides, self.cast, rows):
+            batch = sides[len(rows) : len(rows) + count]
+            rows += await each(self.name, batch, lambda side: self._row(side, rule), rule.at_once)
         credited, notes = sum(len(row["credit"]) for row in rows), list(self.cast.judge.notes())
         if any(isinstance(player, RulePlayer) for player in self.cast.players or ()):
             notes.append("Scripted players, and not the model, played the rollouts that gave credit.")
@@ -101,6 +104,8 @@ class Credit(Stage):
         for entries in zip(*by_length.values(), strict=True):
             cost = dict(zip(by_length, (entry.count for entry in entries), strict=True))
             count = most_calls(cost, seats, self.utterances)
+            if self.rule.budget and entries[-1].role == cast.judge.role:
+                count = min(count, self.rule.budget)
             bounds.append(dataclasses.replace(entries[-1], count=count))
         return bounds
 

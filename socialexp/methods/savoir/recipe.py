@@ -16,12 +16,15 @@ Ablations: expected utility only is v(through i) - v(before i) [estimators.py: I
 The config keys are in [settings.py: GameSettings].
 """
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
+from typing import Any
 
 from socialexp.dialogue.state import Task
+from socialexp.errors import UserError
 from socialexp.methods.credit.rule import Cast, UtteranceCredit
 from socialexp.methods.dialogue_stages import Side
 from socialexp.methods.savoir.alternatives import credit_alternatives
@@ -58,6 +61,30 @@ class GameCredit(GameSettings):
     def for_sides(self, sides: Sequence[Side], cast: Cast) -> "GameCredit":
         lengths = [len(CoalitionGame.of(side, cast.rules).players) for side in sides]
         return replace(self, estimator=self.estimator.for_sides(lengths, self.rollouts))
+
+    def affordable(self, sides: Sequence[Side], cast: Cast, rows: Sequence[Mapping[str, Any]]) -> int:
+        if self.most_judged is None:
+            return super().affordable(sides, cast, rows)
+        # Alternatives that repeat each other are judged once, so finished sides may have left some over.
+        spent = sum(
+            self._judged(side, cast, None if row["error"] else len(row.get("alternatives", ())))
+            for side, row in zip(sides, rows, strict=False)
+        )
+        totals = itertools.accumulate(self._judged(side, cast) for side in sides[len(rows) :])
+        count = sum(spent + total <= self.most_judged for total in totals)
+        if sides and not (rows or count):
+            needed = self._judged(sides[0], cast)
+            raise UserError(
+                f"The first side needs up to {needed} judged dialogues. Raise method.credit.most_judged."
+            )
+        return count
+
+    def _judged(self, side: Side, cast: Cast, alternatives: int | None = None) -> int:
+        """Return the most dialogues that are judged for a side, given its alternatives if they are known."""
+        game = CoalitionGame.of(side, cast.rules)
+        others = self.alternatives * len(side.turns) if alternatives is None else alternatives
+        histories = others + (game.closing is not None)
+        return self.estimator.judged(len(game.players), self.rollouts) + histories * max(self.rollouts, 1)
 
     async def assess_alternatives(self, side: Side, cast: Cast, seed: int) -> list[UtteranceCredit]:
         return await credit_alternatives(self, side, cast, seed)

@@ -14,7 +14,7 @@ from socialexp.dialogue.rules import GameRules
 from socialexp.errors import UserError
 from socialexp.methods.credit.rule import Cast, CreditRule
 from socialexp.methods.savoir.estimators import Estimator
-from socialexp.pipeline.component import Positive, component
+from socialexp.pipeline.component import Count, Positive, component
 
 UTILITY = "utility"
 """The name of this credit's only part."""
@@ -46,6 +46,8 @@ class GameSettings(CreditRule):
     alternatives: Annotated[int, pydantic.Field(ge=0)] = 0
     """How many alternative utterances are sampled at each turn. They are credited in a single coalition."""
     alternatives_temperature: Positive = 1.0
+    most_judged: Count | None = None
+    """The most dialogues that are judged in a round. Sides get credit in order, while the next one fits."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -68,6 +70,10 @@ class GameSettings(CreditRule):
 
     def combine(self, parts: Mapping[str, float]) -> float:
         return parts[UTILITY]
+
+    @property
+    def budget(self) -> int | None:
+        return self.most_judged
 
     @property
     def credits_alternatives(self) -> bool:
