@@ -88,6 +88,8 @@ class Chart:
     lines: list[Line]
     y: Axis
     x: Axis
+    unit: str = ""
+    """What the x axis counts, unless that is steps."""
 
     @property
     def meaning(self) -> str:
@@ -99,6 +101,44 @@ class Chart:
 def curves(table: Table) -> dict[str, list[Chart]]:
     """Return the charts of the table's training curves, with a line for each row and seed."""
     return grouped((name, colour, run.records("curves.jsonl")) for name, colour, run in _lines(table))
+
+
+def by_episodes(table: Table) -> list[Chart]:
+    """Return the charts of score against training episodes, with a line for each row's mean over its seeds.
+
+    The test score is known before and after RL. The validation score has the points between.
+    """
+    charts = []
+    for column in table.columns:
+        played = {
+            row: count for row, cell in column.cells.items() if (count := column.episodes(cell)) is not None
+        }
+        for part in column.parts:
+            tested = {row: _tested(part, row, count) for row, count in played.items()}
+            charts.append(_by_episodes(table, f"{grid.heading(part.headline)} on {part.name}", tested))
+        validated = {row: _validated(column.cells[row].runs) for row in played}
+        charts.append(_by_episodes(table, f"Validation score in training for {column.name}", validated))
+    return [chart for chart in charts if chart]
+
+
+def _tested(column: Column, row: str, episodes: float) -> Points:
+    cell = column.cells[row]
+    ends = (0, cell.before.get(column.headline)), (round(episodes), cell.estimates.get(column.headline))
+    return [(x, score["mean"]) for x, score in ends if score]
+
+
+def _validated(runs: Sequence[Run]) -> Points:
+    """Return the seeds' mean episodes and mean score at each validation."""
+    by_scoring = zip(*(run.validations for run in runs), strict=False)
+    return [(round(fmean(x for x, _ in seeds)), fmean(y for _, y in seeds)) for seeds in by_scoring]
+
+
+def _by_episodes(table: Table, title: str, points: Mapping[str, Points]) -> Chart | None:
+    lines = [Line(row, table.rows.index(row), own) for row, own in points.items() if own]
+    if len(lines) < 2:
+        return None
+    episodes, scores = zip(*(point for line in lines for point in line.points), strict=True)
+    return Chart("", title, lines, Axis.over(scores), Axis([0, max(*episodes, 1)]), "episodes")
 
 
 def spans(table: Table) -> dict[str, list[dict[str, Any]]]:

@@ -137,6 +137,19 @@ def seed_blocks(table: Table) -> Iterator[Panel]:
             yield Panel(f"{column.name}: Δ baseline by seed", rows)
 
 
+def order_blocks(table: Table) -> Iterator[Panel]:
+    """Yield each row's place, and the places that it cannot be told apart from. A verdict covers two rows."""
+    for column in table.columns:
+        rows: dict[str, dict[str, Entry]] = defaultdict(dict)
+        for name, part in (column.partners or {column.headline: column}).items():
+            places = {row: str(place) for place, row in enumerate(part.ranking, 1)}
+            for row, place in places.items() if len(places) > 2 else ():
+                tied = [places[other] for other in places if {(row, other), (other, row)} & {*part.ties}]
+                rows[row][heading(name)] = Entry(place, f"tied with {', '.join(tied)}" if tied else "")
+        if rows:
+            yield Panel(f"{column.name}: order", rows)
+
+
 def ending_blocks(table: Table) -> Iterator[Panel]:
     """Yield how the episodes ended and the turns that went wrong, where runs counted them."""
     for column in table.parts:
@@ -157,7 +170,8 @@ def _endings(cell: Cell, names: Sequence[str]) -> dict[str, Entry]:
 
 def further_blocks(table: Table) -> list[Panel]:
     """Return the blocks that follow the scores, each as a table of its own."""
-    return [*partner_blocks(table), *ending_blocks(table), *measure_blocks(table), *seed_blocks(table)]
+    kinds = order_blocks, partner_blocks, ending_blocks, measure_blocks, seed_blocks
+    return [block for kind in kinds for block in kind(table)]
 
 
 def groups(table: Table) -> list[list[Panel]]:
@@ -334,6 +348,8 @@ def legend(table: Table) -> list[str]:
         f"Means with 95% intervals over scenarios or stories. {_on_seeds(table)}",
         *column_legend(table),
     ]
+    if any(order_blocks(table)):
+        sentences.append("Order: tied rows cannot be told apart, as their difference may be zero.")
     if any(seed_blocks(table)):
         sentences.append("By seed: the difference from the baseline within one seed, over its items alone.")
     return sentences

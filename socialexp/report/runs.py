@@ -63,6 +63,23 @@ class Run:
         return sum(played) if played or not any(found.get("on_policy") for found in figures) else None
 
     @property
+    def validations(self) -> list[tuple[float, float]]:
+        """The episodes played so far and the score, at each validation. The first model is that before RL.
+
+        A stage's own episodes are spread evenly over its steps.
+        """
+        points, played = list[tuple[float, float]](), 0
+        for figures in (stage["figures"] for stage in self.stages if stage.get("trains", True)):
+            own, scorings = figures.get("episodes_played", 0), figures.get("validation", [])
+            for one in scorings:
+                if one["step"]:
+                    points.append((played + own * one["step"] / scorings[-1]["step"], one["score"]))
+                elif not points:  # A later round starts from a model that has its point already.
+                    points.append((0, one["score"]))
+            played += own
+        return points
+
+    @property
     def judges(self) -> dict[str, str]:
         """The name of the `judge` of its evaluation, and of its `train_judge`, where it had them."""
         found = {role: name for role, name in self.results.get("protocol", {}).items() if role == "judge"}

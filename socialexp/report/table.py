@@ -1,6 +1,7 @@
 """Runs arranged for comparison: a row per trained model, a column per benchmark and protocol."""
 
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import Any
 from socialexp.dialogue.partners import WORST
 from socialexp.errors import UserError
 from socialexp.evaluation.scales import Scales
-from socialexp.evaluation.statistics import Estimate, paired, pooled
+from socialexp.evaluation.statistics import Estimate, excludes_zero, paired, pooled
 from socialexp.report import behaviour, names
 from socialexp.report.behaviour import Behaviour
 from socialexp.report.names import Traits
@@ -135,6 +136,12 @@ class Column:
     def difference(self, row: str, other: str) -> Estimate | None:
         """Return the headline metric's paired difference of one row from another."""
         return paired(self.cells[row].scores, self.cells[other].scores, self.headline, self.scales)
+
+    @functools.cached_property
+    def ties(self) -> list[tuple[str, str]]:
+        """The pairs of rows that cannot be told apart, since their difference may be zero."""
+        gaps = {pair: self.difference(*pair) for pair in itertools.combinations(self.ranking, 2)}
+        return [pair for pair, gap in gaps.items() if not (gap and excludes_zero(gap))]
 
     @property
     def runs(self) -> list[Run]:

@@ -95,6 +95,7 @@ def _page(table: Table, transcripts: int) -> Iterator[str]:
         runs=table.runs,
         grid=grid,
         whiskers=[(column, charts.whiskers(table, column)) for column in table.parts],
+        by_episodes=charts.by_episodes(table),
         curves=charts.curves(table),
         spans=charts.spans(table),
         behaviours=details.behaviours(table),

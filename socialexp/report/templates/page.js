@@ -44,6 +44,7 @@ function readable(chart) {
     curve: plot.querySelectorAll("polyline")[index],
     readings: JSON.parse(node.dataset.readings),
   }));
+  const { unit } = plot.dataset;
   let axis, first, last, places, shown;
   const nearest = (among, x) => among.reduce((a, b) => (Math.abs(b - x) < Math.abs(a - x) ? b : a));
   const share = (x) => (100 * (x - first)) / (last - first);
@@ -59,7 +60,7 @@ function readable(chart) {
       [xs[0], ...xs].forEach((x, index) => (curve.points[index].x = share(x)));
     }
     plot.querySelector(".from").textContent = axis ? compact(first) : first;
-    plot.querySelector(".to").textContent = axis ? `${compact(last)} ${axis}` : `step ${last}`;
+    plot.querySelector(".to").textContent = axis || unit ? `${compact(last)} ${axis || unit}` : `step ${last}`;
     read(null);
   }
 
@@ -67,7 +68,7 @@ function readable(chart) {
   function read(x) {
     shown = x;
     plot.classList.toggle("reading", x !== null);
-    chart.querySelector(".step").textContent = x === null ? "At the end" : axis ? `${compact(x)} ${axis}` : `Step ${x}`;
+    chart.querySelector(".step").textContent = x === null ? "At the end" : axis || unit ? `${compact(x)} ${axis || unit}` : `Step ${x}`;
     for (const end of ["x1", "x2"]) plot.querySelector(".cursor").setAttribute(end, `${share(x)}%`);
     for (const { label, readings, xs } of lines) {
       // Runs share their steps, but seldom their tokens.
