@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from socialexp.dialogue.actions import last_sentence
     from socialexp.dialogue.casting import against_clone, live_partner
+    from socialexp.dialogue.data import DialogueData
     from socialexp.dialogue.episodes import EndRules, Episode, play
     from socialexp.dialogue.game import Game
     from socialexp.dialogue.parties import (
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from socialexp.methods.method import Method, Training
     from socialexp.methods.reinforcement import GroupSize, RlMethod
     from socialexp.methods.reward import Reward, Setup
+    from socialexp.methods.rounds import in_rounds
     from socialexp.methods.utility import JudgedEpisodes, Utility
     from socialexp.methods.validation import DialogueValidation
     from socialexp.models.chat import ChatModel
@@ -73,6 +75,7 @@ if TYPE_CHECKING:
     from socialexp.tasks.trial.forecast import Forecast
     from socialexp.training.engine.settings import CloningSettings
     from socialexp.training.examples import Example, Examples, Preference, ScoredExample
+    from socialexp.training.offline.stage import refined
     from socialexp.training.reward_model.settings import RewardModelSettings
     from socialexp.training.reward_model.stage import PairwiseRewardModel, RegressionRewardModel
     from socialexp.training.rl.advantages import AdvantageRule
@@ -81,6 +84,7 @@ if TYPE_CHECKING:
     from socialexp.training.rl.objective import Experience, Group, Objective, Sampler, Step
     from socialexp.training.rl.settings import GrpoSettings
     from socialexp.training.rl.stage import Grpo
+    from socialexp.training.rl.validation import ValidationSettings
     from socialexp.training.sft.stage import cloned
 
 

@@ -28,6 +28,9 @@ CREDIT = f"""
     {DIALOGUE} method.episodes=4 method.group_size=4 method.reward_model.ridge=null
     method.reward_model.steps=2 method.reward_model.learning_rate=1e-2 method.reward_model.held_out=0.25
 """
+ROUNDS = f"{TRAINING} method.demonstrations=3 data.max_turns=4 benchmark.max_turns=4 method.episodes=8"
+FILTERED = f"{ROUNDS} method=filtered_cloning"
+SDPO = f"{ROUNDS} method=sdpo method.replays=3"
 PLANS = f"""
     {DIALOGUE} method=lhrl_vgr model.lora=null method.planned_turns=4 method.episodes=3
     method.plans=3 method.replies=2 policy.dialogue.plan_tokens=32

@@ -48,7 +48,7 @@ def test_a_command_composes(arguments, monkeypatch):
 
 def test_quoted_files_are_the_examples():
     """A block that follows a link to a file, with only a colon between them, quotes that file."""
-    quote = re.compile(r"\]\((\.\./examples/[^)]+)\):\n\n```\w+\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+    quote = re.compile(r"\]\((\.\./[^)]+)\):\n\n```\w+\n(.*?)^```$", re.MULTILINE | re.DOTALL)
     quotes = [(page.parent / link, text) for page in MANUAL for link, text in quote.findall(read(page))]
     assert len(quotes) >= 4
     assert [path.name for path, text in quotes if text not in read(path)] == []

@@ -58,8 +58,10 @@ def file_of(name):
 
 
 def own_imports():
-    """Every importing file with the file of the package that it imports."""
-    pairs = {(importer, file_of(name[1:])) for importer, name in imports() if name[0] == "socialexp"}
+    """Every importing file with the file of the package that it imports. An export stands for its home."""
+    homes = {("socialexp", export): tuple(home.split(".")) for export, home in socialexp._homes().items()}
+    named = ((importer, homes.get(name, name)) for importer, name in imports())
+    pairs = {(importer, file_of(name[1:])) for importer, name in named if name[0] == "socialexp"}
     assert len(pairs) > 100
     return sorted(pairs)
 

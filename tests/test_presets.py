@@ -13,7 +13,7 @@ from socialexp.errors import UserError
 from tests.compose import build, command
 
 CONF = Path(__file__).parents[1] / "conf"
-TRAINING = ("cloning", "savoir", "sotopia_rl", "episode_grpo", "turn_ppo", "lhrl_vgr", "social_r1")
+TRAINING = [file.stem for file in sorted(CONF.glob("method/[!_]*.yaml")) if file.stem != "none"]
 EXPERIMENTS = [f"experiment={file.stem}" for file in sorted(CONF.glob("experiment/*.yaml"))]
 SMALL = [f"method={method} {small}" for method in TRAINING for small in ("scale=laptop", "model=nano")]
 

@@ -1,6 +1,7 @@
 # @package _global_
 # What every method's RL shares. Each method's file, or _dialogue_rl, gives learning_rate, kl and steps.
 defaults:
+  - _validation
   - _self_
   - /advantage: null
   - /loss: null
@@ -26,7 +27,3 @@ method:
     micro_batch_tokens: 4096  # lower it to save memory
     checkpoint_every: 20
     keep_checkpoints: 2
-  validation:  # [ours] all. The real score on data.validation while RL runs
-    every: null  # steps between two scorings; null scores nothing
-    size: 256  # episodes or questions in each
-    keep_best: true  # RL's result is its best checkpoint, and not its last

@@ -3,6 +3,7 @@
 from socialexp.dialogue.actions import write_action
 from socialexp.dialogue.episodes import Episode
 from socialexp.dialogue.prompts import agent_messages
+from socialexp.dialogue.state import Dialogue
 from socialexp.errors import UserError
 from socialexp.methods.dialogue_stages import Demonstrations, Dialogues, is_sound
 from socialexp.methods.method import Method, Training
@@ -14,14 +15,16 @@ from socialexp.training.examples import Example, Examples
 from socialexp.training.sft.stage import cloned
 
 
+def turn_example(dialogue: Dialogue, index: int, weight: float = 1.0) -> Example:
+    """Return a turn as the reply to what its speaker saw."""
+    turn = dialogue.turns[index]
+    return Example(agent_messages(dialogue.before(index), turn.seat), write_action(turn), weight=weight)
+
+
 def turn_examples(episode: Episode, seat: int | None = None, private_weight: float = 1.0) -> list[Example]:
-    """Return an example for each sound turn of this seat, or of all, prompted with what its speaker saw."""
+    """Return an example for each sound turn of this seat, or of all."""
     return [
-        Example(
-            agent_messages(episode.dialogue.before(index), turn.seat),
-            write_action(turn),
-            weight=private_weight if turn.kind == "private" else 1.0,
-        )
+        turn_example(episode.dialogue, index, private_weight if turn.kind == "private" else 1.0)
         for index, turn in enumerate(episode.turns)
         if seat in (None, turn.seat) and is_sound(turn)
     ]

@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from socialexp.dialogue.casting import EXAMPLE, judge_for
+from socialexp.dialogue.casting import EXAMPLE, check_own_judge, judge_for
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.dimensions import Dimension, unit_score
 from socialexp.dialogue.judge import judged
@@ -48,10 +48,18 @@ class Utility:
         """Return a judge that scores only this seat, and only on the weighted dimensions."""
         return judge_for(role, self.dimensions, 1 if seat else 0)
 
+    async def scores(self, dialogue: Dialogue, seat: int, role: Role) -> dict[str, float]:
+        """Judge the dialogue and return this seat's score on each weighted dimension."""
+        ratings = (await judged(dialogue, self.judge(role, seat), [seat]))[seat]
+        return {name: ratings[name].score for name in self.dimensions}
+
+    def of(self, scores: Mapping[str, float]) -> float:
+        """Return the utility of these scores, from 0 to 1."""
+        return self.weighted({name: unit_score(name, scores[name]) for name in self.dimensions})
+
     async def utility(self, dialogue: Dialogue, seat: int, role: Role) -> float:
         """Judge the dialogue and return its utility to this seat, from 0 to 1."""
-        scores = (await judged(dialogue, self.judge(role, seat), [seat]))[seat]
-        return self.weighted({name: unit_score(name, scores[name].score) for name in self.dimensions})
+        return self.of(await self.scores(dialogue, seat, role))
 
     def refuse_unscored(self, data: DialogueData) -> None:
         """Raise `UserError` if the judge is a game's rules and they do not score a weighted dimension."""
@@ -69,6 +77,7 @@ class JudgedEpisodes(Stage):
     """The stage that has the training judge give each played side its utility."""
 
     name = "judging"
+    results_version = 2
     judging_can_wait = True
 
     episodes: Episodes
@@ -78,6 +87,7 @@ class JudgedEpisodes(Stage):
     @classmethod
     def of(cls, data: DialogueData, episodes: Episodes, utility: Utility) -> "JudgedEpisodes":
         utility.refuse_unscored(data)
+        check_own_judge(data.judge, utility.dimensions)
         return cls(episodes=episodes, judge=data.judge, utility=utility)
 
     async def build(self, folder: Path) -> Mapping[str, Any]:
@@ -90,10 +100,14 @@ class JudgedEpisodes(Stage):
             "utility": fmean(row["utility"] for row in rows if not row["error"]),
         }
 
-    def scored(self) -> list[tuple[Side, float]]:
-        """Return each side with its utility, from 0 to 1. One that the judge failed on is left out."""
+    def rated(self) -> list[tuple[Side, dict[str, float]]]:
+        """Return each side with its scores by dimension. One that the judge failed on is left out."""
         found = zip(self.episodes.all_sides(), load_jsonl(self.folder / FILE), strict=True)
-        return [(side, row["utility"]) for side, row in found if not row["error"]]
+        return [(side, row["scores"]) for side, row in found if not row["error"]]
+
+    def scored(self) -> list[tuple[Side, float]]:
+        """Return those sides with their utilities, from 0 to 1."""
+        return [(side, self.utility.of(scores)) for side, scores in self.rated()]
 
     def calls(self) -> Sequence[Calls]:
         tokens = self.episodes.judged_tokens(self.episodes.rules.max_turns)
@@ -105,6 +119,7 @@ class JudgedEpisodes(Stage):
     async def _row(self, side: Side) -> dict[str, Any]:
         row = {"episode": side.episode.id, "seat": side.seat, "utility": None, "error": None}
         try:
-            return row | {"utility": await self.utility.utility(side.episode.dialogue, side.seat, self.judge)}
+            scores = await self.utility.scores(side.episode.dialogue, side.seat, self.judge)
         except Failure as failure:
             return row | {"error": str(failure)}
+        return row | {"utility": self.utility.of(scores), "scores": scores}

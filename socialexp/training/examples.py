@@ -1,4 +1,4 @@
-"""The training examples for behaviour cloning and for the reward models."""
+"""The training examples for behaviour cloning, DPO and the reward models."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -46,10 +46,22 @@ class Preference:
     """Whether the pair is only trained on. In the held-out accuracy, easy pairs would flatter the model."""
 
 
+@dataclass(frozen=True)
+class SegmentPreference:
+    """One speaker's turns in two continuations of a dialogue, of which DPO should make `chosen` likelier."""
+
+    chosen: Sequence[Example]
+    rejected: Sequence[Example]
+
+
 @component
 class Examples(ABC):
     """A source of training examples. It holds the stages that it reads as fields, so they are built first."""
 
     @abstractmethod
     def load(self) -> Sequence[Any]:
-        """Return the `Example`s, `ScoredExample`s or `Preference`s, in the same order on every rank."""
+        """Return the examples, all of one of the classes above, in the same order on every rank."""
+
+    def at_most(self) -> int:
+        """Return how many sides or pairs there can be. A plan counts steps by it, to price validation."""
+        return 1

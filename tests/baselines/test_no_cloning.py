@@ -7,14 +7,16 @@ from socialexp.io.files import load_json
 from socialexp.pipeline import store
 from socialexp.pipeline.stages import in_order
 from tests.compose import build, run
+from tests.test_presets import TRAINING
 
 TINY = ("scale=laptop", "policy.dialogue.max_tokens=12", "data.max_turns=4", "benchmark.limit=2")
 
 
-@pytest.mark.parametrize("method", ["episode_grpo", "savoir", "lhrl_vgr", "social_r1"])
+@pytest.mark.parametrize("method", [name for name in TRAINING if name != "cloning"])
 def test_nothing_is_cloned(method, terse_model):
     task = build(f"method={method}", "scale=laptop", f"model.name='{terse_model}'", "method.cloning=null")
-    assert task.training.start == task.model == task.training.trained.trained.model
+    first = next(stage for stage in in_order(task.stages) if stage.name == "rl")
+    assert task.training.start == task.model == first.model
     assert not {"demonstrations", "cloning"} & {stage.name for stage in in_order(task.stages)}
 
 

@@ -24,7 +24,7 @@ API = ("method=none", "scale=laptop", "model=api")
         (["methd=savoir"], "Did you mean method?"),
         (["measures=null"], "no measures=null. Choose from: drift, repetition. For none, write 'measures="),
         (["partner=3"], "There is no partner=3. Choose from: api, clone"),
-        (["method=savior"], "Choose from: cloning, episode_grpo, lhrl_vgr, none, savoir"),
+        (["method=savior"], "Choose from: cloning, episode_grpo, filtered_cloning, lhrl_vgr, none, savoir"),
         (["method.grpo.step=3"], "Did you mean method.grpo.steps?"),
         (["method.grpo.speed=3"], "is set with +method.grpo.speed=VALUE"),
         (["+method.grpo.speed=3"], "There is no key method.grpo.speed"),

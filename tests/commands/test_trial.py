@@ -10,7 +10,7 @@ from socialexp.io.files import load_json
 from socialexp.pipeline import trial, work
 from socialexp.pipeline.trial import Limits, Trial
 from tests.compose import build, cli, run
-from tests.pretrained import CREDIT, DIALOGUE, FIXTURES, PLANS, REASONING
+from tests.pretrained import CREDIT, DIALOGUE, FILTERED, FIXTURES, PLANS, REASONING, SDPO
 
 LEAST = ("trial.share=0", "trial.seconds=0", "trial.seed=0")
 QUESTIONS = ("method=none", "model=api", "benchmark=false_belief", "benchmark.limit=60")
@@ -226,3 +226,24 @@ def test_two_ranks_try_a_pool_and_a_panel(server, tmp_path, method):
     judged = [stage["usage"]["judge"]["calls"] for stage in stages if stage["name"] == "evaluation"]
     assert len(judged) > 1
     assert judged[0] == pytest.approx(30, abs=3)
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("overrides", [FILTERED, SDPO], ids=["filtered_cloning", "sdpo"])
+def test_two_ranks_try_the_offline_methods_under_zero(server, tmp_path, overrides):
+    command = (
+        *overrides.split(),
+        f"model.name='{FIXTURES / 'turns'}'",
+        "train_partner=pool",
+        "train_judge=api",
+    )
+    command += (
+        "method.rounds=1",
+        "method.episodes=60",
+        "method.validation.every=9",
+        "method.validation.size=2",
+    )
+    cli(tmp_path, *command, *LEAST, "task=trial", "trainer=zero3", "trainer.processes=2", "run_dir=trial")
+    tried = {stage["name"]: stage["tried"] for stage in load_json(tmp_path / "trial/trial.json")["stages"]}
+    assert tried["episodes"] == [["items", 22, 60]]
+    assert any(unit == "steps" and done > 0 for unit, done, _ in tried["rl"])

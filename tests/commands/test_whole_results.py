@@ -144,7 +144,7 @@ def test_test_calls_have_the_form_of_the_real_ones_and_are_paid_for_once(server,
     assert sum(map(is_test_call, server.requests)) == 2
 
 
-@pytest.mark.parametrize("method", ["savoir", "sotopia_rl", "lhrl_vgr", "social_r1", "episode_grpo"])
+@pytest.mark.parametrize("method", ["savoir", "sotopia_rl", "lhrl_vgr", "social_r1", "episode_grpo", "sdpo"])
 def test_the_form_of_every_training_role_is_known(server, terse_model, method):
     roles = ["train_judge=api", "teacher=api", *["train_partner=api"] * (method != "social_r1")]
     task = build(f"method={method}", "scale=laptop", f"model.name='{terse_model}'", *roles)

@@ -12,13 +12,15 @@ from tests.gpu import scripted
 from tests.gpu.sizes import DEVICE, FULL_SIZE, sized
 from tests.optional import importable
 
-COMMON = f"""
+CLONING = f"""
     scale=laptop model.device={DEVICE} model.dtype=bfloat16 model.gradient_checkpointing=true
     model.lora.targets={sized("all-linear", "[v_proj]")} data.limit=4 benchmark.limit=1
     method.cloning.steps=1 method.cloning.batch_size=2 method.cloning.learning_rate=1e-5
-    method.grpo.steps=1 method.grpo.states_per_step={sized(4, 2)} method.grpo.kl=0.04
 """
-DIALOGUE = f"{COMMON} data.max_turns=4 benchmark.max_turns=2 method.demonstrations=2"
+COMMON = f"{CLONING} method.grpo.steps=1 method.grpo.states_per_step={sized(4, 2)} method.grpo.kl=0.04"
+SHORT = "data.max_turns=4 benchmark.max_turns=2 method.demonstrations=2"
+DIALOGUE = f"{COMMON} {SHORT}"
+OFFLINE = f"{CLONING} {SHORT} method.rounds=1 method.episodes=4"
 CREDIT = f"{DIALOGUE} method.episodes={sized(4, 2)} method.reward_model.steps=1"
 BY_GRADIENTS = "method.reward_model.ridge=null"
 RUNS = {
@@ -26,6 +28,8 @@ RUNS = {
     "sotopia_rl": ("qwen2.5-0.5b", "TURNS", f"{CREDIT} train_judge=rules"),
     "episode_grpo": ("qwen2.5-0.5b", "TURNS", f"{DIALOGUE} train_partner=clone"),
     "turn_ppo": ("qwen2.5-0.5b", "TURNS", f"{DIALOGUE} train_partner=clone"),
+    "filtered_cloning": ("qwen2.5-0.5b", "TURNS", f"{OFFLINE} method.sft.steps=1"),
+    "sdpo": ("qwen2.5-0.5b", "TURNS", f"{OFFLINE} method.replays=3 method.dpo.steps=1"),
     "lhrl_vgr": ("qwen2.5-0.5b", "PLANS", f"{DIALOGUE} method.planned_turns=2 method.episodes=2"),
     "social_r1": (
         "qwen3-0.6b",
@@ -52,10 +56,12 @@ def overrides(tmp_path_factory):
 
 def check_that_rl_moved_the_clone(folder, cache):
     figures = {stage["name"]: stage["figures"] for stage in load_json(folder / "results.json")["stages"]}
-    assert (figures["rl"]["updates"], figures["rl"]["failed_states"]) == (1, 0)
+    assert figures["rl"]["updates"] == 1
     (step,) = [point["metrics"] for point in load_jsonl(folder / "curves.jsonl") if point["stage"] == "rl"]
     assert step["grad_norm"] > 0
-    assert step["kl"] == pytest.approx(0, abs=0.02)  # The first step's policy is its own reference.
+    if figures["rl"].get("on_policy"):
+        assert figures["rl"]["failed_states"] == 0
+        assert step["kl"] == pytest.approx(0, abs=0.02)  # The first step's policy is its own reference.
     (clone,) = cache.glob("stages/cloning-*/adapter/adapter_model.safetensors")
     before, after = load_file(clone), load_file(folder / "adapter/adapter_model.safetensors")
     assert all(weight.isfinite().all() for weight in after.values())

@@ -17,7 +17,8 @@ from socialexp.models.messages import Request, user
 from socialexp.pipeline import runtime, store
 from socialexp.pipeline.component import component, unkeyed
 from socialexp.training.engine.settings import CloningSettings
-from socialexp.training.examples import Example, Examples, Preference, ScoredExample
+from socialexp.training.examples import Example, Examples, Preference, ScoredExample, SegmentPreference
+from socialexp.training.offline.stage import Dpo, DpoSettings
 from socialexp.training.reward_model.settings import RewardModelSettings
 from socialexp.training.reward_model.stage import PairwiseRewardModel, RegressionRewardModel
 from socialexp.training.rl.objective import AWAITS_CRITIC, Experience, Group, Objective, Trajectory
@@ -52,6 +53,10 @@ def targets(count=20):
 
 def preferences(count=20):
     return [Preference(prompt(i), "a deal", "the answer was", f"g{i // 2}") for i in range(count)]
+
+
+def segment_preferences(count=12):
+    return [SegmentPreference(replies()[i : i + 2], [Example(prompt(i), "think")]) for i in range(count)]
 
 
 @component
@@ -122,6 +127,7 @@ def stage_of(kind, model, objective=None, **settings):
         return replace(stage, critic=CriticSettings(minibatches=2))
     stage, items, options = {
         "cloning": (Cloning, replies, CloningSettings),
+        "dpo": (Dpo, segment_preferences, DpoSettings),
         "regression": (RegressionRewardModel, targets, RewardModelSettings),
         "pairwise": (PairwiseRewardModel, preferences, RewardModelSettings),
     }[kind]

@@ -83,6 +83,8 @@ CASES = [
     Case("grpo", 2, staleness=1, lora=False, offload=True, stop="leave"),
     Case("ppo", 2, lora=False, staleness=1, stop="resume"),
     Case("ppo", 3, checkpointing=True, stop="take_up"),
+    Case("dpo", 2, lora=False),
+    Case("dpo", 3, checkpointing=True, stop="resume"),
     Case("cloning", 2),
     Case("cloning", 2, lora=False, offload=True, stop="resume"),
     Case("cloning", 3, architecture="llama", stop="resume"),

@@ -15,11 +15,12 @@ from socialexp.models.local.vllm.client import Client
 from socialexp.models.local.vllm.served import ServedModel
 from socialexp.pipeline import runtime
 from tests.compose import cli, cli_arguments, run, wait_until
-from tests.pretrained import CREDIT, DIALOGUE, PLANS, REASONING, TRAINING
+from tests.pretrained import CREDIT, DIALOGUE, FILTERED, PLANS, REASONING, SDPO, TRAINING
 
 pytestmark = pytest.mark.vllm
 
 EPISODES = f"{DIALOGUE} method=episode_grpo train_partner=clone"
+VALIDATED = "method.validation.every=1 method.validation.size=2"
 NANO = "model.architecture={layers:2,width:64,mlp_width:64,heads:2,kv_heads:1,vocabulary:768}"
 METHODS = {
     "none": ("turns", "method=none scale=laptop benchmark.limit=2 partner=local judge=local", "evaluation"),
@@ -27,7 +28,7 @@ METHODS = {
     "savoir": (
         "turns",
         f"""{CREDIT} method=savoir method.credit.rollouts=1 method.credit.rollout_agent=model
-        method.credit.rollout_partner=model method.validation.every=1 method.validation.size=2""",
+        method.credit.rollout_partner=model {VALIDATED}""",
         "episodes credit rl evaluation",
     ),
     "sotopia_rl": (
@@ -37,6 +38,8 @@ METHODS = {
     ),
     "episode_grpo": ("turns", f"{EPISODES} method.grpo.steps=4 method.grpo.staleness=1", "rl evaluation"),
     "turn_ppo": ("turns", f"{DIALOGUE} method=turn_ppo train_partner=clone", "rl evaluation"),
+    "filtered_cloning": ("turns", f"{FILTERED} {VALIDATED} train_judge=local", "episodes rl evaluation"),
+    "sdpo": ("turns", f"{SDPO} {VALIDATED} train_judge=local", "episodes pairs rl evaluation"),
     "lhrl_vgr": ("plans", PLANS.replace("model.lora=null", ""), "episodes rl evaluation"),
     "social_r1": ("reasoning", REASONING, "rl evaluation"),
 }
@@ -83,7 +86,9 @@ def test_a_method_generates_through_vllm_in_every_stage(method, engine, url, sto
     folder = run(tmp_path, f"model.name='{stored_model(start)}'", *overrides.split(), *where)
     assert set(stages.split()) <= set(served)
     if "rl" in served:
-        assert figures(folder, "rl")["updates"] > 0 == figures(folder, "rl")["failed_states"]
+        assert figures(folder, "rl")["updates"] > 0
+    if "rl" in served and figures(folder, "rl").get("on_policy"):
+        assert figures(folder, "rl")["failed_states"] == 0
         points = [
             point["metrics"]
             for path in tmp_path.glob("cache/stages/rl-*/curves.jsonl")

@@ -13,16 +13,15 @@
 Repeating steps 2 to 6 in `rounds` is our addition.
 """
 
+import functools
 from collections.abc import Mapping
 from typing import Literal
 
-from socialexp.dialogue.casting import against_clone
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.parties import ModelPlayer
 from socialexp.dialogue.policy import DirectPolicy
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.errors import UserError
-from socialexp.io.hashing import derive_seed
 from socialexp.methods.cloning import BehaviourCloning
 from socialexp.methods.credit.objective import SingleTurn
 from socialexp.methods.credit.reward import CreditSetup
@@ -32,6 +31,7 @@ from socialexp.methods.dialogue_stages import Episodes
 from socialexp.methods.method import Training
 from socialexp.methods.reinforcement import GroupSize, RlMethod
 from socialexp.methods.reward import Reward
+from socialexp.methods.rounds import in_rounds
 from socialexp.methods.validation import DialogueValidation
 from socialexp.models.chat import ChatModel
 from socialexp.models.local.model import LocalModel
@@ -64,17 +64,12 @@ class CreditPipeline(BehaviourCloning, RlMethod):
     """How many rounds of play, credit, reward model fitting and RL to run, each with the latest policy."""
 
     def train(self, model: ChatModel, seed: int) -> Training:
-        trained = clone = self.clone(model, seed)  # Step 1
+        clone = self.clone(model, seed)  # Step 1
         self._check_reward_model(clone)
-        base = self.untrained(clone, model)
-        agents = []
-        for number in range(self.rounds):
-            agents.append(ModelPlayer(model=trained, policy=self.policy))
-            data = against_clone(self.data, *agents)
-            trained = self._round(trained, base, data, derive_seed(seed, "round", number) if number else seed)
-        return Training(start=clone, trained=trained)
+        one_round = functools.partial(self._round, self.untrained(clone, model))
+        return in_rounds(one_round, self.rounds, clone, self.policy, self.data, seed)
 
-    def _round(self, current: LocalModel, base: LocalModel, data: DialogueData, seed: int) -> LocalModel:
+    def _round(self, base: LocalModel, current: LocalModel, data: DialogueData, seed: int) -> LocalModel:
         agent = ModelPlayer(model=current, policy=self.policy)
         episodes = Episodes.of(data, agent, seed, self.episodes)  # Step 2
         cast = self.credit.cast(agent, data)  # Step 3

@@ -48,6 +48,8 @@ class SupervisedSettings(TrainingSettings):
     """The most tokens in a prompt and its reply. A longer example is dropped and counted, never truncated."""
 
     def total_steps(self, sequences: int) -> int:
+        if not sequences:
+            return 0
         return self.steps or math.ceil(self.epochs * sequences / min(self.batch_size, sequences))
 
 

@@ -22,18 +22,26 @@ async def fine_tune(
     model: LocalModel, examples: Sequence[Example], settings: CloningSettings, seed: int, folder: Path
 ) -> dict[str, Any]:
     """Fine-tune the model on the examples, save it in `folder`, and return the stage's statistics."""
+    dialogues, figures = dialogues_of(model, examples, settings)
+    with weights.trainable(model, settings, seed) as optimizer:
+        trainer = CloningTrainer(optimizer, dialogues, settings, seed)
+        await loop.run(trainer, settings, folder)
+        weights.save(optimizer, model, weights.policy_folder(model, folder))
+    return {"steps": trainer.total, **figures}
+
+
+def dialogues_of(
+    model: LocalModel, examples: Sequence[Example], settings: CloningSettings
+) -> tuple[list[list[TokenSequence]], dict[str, Any]]:
+    """Tokenize the examples and drop overlong ones. Return each dialogue's sequences, and their counts."""
     tokens = Encoder(model)
     singles = [transcript(tokens, example) for example in examples]
     singles, figures = fitting(singles, lambda each: len(each.ids), min(settings.max_length, tokens.context))
     if not any(any(single.taught.values()) for single in singles):
         raise UserError("cloning: every example has the weight 0, so there is nothing to learn.")
     transcripts = merged(singles)
-    with weights.trainable(model, settings, seed) as optimizer:
-        trainer = CloningTrainer(optimizer, by_dialogue(transcripts), settings, seed)
-        await loop.run(trainer, settings, folder)
-        weights.save(optimizer, model, weights.policy_folder(model, folder))
     taught = sum(len(each.taught) for each in transcripts)
-    return {"steps": trainer.total, "sequences": len(transcripts), "reply_tokens": taught, **figures}
+    return by_dialogue(transcripts), {"sequences": len(transcripts), "reply_tokens": taught, **figures}
 
 
 def transcript(tokens: Encoder, example: Example) -> TokenSequence:
