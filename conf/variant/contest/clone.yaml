@@ -1,0 +1,4 @@
+# @package _global_
+# The cloned model, from which every other row starts.
+defaults:
+  - override /method: cloning

@@ -1,0 +1,7 @@
+# @package _global_
+# LHRL-VGR, in whose budget each judged state and reply counts as an episode. Every number is [ours], and untuned.
+defaults:
+  - override /method: lhrl_vgr
+
+method:
+  grpo: {optimizer: adamw, learning_rate: 3.0e-4}
