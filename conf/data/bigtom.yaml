@@ -11,3 +11,4 @@ data:
     split: train
     test_share: 0.25  # [ours] the share of the templates held out for testing, the same ones for every seed
     state_belief: false  # [ours] true keeps the sentence that gives the false belief away
+    rationales: false  # [ours] true derives them from the templates, so that rules can be the teacher and the judge

@@ -1,5 +1,5 @@
 # @package _global_
-# SmolLM2-135M cloned on CaSiNo, trained by episode GRPO, and scored before and after, against the game's script.
+# SmolLM2-135M cloned on CaSiNo, trained by episode GRPO beside its control, and scored before and after, against the game's script.
 # See docs/evidence.md. The numbers are in preset/camping/episode_grpo.yaml.
 defaults:
   - override /method: episode_grpo
@@ -11,3 +11,9 @@ defaults:
   - override /preset: ${first_preset:camping,laptop}
 
 evaluate_before: true
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      method.shuffle_rewards: false,true

@@ -53,7 +53,7 @@ class StageAccuracy(Analysis):
     """Measures how often each reasoning stage is right in an item's first reply. A missing one is wrong."""
 
     judge: Role | None
-    """Who grades the stages. With None, rules grade generated questions and other sets are skipped."""
+    """Who grades the stages. With None, rules grade the sets that suit them, and others are skipped."""
 
     async def run(self, evaluation: QuestionEvaluation, asked: Sequence[Asked]) -> dict[str, Estimate] | None:
         reviewer = self._reviewer([one.item for one in asked])
@@ -86,7 +86,7 @@ class StageAccuracy(Analysis):
 
     def _reviewer(self, items: Sequence[Item]) -> Reviewer | None:
         if self.judge is None:
-            return reviewer_for(Rules()) if all(item.world for item in items) else None
+            return reviewer_for(Rules()) if all(item.suits_rules for item in items) else None
         return reviewer_for(self.judge)
 
 

@@ -31,10 +31,17 @@ class Item:
     """The id of a multi-part question. Its items count as one question, which is right only if all are."""
     rationale: tuple[str, ...] = ()
     """Reference reasoning, one text per stage, where the data has it."""
+    mistaken_rationale: tuple[str, ...] = ()
+    """Reasoning in the form of `rationale` that reaches a wrong option. Rules can then rate a trace."""
     distracted_story: str | None = None
     """The story with irrelevant events added that leave the answer as it is."""
     world: Mapping[str, Any] | None = field(default=None, hash=False)
     """The hidden facts of a generated story, as JSON, for rules to rate reasoning against."""
+
+    @property
+    def suits_rules(self) -> bool:
+        """Whether rules can rate reasoning about it."""
+        return bool(self.world or self.mistaken_rationale)
 
 
 @component

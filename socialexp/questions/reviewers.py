@@ -1,4 +1,4 @@
-"""Raters of reasoning traces: an LLM judge, or rules for the built-in questions."""
+"""Raters of reasoning traces: an LLM judge, or rules for the questions that suit them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -11,6 +11,7 @@ from socialexp.models.rating import Scale
 from socialexp.models.roles import Role, Rules
 from socialexp.pipeline.component import component
 from socialexp.pipeline.usage import Calls
+from socialexp.questions import resemblance
 from socialexp.questions.asking import BYTES_PER_TOKEN
 from socialexp.questions.false_belief.claims import concludes, support
 from socialexp.questions.false_belief.world import World
@@ -138,37 +139,54 @@ class ModelReviewer(Reviewer):
 
 @component
 class RuleReviewer(Reviewer):
-    """A reviewer that checks a trace against the known facts of a generated false-belief story."""
+    """A reviewer that checks a trace against a generated story's facts, or else by its resemblance."""
 
     role: str
 
     async def structure(self, item: Item, trace: Trace) -> float:
         """Return the share of distinct stages that discuss the story; 0 if out of order or answer-first."""
-        world = World.of(item)
         early = "\n".join([trace.opening, *trace.stages[:-1]])
         in_order = list(trace.headings) == [stage for stage in STAGES if stage in trace.headings]
         if (
             not in_order
             or option_mentions(early, item)
-            or concludes(f"{trace.opening}\n{trace.stages[0]}", world)
+            or _concludes(f"{trace.opening}\n{trace.stages[0]}", item)
         ):
             return 0.0
-        subjects = set(words(" ".join([world.thing, *world.places, *world.seen])))
+        subjects = _subjects(item)
         # Count the last stage only if it answers: a vague one is never wrong, so RL would learn to write it.
-        said = trace.stages if concludes(trace.stages[-1], world) else trace.stages[:-1]
+        said = trace.stages if _concludes(trace.stages[-1], item) else trace.stages[:-1]
         different = {frozenset(words(text)) for text in said}
         return sum(len(used) >= LEAST_WORDS and bool(used & subjects) for used in different) / len(STAGES)
 
     async def support(self, item: Item, trace: Trace) -> list[float]:
+        if not item.world:
+            return list(map(resemblance.support, trace.stages, item.rationale, item.mistaken_rationale))
         pairs = zip(trace.stages, item.rationale, strict=True)
         return [support(text, reference, World.of(item)) for text, reference in pairs]
 
     async def correct(self, item: Item, trace: Trace) -> list[bool]:
-        return [score == 1 for score in await self.support(item, trace)]
+        least = 1 if item.world else resemblance.CLOSE
+        return [score >= least for score in await self.support(item, trace)]
 
     def check_items(self, items: Sequence[Item]) -> None:
-        if any(item.world is None for item in items):
+        if not all(item.suits_rules for item in items):
             raise UserError(
-                f"{self.role}=rules can rate reasoning about false_belief only. "
-                f"Use {self.role}=api or {self.role}=local."
+                f"{self.role}=rules can rate reasoning about false_belief only, or bigtom with "
+                f"source.rationales=true. Use {self.role}=api or {self.role}=local."
             )
+
+
+def _subjects(item: Item) -> set[str]:
+    """Return the words that show a stage to be about the story."""
+    if not item.world:
+        return set(words(item.story))
+    world = World.of(item)
+    return set(words(" ".join([world.thing, *world.places, *world.seen])))
+
+
+def _concludes(text: str, item: Item) -> bool:
+    """Return whether a text gives an answer to the question, right or wrong."""
+    if item.world:
+        return concludes(text, World.of(item))
+    return any(resemblance.resemblance(text, option) >= resemblance.CLOSE for option in item.options)

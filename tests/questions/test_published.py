@@ -17,7 +17,7 @@ from socialexp.questions.sets.emobench import EmoBench
 from socialexp.questions.sets.hitom import HiToM
 from socialexp.questions.sets.motivebench import MotiveBench
 from socialexp.questions.sets.socialiqa import SocialIQA
-from socialexp.questions.sets.tombench import ToMBench
+from socialexp.questions.sets.tombench import ToMBench, ToMBenchFalseBelief
 
 pytestmark = pytest.mark.usefixtures("real_data")
 
@@ -129,6 +129,17 @@ def test_motivebench_has_three_questions_a_record(real_data):
 def test_socialiqa_labels_count_from_one(real_data):
     labels = (real_data / "socialiqa" / "dev-labels.lst").read_text().split()
     assert [str(item.answer + 1) for item in SocialIQA().load()] == labels
+
+
+def test_tombenchs_false_belief_task_tells_true_beliefs_from_false():
+    """A belief is true if its answer is that of the story's first question, which asks what is so."""
+    items = ToMBenchFalseBelief(language="zh").load()
+    facts = {item.story_id: item.options[item.answer] for item in reversed(items)}
+    found = Counter((i.categories["condition"], i.options[i.answer] == facts[i.story_id]) for i in items)
+    assert found == {
+        **{("fact", True): 100, ("fact", False): 100},
+        **{("true belief", True): 100, ("false belief", False): 300},
+    }
 
 
 def test_bigtom_questions_follow_the_columns(real_data):

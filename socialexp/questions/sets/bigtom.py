@@ -16,6 +16,8 @@ from socialexp.questions.sets.published import Pinned, as_published
 PERCEPTS = (1, 2)
 QUESTIONS = {"belief": (5, (8, 11)), "action": (7, (10, 13))}
 DISTRACTOR, DISTRACTOR_PERCEPTS = 14, (15, 16)
+# The interpretation in a rationale, for the same two agents. A model wrote these two sentences.
+INTERPRETATIONS = ("So this person knows about the change.", "So this person does not know about the change.")
 
 
 @component
@@ -27,6 +29,8 @@ class BigToM(Pinned):
     test_share: Share = 0.25
     state_belief: bool = False
     """Whether to keep sentence 4, which states the initial belief and so nearly quotes the false belief."""
+    rationales: bool = False
+    """Whether each question brings a reference rationale, put together from its template's own sentences."""
 
     def load(self) -> list[Item]:
         (path,) = self.files()
@@ -43,11 +47,16 @@ class BigToM(Pinned):
         return items
 
     def notes(self) -> list[str]:
-        return [
+        notes = [
             f"BigToM: the forward belief and action questions of split '{self.split}' "
             f"(our own, with {self.test_share:.0%} of the templates held out), "
             f"{'with' if self.state_belief else 'without'} the sentence that states the agent's first belief."
         ]
+        if self.rationales:
+            notes.append(
+                "BigToM's rationales are its own sentences in a model-written form. No person checked them."
+            )
+        return notes
 
     def _items(self, cells: list[str], template: str) -> Iterator[Item]:
         if len(cells) <= max(DISTRACTOR_PERCEPTS):
@@ -60,6 +69,10 @@ class BigToM(Pinned):
         for kind, (question, answers) in QUESTIONS.items():
             # One order for both versions of the story, so that a fixed letter scores exactly one half.
             options = placed([cells[column] for column in answers], f"{template}/{kind}")
+            stages = [
+                (cells[percept], meaning, setting[1], cells[answer]) if self.rationales else ()
+                for percept, meaning, answer in zip(PERCEPTS, INTERPRETATIONS, answers, strict=True)
+            ]
             for version, condition in enumerate(("true belief", "false belief")):
                 name = f"{template}/{kind}/{condition.split()[0]}"
                 story = f"{opening} {cells[PERCEPTS[version]]}"
@@ -73,5 +86,7 @@ class BigToM(Pinned):
                     options=options,
                     answer=options.index(cells[answers[version]]),
                     categories={"type": kind, "condition": condition},
+                    rationale=stages[version],
+                    mistaken_rationale=stages[1 - version],
                     distracted_story=f"{story} {cells[DISTRACTOR]} {aside}",
                 )

@@ -1,5 +1,7 @@
 """ToMBench (Chen et al., 2024): twenty files, with each question in English and in Chinese."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from socialexp.pipeline.component import component
@@ -8,6 +10,9 @@ from socialexp.questions.sets.options import answer_index, story_key, without_le
 from socialexp.questions.sets.published import Pinned
 
 KEYS = {"en": ("STORY", "QUESTION", "OPTION-"), "zh": ("故事", "问题", "选项")}
+# Each false-belief story has its questions in one order: what is so, what was or should be, what the person
+# who saw it believes, what the other does, and what each thinks of the other.
+CONDITIONS = {1: "fact", 2: "fact", 3: "true belief", 4: "false belief", 5: "false belief", 6: "false belief"}
 
 
 @component
@@ -42,3 +47,18 @@ class ToMBench(Pinned):
             categories={"task": task, "ability": label[0].strip(), "specific_ability": label[-1].strip()},
             language=self.language,
         )
+
+
+@component
+class ToMBenchFalseBelief(ToMBench):
+    """ToMBench's false-belief task, with each question's "condition" as in BigToM. Those labels are ours."""
+
+    def files(self) -> list[Path]:
+        return [path for path in super().files() if path.stem == "False Belief Task"]
+
+    def notes(self) -> list[str]:
+        return []
+
+    def _item(self, record: dict[str, Any], task: str, number: int) -> Item:
+        item = super()._item(record, task, number)
+        return replace(item, categories={**item.categories, "condition": CONDITIONS[record["序号\nINDEX"]]})

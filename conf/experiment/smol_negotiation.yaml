@@ -1,0 +1,24 @@
+# @package _global_
+# SmolLM2-135M with LoRA on all of Deal or No Deal's test games, against a panel: SAVOIR and episode GRPO, each with its control.
+# It is untuned, and has not been run. The numbers are in preset/smol_negotiation/.
+# The data is CC BY-NC 4.0, so it is not for commercial use.
+defaults:
+  - override /model: smol
+  - override /data: dealornodeal
+  - override /benchmark: dealornodeal
+  - override /train_partner: pool
+  - override /partner: held_out
+  - override /preset: ${first_preset:smol_negotiation}
+
+train_partner:
+  members: {past: null}
+  per_group: true
+
+evaluate_before: true
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      variant: negotiation/savoir,negotiation/episode_grpo
+      method.shuffle_rewards: false,true

@@ -1,0 +1,24 @@
+# @package _global_
+# experiment=smol_reasoning: Social-R1 with SmolLM2-135M on BigToM, meant for about two hours of two cores.
+# These are the numbers that differ from the groups' files. Every one is [ours], and none was tuned.
+
+model:
+  kv_cache_gib: 2
+
+policy:
+  questions: {instruction: Think in four stages., max_tokens: 144}  # the longest reference has 113
+
+data:
+  source: {rationales: true}
+
+method:
+  warm_start: {questions: 128, answer_with: text}
+  cloning: {learning_rate: 2.0e-3, warmup: 0.05, epochs: 2, batch_size: 4}
+  rewards:
+    format: {allow_prose: false}
+    content:
+      questions: 64
+      pairs_per_stage: 1
+      reward_model: {learning_rate: 5.0e-4, batch_size: 8}
+    length: {low: 60, high: 120, ngram: 8}
+  grpo: {learning_rate: 3.0e-4, steps: 60, states_per_step: 4, checkpoint_every: 5}
