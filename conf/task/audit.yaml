@@ -13,7 +13,7 @@ task:
   force: ${force}
 
 audit:  # [ours] all
-  states: 256  # each is a random turn of a fresh episode
+  states: 512  # each is a random turn of a fresh episode
   moves: 4  # sampled in each state
   replays: 8  # of each move, to find its true value
   draws: 1  # of each move's signal, which are averaged; training gets 1, and many leave only the bias

@@ -101,7 +101,10 @@ class Replays(Stage):
         return [*replace(self.episodes, count=count).calls(), *judged]
 
     def _sides(self) -> list[Side]:
-        return self.episodes.sides()[: self.episodes.count]  # An episode of self-play has two.
+        """Return one side of each episode. Self-play has two, which are not independent."""
+        sides = self.episodes.sides()
+        random.Random(self.seed).shuffle(sides)
+        return list({side.episode.id: side for side in sides}.values())
 
     async def _row(self, side: Side) -> dict[str, Any]:
         seed = derive_seed(self.seed, self.name, side.episode.id, side.seat)
