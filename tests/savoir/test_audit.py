@@ -106,16 +106,19 @@ def test_a_ranking_is_that_worked_out_by_hand():
     assert ranking([1, None], [1, 0]) == {}
 
 
-def test_two_methods_share_their_replays_and_use_the_stages_of_their_runs(tmp_path):
+def test_two_methods_share_their_replays_and_use_the_stages_of_their_runs(tmp_path, server):
     both = f"""model.name='{FIXTURES / "turns"}' model.lora=null train_partner=pool method.cloning=null
-        policy.dialogue.max_tokens=16 method.grpo.steps=1"""
+        policy.dialogue.max_tokens=16 method.grpo.steps=1 train_judge=api"""
     savoir = f"""{CREDIT} {both} method=savoir method.episodes=2 method.credit.rollouts=0
         method.credit.alternatives=3""".split()
     ppo = f"{DIALOGUE} {both} method=turn_ppo".split()
     audit = ("task=audit", "audit.states=3", "audit.moves=3", "audit.replays=1")
     signals = {}
     for method in (savoir, ppo):
+        planned = sum(calls.count for stage in build(*method, *audit).pending() for calls in stage.calls())
+        server.log.clear()
         folder = run(tmp_path, *method, *audit)
+        assert 0 < len(server.requests) <= planned
         summary, rows = load_json(folder / "audit.json"), load_jsonl(folder / "audit.jsonl")
         for name, figures in summary["signals"].items():
             states = filter(None, (ranking(row["signals"][name], row["values"]) for row in rows))

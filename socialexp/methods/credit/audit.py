@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from socialexp.dialogue.parties import Player
+from socialexp.dialogue.rules import most_turns
 from socialexp.dialogue.state import Dialogue, Turn
 from socialexp.errors import Failure, UserError
 from socialexp.evaluation.statistics import summarise
@@ -24,8 +25,7 @@ from socialexp.io.hashing import derive_seed
 from socialexp.methods.credit.objective import SingleTurn
 from socialexp.methods.credit.replays import AT_ONCE, Fork, Replays
 from socialexp.methods.credit.rule import Cast, CreditRule
-from socialexp.methods.credit.stages import Credit
-from socialexp.methods.dialogue_stages import Side
+from socialexp.methods.dialogue_stages import BOTH, Side
 from socialexp.methods.reward import known, unless_failed
 from socialexp.pipeline import runtime
 from socialexp.pipeline.component import Count, component
@@ -83,9 +83,11 @@ class RuleCredit(Outcome):
         return next(self.rule.combine(credit.parts) for credit in credits if credit.turn == turn)
 
     def calls(self, replays: Replays, moves: int) -> Sequence[Calls]:
-        episodes = replace(replays.episodes, count=moves)
-        crediting = Credit(episodes=episodes, rule=self.rule, cast=self.cast, seed=0)
-        return [*episodes.calls(), *crediting.calls()]
+        tasks, cap = replays.episodes.tasks.tasks(), self.cast.rules.max_turns
+        sides = [(seat, length + 1) for seat in BOTH for length in range(most_turns(tasks, cap, seat))]
+        bounds = zip(*(self.rule.calls(self.cast, tasks, *side) for side in sides), strict=True)
+        crediting = [replace(one[-1], count=moves * max(calls.count for calls in one)) for one in bounds]
+        return [*replace(replays.episodes, count=moves).calls(), *crediting]
 
 
 @component
