@@ -1,5 +1,6 @@
 # @package _global_
+# A data file may name its usual model and benchmark, as data/chats.yaml does.
 defaults:
-  - /model: smol
+  - /model: ${oc.select:usual_model,smol}
   - /data: bargain
-  - /benchmark: bargain
+  - /benchmark: ${oc.select:usual_benchmark,bargain}

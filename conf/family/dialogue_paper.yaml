@@ -1,5 +1,6 @@
 # @package _global_
+# A data file may name its usual model and benchmark, as data/chats.yaml does.
 defaults:
-  - /model: qwen7b
+  - /model: ${oc.select:usual_model,qwen7b}
   - /data: sotopia_pi
-  - /benchmark: sotopia_hard
+  - /benchmark: ${oc.select:usual_benchmark,sotopia_hard}

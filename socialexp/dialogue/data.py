@@ -29,6 +29,9 @@ class TrainingTasks(TaskSet):
         refuse_test_scenarios({episode.task for episode in episodes})
         return seeded_sample(episodes, self.limit, seed=0)
 
+    def cloned_seat(self, task: Task) -> int | None:
+        return self.source.cloned_seat(task)
+
     def notes(self) -> list[str]:
         return self.source.notes()
 

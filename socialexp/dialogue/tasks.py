@@ -26,6 +26,10 @@ class TaskSet(ABC):
         """Return the episodes for behaviour cloning, if the data comes with any."""
         return []
 
+    def cloned_seat(self, task: Task) -> int | None:
+        """Return the one seat to clone in this task's demonstrations, or None for every seat."""
+        return None
+
     def people(self) -> list[tuple[Episode, int]]:
         """Return human-played episodes, each with a seat to score. Tables show them as a reference."""
         return []

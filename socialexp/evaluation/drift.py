@@ -41,29 +41,34 @@ class Drift(Measure):
         _ = self.model
 
     def values(self, sides: Sides) -> Sequence[float | None]:
-        from socialexp.models.local import loading
-        from socialexp.training.engine import heads, packing
-        from socialexp.training.engine.sequences import Encoder
+        by_side = turn_losses(self.model, sides, self.micro_batch_tokens)
+        return [fmean(loss for turn in turns for loss in turn) if turns else None for turns in by_side]
 
-        model = self.model
-        network, encoder = runtime.current().shared(
-            "reader", lambda: (loading.load_frozen(model), Encoder(model))
-        )
-        turns = []
-        for number, (dialogue, seat) in enumerate(sides):
-            for index, turn in enumerate(dialogue.turns):
-                if turn.seat == seat and turn.kind != "private" and not turn.forfeit:
-                    seen = agent_messages(dialogue.before(index), seat)
-                    prompt, said = encoder.taught(seen, write_action(turn), False)
-                    said = said[:-1] if turn.cut_off else said  # It never chose to end that turn.
-                    if said and len(prompt) + len(said) <= encoder.context:
-                        turns.append((number, packing.Tree(prompt, [said])))
 
-        losses: list[list[float]] = [[] for _ in sides]
-        with packing.packed_attention(network):
-            for row in packing.rows(turns, lambda turn: turn[1], self.micro_batch_tokens):
-                found = -heads.log_probs(network, [tree for _, tree in row], [1.0] * len(row))
-                lengths = [len(tree.branches[0]) for _, tree in row]
-                for (number, _), own in zip(row, found.split(lengths), strict=True):
-                    losses[number] += own.tolist()
-        return [fmean(own) if own else None for own in losses]
+def turn_losses(model: LocalModel, sides: Sides, micro_batch_tokens: int) -> list[list[list[float]]]:
+    """Return the loss of each token, by side and by turn. A turn beyond the model's context is left out."""
+    from socialexp.models.local import loading
+    from socialexp.training.engine import heads, packing
+    from socialexp.training.engine.sequences import Encoder
+
+    network, encoder = runtime.current().shared(
+        "reader", lambda: (loading.load_frozen(model), Encoder(model))
+    )
+    turns = []
+    for number, (dialogue, seat) in enumerate(sides):
+        for index, turn in enumerate(dialogue.turns):
+            if turn.seat == seat and turn.kind != "private" and not turn.forfeit:
+                seen = agent_messages(dialogue.before(index), seat)
+                prompt, said = encoder.taught(seen, write_action(turn), False)
+                said = said[:-1] if turn.cut_off else said  # It never chose to end that turn.
+                if said and len(prompt) + len(said) <= encoder.context:
+                    turns.append((number, packing.Tree(prompt, [said])))
+
+    losses: list[list[list[float]]] = [[] for _ in sides]
+    with packing.packed_attention(network):
+        for row in packing.rows(turns, lambda turn: turn[1], micro_batch_tokens):
+            found = -heads.log_probs(network, [tree for _, tree in row], [1.0] * len(row))
+            lengths = [len(tree.branches[0]) for _, tree in row]
+            for (number, _), own in zip(row, found.split(lengths), strict=True):
+                losses[number].append(own.tolist())
+    return losses

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from socialexp.dialogue.chats import Chats
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.held_out import refuse_test_scenarios
 from socialexp.dialogue.partners import Past, Pool
 from socialexp.errors import UserError
 from socialexp.evaluation.benchmark import Benchmark
 from socialexp.evaluation.dialogue import DialogueBenchmark
+from socialexp.evaluation.held_out_loss import HeldOutLoss
 from socialexp.evaluation.questions import QuestionBenchmark
 from socialexp.pipeline.component import component
 from socialexp.questions.data import QuestionData, TrainingSample
@@ -34,6 +36,8 @@ def validation_benchmark(data: Any, test: Benchmark) -> Benchmark:
     name, limit = f"{data.name} validation", getattr(test, "limit", None)
     if isinstance(data, QuestionData):
         return QuestionBenchmark(name=name, source=TrainingSample(source=data.validation), limit=limit)
+    if isinstance(data.validation, Chats):
+        return HeldOutLoss(name=name, source=data.validation, limit=limit)
     partner = data.validation_partner or data.partner
     if isinstance(partner, Pool | Past):
         raise UserError(

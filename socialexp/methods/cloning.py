@@ -32,14 +32,14 @@ def turn_examples(episode: Episode, seat: int | None = None, private_weight: flo
 
 @component
 class DemonstratedTurns(Examples):
-    """Supervised examples: every demonstrated turn of every seat."""
+    """Supervised examples: every demonstrated turn of the seats to clone."""
 
     demonstrations: Demonstrations
     private_weight: Positive = 1.0
 
     def load(self) -> list[Example]:
-        episodes = self.demonstrations.episodes()
-        return [one for episode in episodes for one in turn_examples(episode, None, self.private_weight)]
+        episodes, seat = self.demonstrations.episodes(), self.demonstrations.tasks.cloned_seat
+        return [one for e in episodes for one in turn_examples(e, seat(e.task), self.private_weight)]
 
 
 @component

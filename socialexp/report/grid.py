@@ -16,8 +16,8 @@ from socialexp.report.table import Cell, Column, Lead, Table
 T = TypeVar("T")
 
 MAX_HEADINGS = 9
-BESIDE_HEADLINE = {"overall": "Overall", "secret": "Secret", "reply_words": "Reply words"}
-"""Training can raise the goal score by talking longer and giving secrets away, so these are shown too."""
+BESIDE_HEADLINE = {"overall": "Overall", "secret": "Secret", "reply_words": "Reply words", "loss": "Loss"}
+"""These are shown too. Training can raise the goal score by talking longer and giving secrets away."""
 OF_GAMES = {
     "points": "Points",
     "partner_points": "Partner's points",

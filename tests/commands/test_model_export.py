@@ -125,7 +125,7 @@ def test_the_card_names_a_base_model_from_the_hub(stored, terse_model, monkeypat
 
 def test_the_card_knows_the_licence_of_all_our_data():
     options = {path.stem for path in ROOT.glob("conf/data/[!_]*.yaml")}
-    assert options - set(DATA) == {"game", "questions", "scenarios"}
+    assert options - set(DATA) == {"chats", "game", "questions", "scenarios"}
     for name, folder in {
         "sotopia_pi": "sotopia",
         "casino": "casino",

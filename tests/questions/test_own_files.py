@@ -109,7 +109,7 @@ def test_json_and_parquet_read_alike(read, tmp_path, options):
         ("q.json", '{"A": 1}\n{"A": 2}', r"line 2: not JSON .* should end in \.jsonl"),
         ("q.jsonl", '{"answer": "A", "answer": "B"}', "line 1: answer is there twice"),
         ("q.jsonl", '{"answer": "A", "Answer": "B"}', "line 1: two keys are called 'answer'"),
-        ("q.json", "{}", "should hold a list"),
+        ("q.json", "{}", "expected a JSON object"),
         ("q.parquet", "not Parquet", "as Parquet"),
         ("q.xlsx", "", "Save a spreadsheet as CSV"),
         ("absent.csv", None, "No such file"),

@@ -1,24 +1,18 @@
 """Questions from a table: CSV, JSON Lines, a JSON list or Parquet."""
 
 import functools
-import glob
 import hashlib
-import tempfile
 from dataclasses import field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from socialexp.errors import UserError
-from socialexp.io.entries import placed_records
 from socialexp.io.files import read_bytes
-from socialexp.io.libraries import require
-from socialexp.io.sheets import column_name, read_sheet
+from socialexp.io.tables import table_records
 from socialexp.pipeline.component import component
 from socialexp.questions.item import Item, QuestionSet
 from socialexp.questions.sets.columns import Columns, Record, text_of
 from socialexp.questions.sets.options import answer_index, story_key
-
-SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".parquet")
 
 
 @component
@@ -39,14 +33,16 @@ class QuestionFile(QuestionSet):
 
 def read_questions(path: Path, columns: Columns, language: str = "en") -> list[Item]:
     """Return a file's questions. A job asks for them several times, so they are kept until it changes."""
-    if path.suffix.lower() not in SUFFIXES:
-        raise UserError(f"{path} should end in {', '.join(SUFFIXES)}. Save a spreadsheet as CSV (UTF-8).")
     return list(_questions(path, columns, language, hashlib.sha256(read_bytes(path)).digest()))
 
 
 @functools.lru_cache(maxsize=2)  # A training set and a test set.
 def _questions(path: Path, columns: Columns, language: str, checksum: bytes) -> list[Item]:
-    records = _records(path, columns)
+    expected = (
+        f"the columns `{columns.question or 'question'}` and `{columns.answer or 'answer'}` "
+        "(benchmark.columns and data.columns name others)"
+    )
+    records = table_records(path, columns.is_header, expected)
     if not records:
         raise UserError(f"{path} holds no questions.")
     items = []
@@ -89,41 +85,3 @@ def _item(record: Record, columns: Columns, name: str, language: str) -> Item:
         language=language,
         distracted_story=text_of(record.get("distracted_story"), "distracted_story") or None,
     )
-
-
-def _records(path: Path, columns: Columns) -> list[tuple[str, Record]]:
-    """Return each record as (location for error messages, record)."""
-    suffix = path.suffix.lower()
-    if suffix in (".csv", ".tsv"):
-        expected = (
-            f"the columns `{columns.question or 'question'}` and `{columns.answer or 'answer'}` "
-            "(benchmark.columns and data.columns name others)"
-        )
-        rows = read_sheet(path, columns.is_header, expected)
-        return [(f"{path}, line {line}", row) for line, row in rows]
-    if suffix == ".parquet":
-        records = [(f"{path}, record {number}", record) for number, record in enumerate(_parquet(path), 1)]
-    else:
-        records = placed_records(path)
-    return [(place, _by_name(record, place)) for place, record in records]
-
-
-def _by_name(record: Any, place: str) -> Record:
-    if not isinstance(record, dict) or not record:
-        raise UserError(f"{place}: the file should hold a list of questions, each a JSON object.")
-    named: dict[str, Any] = {}
-    for key, value in record.items():
-        if (name := column_name(key)) and name in named and named[name] != value:
-            raise UserError(f"{place}: two keys are called {name!r}. Rename one.")
-        named[name] = value
-    return named
-
-
-def _parquet(path: Path) -> list[dict[str, Any]]:
-    datasets = require("datasets", f"Reading {path}", "Or give the questions as CSV or JSON lines.")
-    datasets.disable_progress_bars()
-    try:
-        with tempfile.TemporaryDirectory() as scratch:
-            return datasets.Dataset.from_parquet(glob.escape(str(path)), cache_dir=scratch).to_list()
-    except (OSError, ValueError, datasets.exceptions.DatasetsError) as error:
-        raise UserError(f"Cannot read {path} as Parquet: {error.__cause__ or error}") from None

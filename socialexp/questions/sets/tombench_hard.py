@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from socialexp.errors import UserError
+from socialexp.io.tables import SUFFIXES
 from socialexp.pipeline.component import component, unkeyed
 from socialexp.questions.item import Item
 from socialexp.questions.sample import refuse_shared
 from socialexp.questions.sets.columns import Columns
-from socialexp.questions.sets.own import SUFFIXES, read_questions
+from socialexp.questions.sets.own import read_questions
 from socialexp.questions.sets.published import Published, Unavailable, unpinned_copy
 
 REPOSITORY = "Jincenzi/ToMBench_Hard"
