@@ -3,7 +3,6 @@
 defaults:
   - _dialogue
   - /train_partner: self
-  - /teacher: api
   - optional /usual_model: smol
   - optional /usual_benchmark: chats
   - _self_
@@ -27,3 +26,4 @@ data:
 train_judge:
   _target_: socialexp.dialogue.chats.NoJudge
   role: train_judge
+teacher: ${train_judge}

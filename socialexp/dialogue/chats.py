@@ -135,7 +135,7 @@ def _episode(chat: Chat, name: str, scenario_id: str) -> Episode:
 
 @component
 class NoJudge(JudgeRole):
-    """The training judge of chats, which stops any method that would ask it."""
+    """The training judge and the teacher of chats, which stops any method that would ask it."""
 
     dimensions = tuple(DIMENSIONS)
 
