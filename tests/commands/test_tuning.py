@@ -88,7 +88,9 @@ def test_the_same_call_draws_the_same_trials(tmp_path, monkeypatch):
     assert load_json(trial / "results.json")["protocol"]["benchmark"] == "bargain validation"
 
 
-@pytest.mark.parametrize("method", ["savoir", "sotopia_rl", "lhrl_vgr", "episode_grpo", "social_r1"])
+@pytest.mark.parametrize(
+    "method", ["savoir", "lhrl_vgr", "episode_grpo", "filtered_cloning", "sdpo", "turn_ppo", "social_r1"]
+)
 def test_no_stage_of_a_trial_holds_the_test(method):
     task = build(f"method={method}", "scale=laptop", "score_on=validation")
     parts = [part for stage in in_order(task.stages) for part in stage.components()]

@@ -145,7 +145,7 @@ def test_the_command_line_wins_over_its_model_and_benchmark():
     ("overrides", "cause"),
     [
         ("method=savoir", "Clone it with method=cloning"),
-        ("method=episode_grpo", "Clone it with method=cloning"),
+        ("method=sdpo", "Clone it with method=cloning"),
         ("method=lhrl_vgr", "Clone it with method=cloning"),
         ("method=cloning benchmark.source.split=all", "both trained on and in benchmark=chats"),
         ("method=cloning data.source.held_out=0", "No dialogue is held out"),
