@@ -12,7 +12,7 @@ from socialexp.methods.dialogue_stages import Side
 from socialexp.methods.sdpo.pairs import Pairs, PreferredSegments
 from socialexp.methods.sdpo.segments import decisive_segments, wrong_turn
 from socialexp.pipeline import store
-from tests.baselines.counting import Draws, judged, total
+from tests.baselines.counting import RULES, Draws, judged, total
 from tests.compose import build
 from tests.dialogue.samples import dialogue_of
 from tests.fakes import FakeModel
@@ -132,6 +132,13 @@ def test_a_model_marks_the_segments_end_and_both_are_cut_alike(named, worse, seg
     assert asyncio.run(decisive_segments(BETTER, worse, 0, 2, judge)) == (segment, segment)
     asked = judge.requests[0].messages[-1]["content"]
     assert asked.index("How is the mill?") < asked.index("Flour, now.")
+
+
+def test_a_private_answer_is_part_of_a_whole_ending_but_never_its_start():
+    ended = dialogue_of("Hello.", "Yes?", "Deal?", "Deal.", ("private", "books=2"), ("private", "hats=1"))
+    side = Side(Episode("e", ended.task, ended.turns), 0)
+    assert {asyncio.run(wrong_turn(side, RULES, seed)) for seed in range(20)} == {0, 2}
+    assert asyncio.run(decisive_segments(ended, WORSE, 0, 2, RULES)) == ([2, 4], [2, 4, 6])
 
 
 def test_the_goal_must_be_judged():
