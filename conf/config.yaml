@@ -13,7 +13,7 @@ defaults:
   - api: null
   - cost: null
   - method: savoir
-  - optional preset: ${first_preset:${model},${oc.select:preset_model,null},${oc.select:data,null},${scale}}  # FOLDER/METHOD.yaml
+  - optional preset: ${first_preset:${model},${oc.select:preset_model,null},${oc.select:preset_data,null},${scale}}  # FOLDER/METHOD.yaml
   - task: run
   - scale: paper
   - variant: null

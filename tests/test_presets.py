@@ -50,6 +50,8 @@ def own(tmp_path_factory):
         "method/copied": (CONF / "method/episode_grpo.yaml").read_text("utf-8"),
         "method/tuned": "# @package _global_\ndefaults: [cloning]",
         "preset/nano/tuned": "# @package _global_\nmethod: {cloning: {steps: 7}}",
+        "data/negotiation": "# @package _global_\ndefaults: [dealornodeal]",
+        "data/mine": "# @package _global_\ndefaults: [chats]",
         "model/wider": "defaults: [nano, _self_]\narchitecture: {width: 256}",
     }
     for name, text in files.items():
@@ -78,6 +80,11 @@ def test_a_model_of_your_own_does_too_and_a_preset_of_your_own_comes_first(own):
     assert method_of("method=cloning model=nano preset=none")["cloning.steps"] == 500
     with pytest.raises(UserError, match=r"no preset=nano/clone\. Choose from: .*nano/cloning"):
         command("preset=nano/clone")
+
+
+def test_data_of_your_own_takes_a_preset_by_what_it_builds_on_and_not_by_its_name(own):
+    assert method_of("method=cloning data=negotiation", own)["cloning.steps"] == 500
+    assert method_of("method=cloning data=mine", own)["cloning.epochs"] == 3
 
 
 def test_the_quickstart_is_a_row_of_haggling():

@@ -5,6 +5,7 @@ defaults:
   - /train_partner: self
   - optional /usual_model: smol
   - optional /usual_benchmark: chats
+  - optional /preset_data: chats  # whose presets it takes, as does any data that builds on this file
   - _self_
 
 data:
