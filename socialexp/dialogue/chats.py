@@ -100,13 +100,13 @@ def _read(path: Path, content: str) -> tuple[int, list[Episode]]:
     if not (talks := [chat for chat in chats if len(chat.turns) > 1]):
         raise UserError(f"None of the {len(chats)} dialogues in {path} has two speakers.")
     episodes, seen = [], Counter[str]()
-    for chat, scenario in zip(talks, _scenario_ids(talks), strict=True):
+    for chat, scenario in zip(talks, scenario_ids(talks), strict=True):
         seen[scenario] += 1
         episodes.append(_episode(chat, f"{scenario}-{seen[scenario]}", scenario))
     return len(chats), sorted(episodes, key=lambda episode: episode.id)
 
 
-def _scenario_ids(chats: Sequence[Chat]) -> list[str]:
+def scenario_ids(chats: Sequence[Chat | Episode]) -> list[str]:
     """Return an id for each chat, which its copies and its beginnings share, so that no split parts them."""
     said = [tuple(folded(turn.text) for turn in chat.turns) for chat in chats]
     ids = {}

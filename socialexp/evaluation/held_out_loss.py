@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, ClassVar
 
-from socialexp.dialogue.chats import Chats
+from socialexp.dialogue.chats import Chats, scenario_ids
 from socialexp.dialogue.data import DialogueData
 from socialexp.dialogue.episodes import Episode
 from socialexp.errors import UserError
@@ -59,8 +59,13 @@ class HeldOutLoss(Benchmark):
             )
 
     def refuse_overlap(self, data: Any) -> None:
-        trained = {task.scenario_id for task in data.source.tasks()} if isinstance(data, DialogueData) else ()
-        if shared := next((one for one in self.episodes() if one.task.scenario_id in trained), None):
+        if not (isinstance(data, DialogueData) and isinstance(data.source, Chats)):
+            return
+        # A dialogue's own id depends on what else its file holds, so those of two files do not compare.
+        held_out = self.episodes()
+        ids = scenario_ids([*held_out, *data.source.demonstrations()])
+        trained = set(ids[len(held_out) :])
+        if shared := next((one for one, its in zip(held_out, ids, strict=False) if its in trained), None):
             raise UserError(
                 f"The dialogue that opens with {shared.turns[0].text[:60]!r} is both trained on and in "
                 f"benchmark={self.name}, and a test that was trained on says nothing. Take it out of one."

@@ -133,6 +133,24 @@ def test_a_run_clones_the_assistant_and_reports_the_loss_that_transformers_gives
     assert "| Loss |" in (folder / "table.md").read_text()
 
 
+@pytest.mark.parametrize("kept", [2, 3, 4], ids=["beginning", "copy", "continuation"])
+def test_another_file_may_not_hold_a_dialogue_that_is_trained_on(kept, tmp_path):
+    talk = [("user", "Tea?"), ("assistant", "Yes."), ("user", "Milk?"), ("assistant", "No.")]
+    other = openai(("user", "Tea?"), ("assistant", "No."))
+    trained = written(tmp_path, "a.jsonl", openai(*talk[:3]))
+
+    def check(lines):
+        test = (f"benchmark.path='{written(tmp_path, 'b.jsonl', lines)}'", "benchmark.source.split=all")
+        task = build(
+            "method=cloning", "data=chats", f"data.path='{trained}'", "data.source.held_out=0", *test
+        )
+        task.benchmark.refuse_overlap(task.method.data)
+
+    check(other)
+    with pytest.raises(UserError, match=r"opens with 'Tea\?' is both trained on"):
+        check(other + openai(*talk[:kept]))
+
+
 def test_the_command_line_wins_over_its_model_and_benchmark():
     bare = build("method=cloning", *CHATS)
     assert (bare.model.name, bare.benchmark.name) == ("HuggingFaceTB/SmolLM2-135M-Instruct", "chats")
