@@ -52,6 +52,8 @@ class SegmentPreference:
 
     chosen: Sequence[Example]
     rejected: Sequence[Example]
+    cut_off: Sequence[int] = ()
+    """The places in `rejected` of turns that the token limit ended. Their speaker never chose to end them."""
 
 
 @component

@@ -83,16 +83,20 @@ def test_a_segment_sums_over_the_agents_tokens_alone(tiny_model, architecture, m
         SegmentPreference(
             segment("the goal", "know", "seller", "a deal")[1:],
             segment("the goal", "know", "seller", "think", "buyer", "think")[1:],
+            cut_off=[1],
         ),
     ]
 
-    def gain(turns):
+    def gain(turns, cut_off=()):
         ids = [(prompt_ids(tokenizer, t.messages, False), reply_ids(tokenizer, t.reply)) for t in turns]
+        for place in cut_off:
+            ids[place] = ids[place][0], tokenizer.encode(turns[place].reply, add_special_tokens=False)
         return sum(
             (toys.plain_log_probs(policy, *one) - toys.plain_log_probs(reference, *one)).sum() for one in ids
         )
 
-    losses = [-(BETA * (gain(one.chosen) - gain(one.rejected))).sigmoid().log() for one in preferences]
+    gains = [gain(one.chosen) - gain(one.rejected, one.cut_off) for one in preferences]
+    losses = [-(BETA * one).sigmoid().log() for one in gains]
     found = ours(tiny_model(architecture), preferences, micro_batch_tokens)
     assert_same(found, with_gradients(sum(losses) / 2, policy))
 

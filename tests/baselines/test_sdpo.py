@@ -98,7 +98,10 @@ def test_the_agents_faults_are_never_preferred_and_a_forfeit_has_no_tokens():
     pairs, _, rows = replayed(judged(Draws(among="0123!", cuts_off=True), count=24))
     assert not any(t.cut_off or t.forfeit for _, start, better, _ in found(rows) for t in better[start:])
     assert any(worse[-1].forfeit for *_, worse in found(rows))
-    assert all(turn.reply.isdigit() for one in PreferredSegments(pairs=pairs).load() for turn in one.rejected)
+    preferences = PreferredSegments(pairs=pairs).load()
+    assert all(turn.reply.isdigit() for one in preferences for turn in one.rejected)
+    threes = [[place for place, turn in enumerate(one.rejected) if turn.reply == "3"] for one in preferences]
+    assert any(threes) and [one.cut_off for one in preferences] == threes
 
 
 def test_a_partners_failure_leaves_out_only_that_ending():

@@ -165,6 +165,13 @@ def _segment(dialogue: Dialogue, indices: Sequence[int]) -> list[Example]:
     return [turn_example(dialogue, index) for index in indices]
 
 
+def _preference(row: Mapping[str, Any]) -> SegmentPreference:
+    better, worse = (Episode.from_record(row[name]).dialogue for name in ("better", "worse"))
+    chosen, rejected = row["better"]["segment"], row["worse"]["segment"]
+    cut_off = [place for place, index in enumerate(rejected) if worse.turns[index].cut_off]
+    return SegmentPreference(_segment(better, chosen), _segment(worse, rejected), cut_off)
+
+
 @component
 class PreferredSegments(Examples):
     """The pairs that were found, as examples for DPO."""
@@ -172,11 +179,7 @@ class PreferredSegments(Examples):
     pairs: Pairs
 
     def load(self) -> list[SegmentPreference]:
-        def segment(record: Mapping[str, Any]) -> list[Example]:
-            return _segment(Episode.from_record(record).dialogue, record["segment"])
-
-        rows = (row for row in load_jsonl(self.pairs.folder / FILE) if "better" in row)
-        return [SegmentPreference(segment(row["better"]), segment(row["worse"])) for row in rows]
+        return [_preference(row) for row in load_jsonl(self.pairs.folder / FILE) if "better" in row]
 
     def at_most(self) -> int:
         return self.pairs.most_replays()

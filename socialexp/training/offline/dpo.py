@@ -51,11 +51,11 @@ def pairs_of(
     """Tokenize the preferences, and drop those with an overlong turn. Return the rest, and their counts."""
     tokens = Encoder(model)
 
-    def trees(segment: Sequence[Example]) -> list[Tree]:
+    def trees(segment: Sequence[Example], cut_off: Sequence[int] = ()) -> list[Tree]:
         taught = (tokens.taught(turn.messages, turn.reply, turn.thinking) for turn in segment)
-        return [Tree(prompt, [reply]) for prompt, reply in taught]
+        return [Tree(prompt, [ids[:-1] if n in cut_off else ids]) for n, (prompt, ids) in enumerate(taught)]
 
-    pairs = [Pair(trees(one.chosen), trees(one.rejected)) for one in preferences]
+    pairs = [Pair(trees(one.chosen), trees(one.rejected, one.cut_off)) for one in preferences]
     return fitting(pairs, lambda pair: max(map(Tree.size, pair.turns)), min(max_length, tokens.context))
 
 
