@@ -77,7 +77,6 @@ class JudgedEpisodes(Stage):
     """The stage that has the training judge give each played side its utility."""
 
     name = "judging"
-    results_version = 2
     judging_can_wait = True
 
     episodes: Episodes
@@ -102,12 +101,15 @@ class JudgedEpisodes(Stage):
 
     def rated(self) -> list[tuple[Side, dict[str, float]]]:
         """Return each side with its scores by dimension. One that the judge failed on is left out."""
-        found = zip(self.episodes.all_sides(), load_jsonl(self.folder / FILE), strict=True)
-        return [(side, row["scores"]) for side, row in found if not row["error"]]
+        return self._with("scores")
 
     def scored(self) -> list[tuple[Side, float]]:
         """Return those sides with their utilities, from 0 to 1."""
-        return [(side, self.utility.of(scores)) for side, scores in self.rated()]
+        return self._with("utility")
+
+    def _with(self, column: str) -> list[tuple[Side, Any]]:
+        found = zip(self.episodes.all_sides(), load_jsonl(self.folder / FILE), strict=True)
+        return [(side, row[column]) for side, row in found if not row["error"]]
 
     def calls(self) -> Sequence[Calls]:
         tokens = self.episodes.judged_tokens(self.episodes.rules.max_turns)

@@ -54,3 +54,11 @@ def test_every_row_has_the_same_clone_and_the_same_partners(rows, data):
         met = player_for(panel["held_out"], None)
         assert list(panel) == ["held_out", "self"] and met.policy == held_out.policy, row
         assert met.model.trained.key == held_out.model.trained.key, row
+
+
+def test_no_row_is_named_for_a_version_of_its_own(rows):
+    """A report adds "code=..." to the name of every row, if one has a raised version that another lacks."""
+    for row, task in rows.items():
+        parts = (part for step in steps([task]) for part in (step.stage, *step.stage.components()))
+        raised = {type(part).__name__ for part in parts if getattr(part, "results_version", 1) != 1}
+        assert raised == {"DealOrNoDeal"}, row
