@@ -4,7 +4,7 @@ option_mentions:  # [reported]
   _target_: socialexp.evaluation.analyses.OptionMentions
 stage_accuracy:  # [reported]
   _target_: socialexp.evaluation.analyses.StageAccuracy
-  judge: null  # null: rules rate each stage, which they can on false_belief only
+  judge: null  # null: rules rate each stage, which they can on false_belief, and on bigtom with its rationales
 distractors:  # [reported] asks again each question that comes with distractors (false_belief, bigtom)
   _target_: socialexp.evaluation.analyses.Distractors
   writer: null

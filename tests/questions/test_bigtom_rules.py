@@ -44,6 +44,13 @@ def test_one_wrong_word_loses_a_stage_its_support(false_belief):
     assert rated(RULES.correct, false_belief(), stages) == [False, True, False, False]
 
 
+def test_a_stage_that_drops_the_negation_is_wrong(false_belief):
+    stages = ("Ada does see the rain.", "So this person does know about the change.", *RIGHT[2:])
+    assert rated(RULES.support, false_belief(), stages) == [0, 0, 1, 1]
+    stages = ("Ada doesn't see the rain.", "So this person doesn't know about the change.", *RIGHT[2:])
+    assert min(rated(RULES.support, false_belief(), stages)) > 0.5
+
+
 @pytest.mark.parametrize(
     ("stages", "structure"),
     [

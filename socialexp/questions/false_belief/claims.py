@@ -22,7 +22,7 @@ _VERBS: dict[Kind, re.Pattern[str]] = {
     "believes": re.compile(r"\b(?:looks?|thinks?|believes?|expects?)\b"),
 }
 _CLAUSE_END = re.compile(r"[.;!?\n]|\b(?:but|so|because)\b")
-_NEGATION = re.compile(r"\b(?:not|never)\b|n't")
+NEGATION = re.compile(r"\b(?:not|never)\b|n't")
 
 
 class Claim(NamedTuple):
@@ -69,7 +69,7 @@ def _clause_claims(clause: str, world: World) -> Iterator[Claim]:
         return
     verb, kind = min(verbs, key=lambda pair: pair[0].start())
     subject, rest = clause[: verb.start()], clause[verb.end() :]
-    if kind != "missed" and _NEGATION.search(clause):
+    if kind != "missed" and NEGATION.search(clause):
         return
     places = _among(PLACES, rest) + ([world.places[-1]] if "last move" in rest else [])
     named = _among(NAMES, clause if kind == "believes" else subject)
