@@ -99,9 +99,12 @@ def test_a_budget_is_spent_and_never_passed(alternatives):
     cast = replace(PLAIN, rules=rules, players=(talker, talker), explorer=talker if alternatives else None)
     episodes = replace(EPISODES, player=talker, partner=None, rules=rules, count=10)
     rule = replace(SHAPLEY, rollouts=1, alternatives=alternatives, most_judged=30)
-    credit = Credit(episodes=episodes, rule=rule, cast=cast, seed=0)
+    credit = Credit(episodes=episodes, utterances=100, rule=rule, cast=cast, seed=0)
     # A side is begun only if 4 + 2 x alternatives are left.
-    assert built(credit)["sides"] == (6 if alternatives else 7)
+    sides, figures = 6 if alternatives else 7, built(credit)
+    assert figures["sides"] == sides
+    note = f"Only {2 * sides} of 100 utterances got credit. Raise method.credit.most_judged."
+    assert note in figures["notes"]
     with pytest.raises(UserError, match=f"needs up to {4 + 2 * alternatives} judged dialogues"):
         built(replace(credit, rule=replace(rule, most_judged=3)))
 

@@ -70,9 +70,8 @@ class Credit(Stage):
         if any(isinstance(player, RulePlayer) for player in self.cast.players or ()):
             notes.append("Scripted players, and not the model, played the rollouts that gave credit.")
         if self.utterances and credited < self.utterances:
-            notes.append(
-                f"Only {credited} of {self.utterances} utterances got credit. Raise method.episodes."
-            )
+            limit = "method.credit.most_judged" if len(rows) < len(sides) else "method.episodes"
+            notes.append(f"Only {credited} of {self.utterances} utterances got credit. Raise {limit}.")
         played = sum(runtime.current().ranks.gather(rollouts_played()))
         counts = {"sides": len(rows), "utterances": credited, "episodes_played": played}
         if alternatives := sum(len(row.get("alternatives", ())) for row in rows):
