@@ -1,4 +1,3 @@
-import functools
 import gc
 import os
 import signal
@@ -6,7 +5,6 @@ import sys
 from datetime import date
 from pathlib import Path
 
-import omegaconf
 import pytest
 
 from socialexp.cli.entry import _main
@@ -16,7 +14,7 @@ from socialexp.tasks.folder import COMMAND_ID
 from tests.compose import cli_arguments
 from tests.optional import lacking
 
-pytest_plugins = ["tests.simulation", "tests.small"]
+pytest_plugins = ["tests.quicker_hydra", "tests.simulation", "tests.small"]
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["WANDB_MODE"] = "offline"
@@ -26,8 +24,6 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ.pop("OPENAI_API_KEY", None)
 os.environ.pop("OPENAI_BASE_URL", None)
 gc.set_threshold(20_000)  # Imports and Hydra make objects by the million, and few are garbage in cycles.
-# OmegaConf parses an interpolation anew at every use, which was a quarter of the time that composing takes.
-omegaconf.base.parse = omegaconf._utils.parse = functools.cache(omegaconf.grammar_parser.parse)
 # A shell's background job inherits Ctrl-C as ignored, and tests send it to themselves and to commands.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

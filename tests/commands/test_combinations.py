@@ -8,6 +8,7 @@ from socialexp.io.files import load_json, load_jsonl
 from socialexp.pipeline.component import parts
 from socialexp.pipeline.stages import in_order
 from tests.compose import build, run
+from tests.pretrained import FIXTURES, REASONING
 
 METHODS = ("savoir", "lhrl_vgr", "social_r1")
 MODELS = {"qwen7b": "Qwen/Qwen2.5-7B-Instruct", "qwen4b": "Qwen/Qwen3-4B"}
@@ -43,10 +44,12 @@ def test_one_training_is_evaluated_on_all_three_benchmarks(
         "story,question,A,B,answer\nAnn hid a key in a box.,Where is it?,box,bag,A\n"
         "Bo left before it rained.,Does Bo know?,yes,no,B\n"
     )
+    reasoning = (*REASONING.split(), f"model.name='{FIXTURES / 'reasoning'}'")  # It knows the form already.
+    training = reasoning if method == "social_r1" else small(method)
     folders = {}
     for benchmark in BENCHMARKS:
         own = f"benchmark.path='{tmp_path / 'hard.csv'}'" if "tom" in benchmark else "benchmark.max_turns=2"
-        folders[benchmark] = run(tmp_path, *small(method), f"benchmark={benchmark}", own, *PATIENT)
+        folders[benchmark] = run(tmp_path, *training, f"benchmark={benchmark}", own, *PATIENT)
         results = load_json(folders[benchmark] / "results.json")
         assert results["headline"] == ("accuracy" if "tom" in benchmark else "goal")
         assert results["counts"]["scored"] + results["counts"]["failed"] == 2
