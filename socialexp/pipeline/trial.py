@@ -32,8 +32,11 @@ LEAST_ITEMS = (1, 2, 8)
 GROWTH = 8
 STEPS = (3, 20)
 """The fewest steps that a training loop gets, and the most that it needs. [ours]"""
-BRIEF = 0.01
-"""A loop that has had its share goes on within this part of its time limit, so a cheap one runs whole."""
+BRIEF = 0.03
+"""A loop that has had its share goes on within this part of its time limit. [ours]
+
+The share of a short loop fills no batch, and so makes each item seem dearer than it is.
+"""
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 

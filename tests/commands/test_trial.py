@@ -95,6 +95,18 @@ def test_loading_counts_once_and_computing_for_each_item(job, clock):
     assert job.trial.forecast().total("seconds") == pytest.approx(30 + 200 * 0.5)
 
 
+def test_a_brief_loop_runs_beyond_its_share_and_so_meets_full_batches(job, clock, tmp_path):
+    """A batch takes 0.2 s, and 0.01 s for each item in it. A tenth of the items would be 20."""
+    job.trial = Trial(Limits(share=0.1, seconds=180, dollars=1, offset=0.3), tmp_path, None)
+
+    async def batch(items):
+        clock.now += 0.2 + 0.01 * len(items)
+        return items
+
+    assert len(asyncio.run(job.trial.some(range(200), batch, 256))) == 1 + 2 + 16 + 128
+    assert job.trial.forecast().total("seconds") == pytest.approx(0.2 + 200 * 0.01)
+
+
 def test_warming_up_checkpoints_and_validations_count_as_often_as_they_come(job, clock):
     for step in trial.steps(0, 100):
         if trial.is_due(step, range(20, 100, 20)):
