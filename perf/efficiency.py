@@ -56,14 +56,22 @@ def fastest_product(dtype: torch.dtype) -> float:
     return max(rates)
 
 
-def _measure(name: str, dtype: str) -> dict[str, Any]:
-    work, rounds = replace(steps.DIALOGUE, dtype=dtype), []
+def _rounds(work: Work) -> list[tuple[float, float]]:
+    """Return each round's GFLOPS: ours, and the fastest product's."""
+    rounds = []
     for _ in range(ROUNDS):
         seconds = steps.measure(step_sides.ours, work).learning_seconds
-        rounds.append((needed(work) / seconds / 1e9, fastest_product(getattr(torch, dtype)) / 1e9))
+        rounds.append((needed(work) / seconds / 1e9, fastest_product(getattr(torch, work.dtype)) / 1e9))
         print("  {:.0f} GFLOPS of {:.0f}".format(*rounds[-1]), flush=True)
+    return rounds
+
+
+def _measure(name: str, dtype: str) -> dict[str, Any]:
+    work = replace(steps.DIALOGUE, dtype=dtype)
+    rounds, later = _rounds(work), _rounds(replace(work, repeated=True))
     ratios = [ours / fastest for ours, fastest in rounds]
     found = {"range": [min(ratios), max(ratios)], "operations": needed(work), "gflops": rounds}
+    found["in_a_later_step"] = statistics.median(ours / fastest for ours, fastest in later)
     return {name: statistics.median(ratios), **found}
 
 

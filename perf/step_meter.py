@@ -21,9 +21,11 @@ class Work:
     device: str = "cpu"
     """Either "cpu", or "cuda" for the first visible GPU."""
     dtype: str = "float32"
+    repeated: bool = False
+    """Whether the step before is as large, so that the measured one need not touch its memory first."""
 
     def warm_up(self) -> "Work":
-        return replace(self, prompt=50, replies=(2,) * len(self.replies))
+        return self if self.repeated else replace(self, prompt=50, replies=(2,) * len(self.replies))
 
     def messages(self, tokenizer: Any) -> list[Message]:
         spare = self.prompt - len(prompt_ids(tokenizer, [user("the")], False))

@@ -53,12 +53,32 @@ def ours(network):
 def test_onednn_gives_the_values_and_gradients_of_transformers(tiny_model, monkeypatch, lora):
     monkeypatch.setattr(kernels, "prefers_onednn", lambda: True)
     monkeypatch.setattr(kernels, "WORTH_COMPILING", 0)
+    monkeypatch.setattr(kernels, "WORTH_BANDS", 0)
+    monkeypatch.setattr(kernels, "BAND", 100)
     network = transformers.AutoModelForCausalLM.from_pretrained(tiny_model())
     network = adapted(tiny_model(), torch.float32) if lora else network
     with Operators() as operators:
         found = ours(network)
     assert "mkldnn._linear_pointwise.default" in operators.seen
+    assert not any("attention" in name for name in operators.seen)
     torch.testing.assert_close(found, theirs(network), atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+@pytest.mark.parametrize("mask_rows", [None, 1, 37])
+def test_attention_in_bands_is_torchs(monkeypatch, mask_rows):
+    monkeypatch.setattr(kernels, "BAND", 32)
+    monkeypatch.setattr(kernels, "WORTH_BANDS", 0)
+    torch.manual_seed(0)
+    inputs = [torch.randn(2, *shape, requires_grad=True) for shape in [(6, 37, 8), (2, 37, 8), (2, 37, 5)]]
+    mask = mask_rows and torch.randn(2, 1, mask_rows, 37).index_fill(3, torch.tensor([3, 36]), -torch.inf)
+    slopes, found = torch.randn(2, 6, 37, 5), []
+    for banded in (True, False):
+        monkeypatch.setattr(kernels, "prefers_onednn", lambda banded=banded: banded)
+        mixed = kernels.attention(*inputs, mask, None)
+        assert ("Banded" in mixed.grad_fn.name()) == banded
+        found.append((mixed, *torch.autograd.grad(mixed, inputs, slopes)))
+    torch.testing.assert_close(*found)
 
 
 @pytest.mark.parametrize("emulated", [False, True])

@@ -17,7 +17,7 @@ from transformers import CONFIG_MAPPING, MODEL_MAPPING
 from transformers.modeling_outputs import BaseModelOutputWithPast
 
 from socialexp.models.local import compact
-from socialexp.models.local.kernels import products, rms_norm, rotated
+from socialexp.models.local.kernels import gated, products, rms_norm, rotated
 from socialexp.models.local.support import PLAIN
 from socialexp.pipeline import runtime
 
@@ -189,13 +189,7 @@ class _Layer:
         if self._last and row.kept is not None:
             hidden = hidden.index_select(0, row.kept)
         hidden = self._out(mixed.flatten(1))[0].add_(hidden)
-        return self._down(_gated(*self._gate_up(self._norms[1](hidden))))[0].add_(hidden)
-
-
-def _gated(gate: Tensor, up: Tensor) -> Tensor:
-    if gate.requires_grad or up.requires_grad:
-        return nn.functional.silu(gate) * up
-    return nn.functional.silu(gate, inplace=True).mul_(up)
+        return self._down(gated(*self._gate_up(self._norms[1](hidden))))[0].add_(hidden)
 
 
 @contextmanager

@@ -1,10 +1,12 @@
-"""Products, attention, RMSNorm and rotary embeddings, each in the fastest form that the machine offers.
+"""Products, attention, RMSNorm, SwiGLU and rotary embeddings, each in the fastest form that the machine offers.
 
 The choice follows from the processor and the shapes, never from a timing, so a resumed run rounds alike.
 """
 
 import functools
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,10 @@ from torch.autograd import Function
 
 WORTH_COMPILING = 2**26
 """oneDNN compiles a kernel for each new shape, which pays from this many multiplications on."""
+WORTH_BANDS = 2**23
+"""From this many multiplications of queries and keys for one KV head on, oneDNN beats torch's attention."""
+BAND = 512
+"""How many queries attend at once in `_Banded`, so that their scores stay in the processor's cache."""
 WORTH_WIDENING = 4
 """From this many rows on, converting a matrix to float32 costs less than emulated bfloat16 does."""
 
@@ -40,6 +46,10 @@ def emulated(tensor: Tensor) -> bool:
     return tensor.dtype == torch.bfloat16 and tensor.is_cpu and emulates_bfloat16()
 
 
+def _onednn(left: Tensor, right: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
+
+
 def product(left: Tensor, right: Tensor, onto: Tensor | None = None) -> Tensor:
     """Return `left @ right`, added in place to `onto` if that is given. No gradient flows."""
     if emulated(left) and left.shape[0] >= WORTH_WIDENING:
@@ -50,7 +60,7 @@ def product(left: Tensor, right: Tensor, onto: Tensor | None = None) -> Tensor:
         and left.dtype == torch.float32
         and left.shape[0] * right.numel() >= WORTH_COMPILING
     ):
-        found = torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
+        found = _onednn(left, right)
     else:
         return torch.mm(left, right) if onto is None else onto.addmm_(left, right)
     return found.to(left.dtype) if onto is None else onto.add_(found)
@@ -92,9 +102,14 @@ class _Products(Function):
 
 def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
     """Attend, on [batch, heads, tokens, size]. With no additive mask it is causal. Heads may share keys."""
-    if emulated(query):
+    banded = (
+        query.is_cpu and prefers_onednn() and query[0].numel() * key.shape[2] >= WORTH_BANDS * key.shape[1]
+    )
+    if query.dtype.itemsize == 2 and (banded or emulated(query)):
         wide = None if mask is None else mask.float()
         return attention(query.float(), key.float(), value.float(), wide, scale).to(query.dtype)
+    if banded and query.dtype == torch.float32:
+        return _Banded.apply(query, key, value, mask, query.shape[3] ** -0.5 if scale is None else scale)
     if query.shape[1] != key.shape[1] and not (query.is_cpu or query.dtype.itemsize == 2):
         # A GPU's only float32 kernel that shares keys would hold every score in memory.
         key, value = (each.repeat_interleave(query.shape[1] // key.shape[1], 1) for each in (key, value))
@@ -102,6 +117,80 @@ def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, sc
     return torch.nn.functional.scaled_dot_product_attention(
         query, key, value, mask, is_causal=mask is None, scale=scale, enable_gqa=shared
     )
+
+
+def _bands(
+    query: Tensor, key: Tensor, mask: Tensor | None, scale: float
+) -> Iterator[tuple[Any, Any, Tensor, Tensor]]:
+    """Yield each band's index into the queries and into the keys, its scaled queries and their weights."""
+    (batch, heads, tokens, size), group = query.shape, query.shape[1] // key.shape[1]
+    height = math.ceil(tokens / math.ceil(tokens * group / BAND))
+    future = query.new_full((height, height), -torch.inf).triu_(1)
+    for item, head, start in itertools.product(
+        range(batch), range(0, heads, group), range(0, tokens, height)
+    ):
+        end = min(start + height, tokens)
+        asking = item, slice(head, head + group), slice(start, end)
+        asked = item, head // group, slice(end if mask is None else None)
+        queries = (query[asking] * scale).reshape(-1, size)
+        scores = _onednn(queries, key[asked].T)
+        if mask is None:
+            scores.view(group, end - start, end)[..., start:].add_(future[: end - start, : end - start])
+        else:
+            scores.view(group, end - start, -1).add_(mask.expand(batch, heads, tokens, -1)[asking])
+        yield asking, asked, queries, scores.softmax(1)
+
+
+class _Banded(Function):
+    """Attention as oneDNN's products, where torch's own kernel would call MKL's. It keeps no scores."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float
+    ) -> Tensor:
+        ctx.save_for_backward(query, key, value, mask)
+        ctx.scale, mixed = scale, query.new_empty(*query.shape[:3], value.shape[3])
+        for asking, asked, _, weights in _bands(query, key, mask, scale):
+            mixed[asking] = _onednn(weights, value[asked]).view_as(mixed[asking])
+        return mixed
+
+    @staticmethod
+    def backward(ctx: Any, slopes: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
+        query, key, value, mask = ctx.saved_tensors
+        of_query, of_key, of_value = torch.empty_like(query), torch.zeros_like(key), torch.zeros_like(value)
+        for asking, asked, queries, weights in _bands(query, key, mask, ctx.scale):
+            own = slopes[asking].flatten(0, 1)
+            of_scores = torch.ops.aten._softmax_backward_data(
+                _onednn(own, value[asked].T), weights, 1, weights.dtype
+            )
+            of_query[asking] = _onednn(of_scores, key[asked]).view_as(of_query[asking])
+            # oneDNN would copy a transposed left side, so the narrow matrices go there.
+            of_key[asked].add_(_onednn(queries.T, of_scores).T)
+            of_value[asked].add_(_onednn(own.T, weights).T)
+        return of_query.mul_(ctx.scale), of_key, of_value, None, None
+
+
+def gated(gate: Tensor, up: Tensor) -> Tensor:
+    """Return SwiGLU's `silu(gate) * up`. If no gradient is wanted, that overwrites `gate`."""
+    if gate.requires_grad or up.requires_grad:
+        return _Gated.apply(gate, up)
+    return torch.nn.functional.silu(gate, inplace=True).mul_(up)
+
+
+class _Gated(Function):
+    """It computes the activation again, which is quicker than finding new memory to keep it in."""
+
+    @staticmethod
+    def forward(ctx: Any, gate: Tensor, up: Tensor) -> Tensor:
+        ctx.save_for_backward(gate, up)
+        return torch.nn.functional.silu(gate).mul_(up)
+
+    @staticmethod
+    def backward(ctx: Any, slopes: Tensor) -> tuple[Tensor, Tensor]:
+        gate, up = ctx.saved_tensors
+        return torch.ops.aten.silu_backward(slopes, gate).mul_(up), torch.nn.functional.silu(gate).mul_(
+            slopes
+        )
 
 
 def rms_norm(states: Tensor, weight: Tensor, epsilon: float) -> Tensor:
