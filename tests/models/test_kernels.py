@@ -55,6 +55,7 @@ def test_onednn_gives_the_values_and_gradients_of_transformers(tiny_model, monke
     monkeypatch.setattr(kernels, "WORTH_COMPILING", 0)
     monkeypatch.setattr(kernels, "WORTH_BANDS", 0)
     monkeypatch.setattr(kernels, "BAND", 100)
+    monkeypatch.setattr(kernels, "ROUND", 16)  # So that the row is padded.
     network = transformers.AutoModelForCausalLM.from_pretrained(tiny_model())
     network = adapted(tiny_model(), torch.float32) if lora else network
     with Operators() as operators:
@@ -79,6 +80,13 @@ def test_attention_in_bands_is_torchs(monkeypatch, mask_rows):
         assert ("Banded" in mixed.grad_fn.name()) == banded
         found.append((mixed, *torch.autograd.grad(mixed, inputs, slopes)))
     torch.testing.assert_close(*found)
+
+
+def test_a_long_row_is_padded_by_at_most_a_sixteenth(monkeypatch):
+    monkeypatch.setattr(kernels, "prefers_onednn", lambda: True)
+    lengths = [kernels.rounded(tokens, torch.device("cpu")) for tokens in (1, 511, 513, 4000, 4096, 4097)]
+    assert lengths == [1, 511, 544, 4096, 4096, 4352]
+    assert kernels.rounded(4000, torch.device("cuda")) == 4000
 
 
 @pytest.mark.parametrize("emulated", [False, True])

@@ -16,6 +16,8 @@ from torch.autograd import Function
 
 WORTH_COMPILING = 2**26
 """oneDNN compiles a kernel for each new shape, which pays from this many multiplications on."""
+ROUND, WORTH_REUSING = 32, 2**22
+"""Shapes whose sizes are multiples of `ROUND` come again, so their kernels pay from fewer multiplications."""
 WORTH_BANDS = 2**23
 """From this many multiplications of queries and keys for one KV head on, oneDNN beats torch's attention."""
 BAND = 512
@@ -46,6 +48,18 @@ def emulated(tensor: Tensor) -> bool:
     return tensor.dtype == torch.bfloat16 and tensor.is_cpu and emulates_bfloat16()
 
 
+def rounded(tokens: int, device: torch.device) -> int:
+    """Return the length to pad a row to, at most a sixteenth more, so that oneDNN meets few shapes."""
+    step = 2 ** tokens.bit_length() // 32
+    return (
+        -(-tokens // step) * step if step >= ROUND and device.type == "cpu" and prefers_onednn() else tokens
+    )
+
+
+def _pays(*sizes: int) -> bool:
+    return math.prod(sizes) >= (WORTH_COMPILING if math.gcd(*sizes) % ROUND else WORTH_REUSING)
+
+
 def _onednn(left: Tensor, right: Tensor) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
 
@@ -54,12 +68,7 @@ def product(left: Tensor, right: Tensor, onto: Tensor | None = None) -> Tensor:
     """Return `left @ right`, added in place to `onto` if that is given. No gradient flows."""
     if emulated(left) and left.shape[0] >= WORTH_WIDENING:
         found = product(left.float(), right.float())
-    elif (
-        left.is_cpu
-        and prefers_onednn()
-        and left.dtype == torch.float32
-        and left.shape[0] * right.numel() >= WORTH_COMPILING
-    ):
+    elif left.is_cpu and prefers_onednn() and left.dtype == torch.float32 and _pays(len(left), *right.shape):
         found = _onednn(left, right)
     else:
         return torch.mm(left, right) if onto is None else onto.addmm_(left, right)
@@ -81,6 +90,11 @@ def products(rows: Tensor, weights: Sequence[Any]) -> Sequence[Tensor]:
     ]
 
 
+def weight_gradient(slopes: Tensor, rows: Tensor) -> Tensor:
+    """Return `slopes.T @ rows`. oneDNN copies a transposed left side, so the narrower one goes there."""
+    return product(slopes.T, rows) if slopes.shape[1] <= rows.shape[1] else product(rows.T, slopes).T
+
+
 class _Products(Function):
     """The gradients of their input add up in place."""
 
@@ -97,7 +111,7 @@ class _Products(Function):
             for slope, weight in zip(slopes, weights, strict=True):
                 of_rows = product(slope, weight, onto=of_rows)
         wanted = zip(slopes, ctx.needs_input_grad[1:], strict=True)
-        return of_rows, *(product(slope.T, rows) if needed else None for slope, needed in wanted)
+        return of_rows, *(weight_gradient(slope, rows) if needed else None for slope, needed in wanted)
 
 
 def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
@@ -105,7 +119,9 @@ def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, sc
     banded = (
         query.is_cpu and prefers_onednn() and query[0].numel() * key.shape[2] >= WORTH_BANDS * key.shape[1]
     )
-    if query.dtype.itemsize == 2 and (banded or emulated(query)):
+    # On those processors the gradient of torch's kernel takes several times as long in bfloat16.
+    slow = query.is_cpu and prefers_onednn() and query.requires_grad
+    if query.dtype.itemsize == 2 and (banded or slow or emulated(query)):
         wide = None if mask is None else mask.float()
         return attention(query.float(), key.float(), value.float(), wide, scale).to(query.dtype)
     if banded and query.dtype == torch.float32:

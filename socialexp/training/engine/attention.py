@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from socialexp.models.local.kernels import attention
+from socialexp.models.local.kernels import attention, rounded
 from socialexp.training.engine.prefix_tree import Block, PrefixTree
 
 CALL_COST = 4096
@@ -100,7 +100,7 @@ class _Plan:
         self._masks: list[Tensor | None] = []
         self._shapes: list[tuple[tuple[int, ...], tuple[int, ...]]] = []
         query_rows, key_rows = [], []
-        sources, start = np.empty((len(tree.tokens), heads), dtype=np.int64), 0
+        sources, start = np.zeros((rounded(len(tree.tokens), device), heads), dtype=np.int64), 0
         for batch in _alike(calls):
             queries, keys = _padded([call.queries for call in batch]), _padded([call.keys for call in batch])
             # A padding query repeats its block's first one: a fully masked one could give NaN.

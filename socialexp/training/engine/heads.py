@@ -9,7 +9,7 @@ from torch.autograd import Function
 
 from socialexp.errors import UserError
 from socialexp.models.local.fusing import forwards_replaced
-from socialexp.models.local.kernels import product
+from socialexp.models.local.kernels import product, weight_gradient
 from socialexp.training.engine.packing import Pack, Padded, Tree, laid_out
 from socialexp.training.engine.sizing import LOGITS_AT_ONCE
 
@@ -88,7 +88,7 @@ class _LogProbs(Function):
         if any(ctx.needs_input_grad[:2]) and excess is None:
             _, excess = _softmax(weight, bias, states, tokens, divisors)
         if ctx.needs_input_grad[0]:
-            of_weight = product(excess.T, (states * factors).to(states.dtype))
+            of_weight = weight_gradient(excess, (states * factors).to(states.dtype))
         if ctx.needs_input_grad[1]:
             of_bias = (excess * factors).sum(0)
         return of_weight, of_bias, None if slopes is None else slopes * factors, None, None, None
@@ -115,7 +115,7 @@ def score_head(model: Any) -> torch.nn.Linear:
 
 def hidden_states(model: Any, ids: Sequence[int]) -> Tensor:
     """Return the last hidden states, which are the input of the model's head, as [tokens, width]."""
-    return laid_out(model, [Tree(ids)]).run(model.get_decoder()).last_hidden_state[0]
+    return laid_out(model, [Tree(ids)]).run(model.get_decoder()).last_hidden_state[0, : len(ids)]
 
 
 def scores(model: Any, trees: Sequence[Tree]) -> Tensor:

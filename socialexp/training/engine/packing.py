@@ -18,6 +18,7 @@ from transformers import AttentionInterface
 
 from socialexp.errors import UserError
 from socialexp.models.local.fusing import attended, fused
+from socialexp.models.local.kernels import rounded
 from socialexp.models.local.probe import beyond_plain_attention
 from socialexp.models.local.support import PLAIN, support
 from socialexp.training.engine.attention import Attention
@@ -75,10 +76,12 @@ class Pack:
     def run(self, model: Any, used: Sequence[int] | None = None) -> Any:
         """Return the model's output on this row, which is right at the `used` places, or else at all.
 
-        Raises `UserError` if a layer went round its attention.
+        Padding may follow the row. Raises `UserError` if a layer went round its attention.
         """
         tree = self._prefix_tree
-        ids, depths = torch.from_numpy(np.array([[tree.tokens], [tree.depths]])).to(self.device)
+        padding = [0] * (rounded(len(tree.tokens), self.device) - len(tree.tokens))
+        row = np.array([[[*tree.tokens, *padding]], [[*tree.depths, *padding]]])
+        ids, depths = torch.from_numpy(row).to(self.device)
         attention = Attention(tree, used, self.device)
         output = model(input_ids=ids, position_ids=depths, use_cache=False, row=attention)
         config = model.get_decoder().config.get_text_config()
