@@ -98,6 +98,16 @@ def test_bfloat16_errs_no_more_than_in_transformers(tiny_model, monkeypatch, emu
         assert 0 < (own - exact).norm() < 1.5 * (peer - exact).norm()
 
 
+def test_a_pass_rounds_alike_with_and_without_a_gradient(tiny_model, monkeypatch):
+    monkeypatch.setattr(kernels, "prefers_onednn", torch.backends.mkldnn.is_available)
+    monkeypatch.setattr(kernels, "emulates_bfloat16", lambda: False)
+    network = adapted(tiny_model(), torch.bfloat16)
+    with packed_attention(network):
+        policy = heads.log_probs(network, TREES, [1.0, 1.0])
+        with torch.no_grad():
+            assert policy.equal(heads.log_probs(network, TREES, [1.0, 1.0]))
+
+
 def test_lora_is_fused_on_a_bfloat16_model(tiny_model, monkeypatch):
     network, called, forward = adapted(tiny_model(), torch.bfloat16), set(), peft.tuners.lora.Linear.forward
     monkeypatch.setattr(

@@ -120,7 +120,8 @@ def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, sc
         query.is_cpu and prefers_onednn() and query[0].numel() * key.shape[2] >= WORTH_BANDS * key.shape[1]
     )
     # On those processors the gradient of torch's kernel takes several times as long in bfloat16.
-    slow = query.is_cpu and prefers_onednn() and query.requires_grad
+    # A reference's pass has no gradient, but must round as the policy's does. Only inference is exempt.
+    slow = query.is_cpu and prefers_onednn() and not query.is_inference()
     if query.dtype.itemsize == 2 and (banded or slow or emulated(query)):
         wide = None if mask is None else mask.float()
         return attention(query.float(), key.float(), value.float(), wide, scale).to(query.dtype)
