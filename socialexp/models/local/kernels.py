@@ -1,4 +1,4 @@
-"""Products, attention, RMSNorm, SwiGLU and rotary embeddings, each in the fastest form that the machine offers.
+"""Products, attention, RMSNorm, SwiGLU and rotary embeddings, each in the fastest form that the machine has.
 
 The choice follows from the processor and the shapes, never from a timing, so a resumed run rounds alike.
 """
