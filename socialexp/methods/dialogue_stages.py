@@ -286,7 +286,7 @@ def store_rows(
         raise UserError(f"All {len(rows)} {items} failed, so there is nothing to learn from: {errors[0]}")
     if runtime.current().ranks.is_main:
         write_jsonl(file, rows)
-    lost = f"{len(errors)} of {len(rows)} {items} failed, and were not trained on."
+    lost = f"{len(errors)} of {len(rows)} {items} failed, and were left out."
     total = failures.sums(zip(lengths, (bool(row["error"]) for row in rows), strict=True))
     return {"failed": len(errors), "notes": [*notes, *failures.notes(lost, total)]}
 
