@@ -53,14 +53,15 @@ def _learning(shape: Shape, model: LocalModel, trainer: Trainer, tokens: int, de
 def _layer_activations(shape: Shape, model: LocalModel, trainer: Trainer) -> float:
     """Return the bytes of one token's activations in one layer."""
     width = BYTES[model.dtype]
-    inner = width * (2 * shape.queries + 2 * shape.keys + 3 * shape.mlp)
+    inner = width * (2 * shape.queries + 2 * shape.keys + 2 * shape.mlp)
     inputs = width * (2 * shape.hidden + shape.queries + shape.mlp)
     fuses = trainer.zero_stage != 3  # The linear layers of any model, and all else of a plain one.
     if fuses and shape.plain:
         return 2 * shape.hidden * width + inner + inputs
     if not fuses and model.lora and width < FP32:  # peft gives each adapter an fp32 input.
         inputs = FP32 * sum(inputs for inputs, _ in adapted(shape, model))
-    return 2 * shape.hidden * (FP32 + (0 if model.lora else width)) + inner + inputs
+    norms, activation = 2 * shape.hidden * (FP32 + (0 if model.lora else width)), width * shape.mlp
+    return norms + activation + inner + inputs
 
 
 def _activations(shape: Shape, model: LocalModel, trainer: Trainer, tokens: int) -> float:
