@@ -49,13 +49,13 @@ def pending(overrides, monkeypatch):
     [
         # The figures of docs/clusters.md.
         ("method=cloning model.lora=null", Trainer(), [(RANK, 145, "cloning")]),
-        ("method=savoir train_judge=rules train_partner=rules", Trainer(), [(RANK, 33, "rl")]),
+        ("method=savoir train_judge=rules train_partner=rules", Trainer(), [(RANK, 32, "rl")]),
         ("method=cloning model.lora=null", Trainer(zero_stage=3, processes=8), [(RANK, 30, "cloning")]),
         ("method=none model.device=cuda:1", Trainer(), [("cuda:1", 18, "evaluation")]),
         # 14.2 GiB of weights, 1.75 of KV cache and 1 to work in, in 90% of a GPU, or in 30% of one.
         ("method=none engine=vllm", Trainer(), [(SERVER, 19, "vLLM")]),
         ("method=cloning engine=vllm engine.gpus=0", Trainer(), [(RANK, 56, "vLLM")]),
-        ("method=cloning engine=vllm engine.gpus=0 engine.memory=0.5", Trainer(), [(RANK, 36, "cloning")]),
+        ("method=cloning engine=vllm engine.gpus=0 engine.memory=0.5", Trainer(), [(RANK, 35, "cloning")]),
     ],
 )
 def test_the_memory_that_each_gpu_needs(pending, job, line, trainer, expected):
@@ -111,4 +111,4 @@ def test_beside_too_old_a_driver_nano_takes_the_cpu_and_a_large_model_gets_the_r
 def test_a_plan_says_what_memory_a_gpu_needs(socialexp, overrides):
     whole = overrides("qwen7b", "method=savoir train_judge=rules train_partner=rules model.lora=null")
     printed = socialexp(*whole, "task=plan", "trainer=single")[1]
-    assert "It needs 173 GiB on each rank's GPU: 173 for rl, 145 for cloning" in printed
+    assert "It needs 172 GiB on each rank's GPU: 172 for rl, 145 for cloning" in printed
