@@ -1,7 +1,7 @@
 # @package _global_
-# Filtered cloning. Every number is [ours], and untuned.
+# Filtered cloning. Every number is [ours].
 defaults:
   - override /method: filtered_cloning
 
 method:
-  sft: {optimizer: adamw, learning_rate: 3.0e-4}
+  sft: {optimizer: muon, learning_rate: 1.0e-3}  # the best of eight trials

@@ -1,5 +1,5 @@
 # @package _global_
-# SAVOIR as reported. Its budget and learning rates are [ours], and untuned.
+# SAVOIR as reported. Its budget and learning rates are [ours].
 defaults:
   - override /method: savoir
 
@@ -17,5 +17,5 @@ method:
   reward_model_from: base
   reward_model: {head: linear, learning_rate: 1.0e-3, epochs: 2}
   group_size: 16
-  grpo: {optimizer: adamw, learning_rate: 2.0e-4, states_per_step: 16, kl: 0.04}
+  grpo: {optimizer: muon, learning_rate: 3.0e-4, states_per_step: 16, kl: 0.04}  # the best of eight trials
   validation: {every: 36}

@@ -1,7 +1,7 @@
 # @package _global_
-# SDPO. Every number is [ours], and untuned.
+# SDPO. Every number is [ours].
 defaults:
   - override /method: sdpo
 
 method:
-  dpo: {optimizer: adamw, learning_rate: 1.0e-4}
+  dpo: {optimizer: muon, learning_rate: 1.0e-4}  # the best of eight trials
