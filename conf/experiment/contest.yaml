@@ -1,7 +1,7 @@
 # @package _global_
 # The papers' dialogue methods and the field's baselines, with model=nano on Deal or No Deal. See docs/dialogue_methods.md.
 # Every row trains against one pool with at most 6,144 judged episodes, and then plays a clone that it never met, and itself.
-# The rows' settings are untuned, and the contest has not been run. They are in variant/contest/ and preset/negotiation/.
+# The rows' settings are in variant/contest/ and preset/negotiation/.
 # The data is CC BY-NC 4.0, so it is not for commercial use.
 defaults:
   - override /model: nano
