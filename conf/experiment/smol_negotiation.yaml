@@ -20,5 +20,5 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      variant: negotiation/savoir,negotiation/episode_grpo
+      variant: negotiation/savoir,negotiation/turn_ppo
       method.shuffle_rewards: false,true

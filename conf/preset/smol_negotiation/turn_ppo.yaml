@@ -1,5 +1,5 @@
 # @package _global_
-# experiment=smol_negotiation: episode GRPO on 1,024 judged episodes, meant for about two hours of two cores.
+# experiment=smol_negotiation: turn-level PPO on 1,024 judged episodes, meant for about two hours of two cores.
 # The rows share one cloned model while the files of this folder agree on the data and the cloning.
 # These are the numbers that differ from the groups' files. Every one is [ours], and none was tuned.
 
@@ -15,4 +15,6 @@ data:
 method:
   private_weight: 3.0
   cloning: {learning_rate: 3.0e-3, warmup: 0.05, steps: 200, batch_size: 4}
-  grpo: {learning_rate: 3.0e-4, steps: 32, states_per_step: 4, checkpoint_every: 4}
+  group_size: 1
+  grpo: {optimizer: muon, learning_rate: 1.0e-3, steps: 32, states_per_step: 32, checkpoint_every: 4}
+  critic: {minibatches: 2}

@@ -1,0 +1,4 @@
+# @package _global_
+# Turn-level PPO.
+defaults:
+  - override /method: turn_ppo
