@@ -3,6 +3,7 @@
 # These are the numbers that differ from the groups' files. Every one is [ours].
 
 model:
+  dtype: bfloat16  # as Qwen's. On a processor without bfloat16 instructions, float32 is faster
   kv_cache_gib: 2
   batch_size: 40  # so that the dialogues under way fit the KV cache
 

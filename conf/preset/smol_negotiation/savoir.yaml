@@ -4,6 +4,7 @@
 # These are the numbers that differ from the groups' files. Every one is [ours], and none was tuned.
 
 model:
+  dtype: bfloat16  # as Qwen's. On a processor without bfloat16 instructions, float32 is faster
   kv_cache_gib: 2
 
 policy:
