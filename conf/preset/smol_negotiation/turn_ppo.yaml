@@ -14,8 +14,8 @@ data:
   source: {clone: agreed}
 
 method:
-  private_weight: 3.0
-  cloning: {learning_rate: 3.0e-3, warmup: 0.05, steps: 200, batch_size: 4}
+  private_weight: 8.0  # a pretrained model can talk already, and has the selection to learn
+  cloning: {optimizer: muon, learning_rate: 2.0e-3, warmup: 0.05, steps: 500, batch_size: 8}
   group_size: 1
   grpo: {optimizer: muon, learning_rate: 1.0e-3, steps: 32, states_per_step: 32, checkpoint_every: 4}
   critic: {minibatches: 2}
