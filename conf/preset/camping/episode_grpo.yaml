@@ -1,6 +1,6 @@
 # @package _global_
-# experiment=camping: episode GRPO with SmolLM2-135M on CaSiNo. It is meant for about two hours of two cores, and has not been run.
-# These are the numbers that differ from the groups' files. Every one is [ours].
+# experiment=camping: episode GRPO with SmolLM2-135M on CaSiNo.
+# These are the numbers that differ from the groups' files. Every one is [ours], and none was tuned.
 
 model:
   dtype: bfloat16  # as Qwen's. On a processor without bfloat16 instructions, float32 is faster
