@@ -13,7 +13,7 @@ data:
   source: {rationales: true}
 
 method:
-  warm_start: {questions: 128, answer_with: text}
+  warm_start: {questions: 400, answer_with: text}
   cloning: {learning_rate: 2.0e-3, warmup: 0.05, epochs: 2, batch_size: 4}
   rewards:
     format: {allow_prose: false}
@@ -22,4 +22,4 @@ method:
       pairs_per_stage: 1
       reward_model: {learning_rate: 5.0e-4, batch_size: 8}
     length: {low: 60, high: 120, ngram: 8}
-  grpo: {learning_rate: 3.0e-4, steps: 60, states_per_step: 4, checkpoint_every: 5}
+  grpo: {learning_rate: 2.0e-4, schedule: linear, steps: 40, states_per_step: 8, checkpoint_every: 5}
