@@ -1,6 +1,6 @@
 # @package _global_
 # SmolLM2-135M with LoRA on BigToM: Social-R1 beside its warm start, outcome-only RL and a control. Rules are its teacher and judge.
-# It is untuned, and has not been run. The numbers are in preset/smol_reasoning/social_r1.yaml.
+# See docs/evidence.md. The numbers are in preset/smol_reasoning/social_r1.yaml.
 defaults:
   - override /method: social_r1
   - override /model: smol

@@ -1,7 +1,7 @@
 # @package _global_
 # experiment=smol_negotiation: turn-level PPO on 1,024 judged episodes, meant for about two hours of two cores.
 # The rows share one cloned model while the files of this folder agree on the data and the cloning.
-# These are the numbers that differ from the groups' files. Every one is [ours], and none was tuned.
+# These are the numbers that differ from the groups' files. Every one is [ours], and only the cloning was tuned.
 
 model:
   dtype: bfloat16  # as Qwen's. On a processor without bfloat16 instructions, float32 is faster

@@ -1,6 +1,6 @@
 # @package _global_
-# experiment=smol_reasoning: Social-R1 with SmolLM2-135M on BigToM, meant for about two hours of two cores.
-# These are the numbers that differ from the groups' files. Every one is [ours], and none was tuned.
+# experiment=smol_reasoning: Social-R1 with SmolLM2-135M on BigToM.
+# These are the numbers that differ from the groups' files. Every one is [ours].
 
 model:
   dtype: bfloat16  # as Qwen's. On a processor without bfloat16 instructions, float32 is faster
