@@ -278,7 +278,8 @@ def interval(estimate: Mapping[str, Any] | None, metric: str = "", sign: str = "
     """Format an estimate as its mean, with its interval as the second line."""
     if estimate is None or estimate["mean"] is None:
         return Entry()
-    form = f"{sign}z.{_digits(estimate['mean'], metric)}f"
+    # A difference keeps its sign when it rounds to zero, so that the interval agrees with its mark.
+    form = f"{sign or 'z'}.{_digits(estimate['mean'], metric)}f"
     if estimate["low"] is None:
         return Entry(f"{estimate['mean']:{form}}", "no interval")
     return Entry(f"{estimate['mean']:{form}}", f"[{estimate['low']:{form}}, {estimate['high']:{form}}]")

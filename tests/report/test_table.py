@@ -299,3 +299,8 @@ def test_every_figure_has_a_source_and_no_two_claim_one_place():
     for key, section in {"source": "sources", "row": "rows", "setting": "settings"}.items():
         assert {figure[key] for figure in known["figures"]} == set(known[section])
     assert len({(figure["row"], figure["setting"]) for figure in known["figures"]}) == len(known["figures"])
+
+
+def test_an_end_that_rounds_to_zero_stays_on_its_side_of_zero():
+    entry = grid.change({"mean": -0.05, "low": -0.094, "high": -0.0001}, "accuracy")
+    assert (entry.detail, entry.marked) == ("[-0.094, -0.000]", True)
