@@ -1,6 +1,6 @@
 # @package _global_
 # SmolLM2-135M with LoRA on all of Deal or No Deal's test games, against a panel: SAVOIR and turn-level PPO, each with its control.
-# Only its cloning has been run. The numbers are in preset/smol_negotiation/.
+# The numbers are in preset/smol_negotiation/.
 # The data is CC BY-NC 4.0, so it is not for commercial use.
 defaults:
   - override /model: smol

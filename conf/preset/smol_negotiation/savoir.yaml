@@ -1,5 +1,5 @@
 # @package _global_
-# experiment=smol_negotiation: SAVOIR with our additions on 1,024 judged episodes, meant for about two hours of two cores.
+# experiment=smol_negotiation: SAVOIR with our additions on 1,024 judged episodes.
 # The rows share one cloned model while the files of this folder agree on the data and the cloning.
 # These are the numbers that differ from the groups' files. Every one is [ours], and only the cloning was tuned.
 
