@@ -1,6 +1,6 @@
 # @package _global_
 # experiment=negotiation: SAVOIR and our additions, with model=nano on Deal or No Deal.
-# The rows share one cloned model while this folder's three files agree on the data and the cloning.
+# The rows share one cloned model while this folder's files agree on the data and the cloning.
 # A model that starts from random weights needs many more steps than the papers', at far higher learning rates.
 # These are the numbers that differ from the groups' files. Every one is [ours].
 

@@ -1,4 +1,4 @@
 # @package _global_
-# SAVOIR with our additions, as preset/negotiation/savoir.yaml states it.
+# SAVOIR with our additions, as the experiment's preset states it.
 defaults:
   - override /method: savoir
